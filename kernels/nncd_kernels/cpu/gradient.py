@@ -1,0 +1,46 @@
+"""The masked reprojection gradient, its step and its residual, in one pass."""
+
+import numpy as np
+
+from .. import Array
+from ..threads import split
+from .jit import kernel
+
+
+@kernel
+def _step(
+    start: int,
+    stop: int,
+    shapes: Array,
+    rotations: Array,
+    tracks: Array,
+    weights: Array,
+    step: float,
+    stepped: Array,
+    residuals: Array,
+) -> None:
+    for f in range(start, stop):
+        a, b, c = rotations[f, 0, 0], rotations[f, 0, 1], rotations[f, 0, 2]
+        d, e, g = rotations[f, 1, 0], rotations[f, 1, 1], rotations[f, 1, 2]
+        row, squares = f % len(weights), 0.0
+        for p in range(shapes.shape[2]):
+            x, y, z = shapes[f, 0, p], shapes[f, 1, p], shapes[f, 2, p]
+            u = a * x + b * y + c * z - tracks[f, 0, p]
+            v = d * x + e * y + g * z - tracks[f, 1, p]
+            squares += weights[row, p] * (u * u + v * v)
+            u, v = step * weights[row, p] * u, step * weights[row, p] * v
+            stepped[f, 0, p] = x - a * u - d * v
+            stepped[f, 1, p] = y - b * u - e * v
+            stepped[f, 2, p] = z - c * u - g * v
+        residuals[f] = squares
+
+
+def gradient_step(
+    shapes: Array, rotations: Array, tracks: Array, weights: Array | None, step: float
+) -> tuple[Array, Array]:
+    if weights is None:
+        weights = np.ones((1, shapes.shape[2]), shapes.dtype)
+    inputs = map(np.ascontiguousarray, (shapes, rotations, tracks, weights))
+    outputs = np.empty(shapes.shape, shapes.dtype), np.empty(len(shapes), shapes.dtype)
+    split(_step, len(shapes), 50.0 * shapes.size, *inputs, shapes.dtype.type(step), *outputs)
+    return outputs

@@ -1,0 +1,79 @@
+"""Sharing work that releases the GIL among the cores.
+
+Numba's own pool survives neither `fork` nor calls from several threads; plain threads do.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+_MIN_FLOPS = 1e7  # below this, waking a thread costs more than it saves
+_local = threading.local()
+
+
+def core_count() -> int:
+    """Threads that this call may use: the usable cores, unless something has set fewer."""
+    if getattr(_local, "limit", None):
+        return _local.limit
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(int(asked), usable or 1) if asked.isdigit() else usable or 1)
+
+
+@contextmanager
+def limited(count: int) -> Iterator[None]:
+    """Keep work started from this thread to `count` threads."""
+    before, _local.limit = getattr(_local, "limit", None), count
+    try:
+        yield
+    finally:
+        _local.limit = before
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="nncd")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order, with the calling thread taking part."""
+    helpers = min(core_count(), len(items)) - 1
+    if helpers < 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            with limited(1):
+                for index in waiting:
+                    results[index] = function(items[index])
+        finally:  # after an error or an interrupt, leave nothing for the other threads
+            for _ in waiting:
+                pass
+
+    futures = [_pool().submit(work) for _ in range(helpers)]
+    work()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def split(function: Callable[..., None], count: int, flops: float, *arguments: Any) -> None:
+    """Call `function(start, stop, *arguments)` on ranges that together cover `range(count)`."""
+    parts = max(1, min(core_count(), count, int(flops / _MIN_FLOPS)))
+    thread_map(
+        lambda part: function(count * part // parts, count * (part + 1) // parts, *arguments),
+        range(parts),
+    )

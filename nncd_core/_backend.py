@@ -1,0 +1,216 @@
+"""The one place that knows which array library is in use."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from nncd_kernels import Array
+from nncd_kernels.threads import thread_map
+
+from ._errors import BackendFallbackWarning, InputError, SolverError
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any solve is running, then puts the setting back.
+
+    The solvers share the cores among frames and blocks of points themselves. BLAS threads that
+    spin beside them make both many times slower.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.limits: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limits = _blas_controller().limit(limits=1, user_api="blas")
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limits.restore_original_limits()
+
+    def forget_parent(self) -> None:
+        """In a forked child, the parent's other threads will never leave."""
+        if self.users:
+            self.limits.restore_original_limits()
+        self.lock, self.users = threading.Lock(), 0
+
+
+@cache
+def _blas_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_SERIAL_BLAS = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_SERIAL_BLAS.forget_parent)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An array namespace on a device, with its kernels. As it stands, any array-API library."""
+
+    name: str
+    xp: Any
+    device: Any
+
+    kernel_module = "definitions"
+    shrinkage_route = "subspace"  # for the published method; see `Shrinker`
+    block_bytes = 2**28  # the size of a temporary array that is worked on in one go
+
+    @property
+    def kernels(self) -> Any:
+        return import_module(f"nncd_kernels.{self.kernel_module}")
+
+    def asarray(self, values: Any, dtype: Any = None) -> Array:
+        """`values` on this device, from the host or from any backend."""
+        if not isinstance(values, np.ndarray) and backend_of(values) != self:
+            values = to_host(values)
+        array = self.xp.asarray(values, device=self.device)
+        return array if dtype is None else self.xp.astype(array, dtype, copy=False)
+
+    def host(self, array: Array) -> np.ndarray:
+        return np.from_dlpack(array)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any = None) -> Array:
+        return self.xp.zeros(shape, dtype=dtype or self.xp.float64, device=self.device)
+
+    def eye(self, size: int, dtype: Any = None) -> Array:
+        return self.xp.eye(size, dtype=dtype or self.xp.float64, device=self.device)
+
+    def arange(self, *bounds: int) -> Array:
+        return self.xp.arange(*bounds, device=self.device)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`function` of independent items, at once where that is faster."""
+        return [function(item) for item in items]
+
+    def slices(self, count: int, item_bytes: int, least: int = 1) -> list[slice]:
+        """Cut `count` items into even blocks of a size that suits the device."""
+        parts = max(1, min(-(-count * item_bytes // self.block_bytes), count // least))
+        return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+
+    def free_bytes(self) -> int | None:
+        """Memory that a job could have, where that is known."""
+        return None
+
+    def wait(self) -> None:
+        """Return when queued work is done."""
+
+    def _settings(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The context in which every solver runs."""
+        try:
+            with self._settings():
+                yield
+        except np.linalg.LinAlgError as error:
+            raise SolverError(f"a matrix factorisation failed: {error}") from error
+
+
+class _Numpy(Backend):
+    kernel_module = "cpu"
+    block_bytes = 2**21
+
+    def host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return thread_map(function, items)
+
+    def free_bytes(self) -> int | None:
+        if not hasattr(os, "sysconf"):
+            return None
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+    def _settings(self) -> AbstractContextManager[Any]:
+        return _SERIAL_BLAS
+
+
+class _Cupy(Backend):
+    kernel_module = "cuda"
+    shrinkage_route = "svd"
+
+    def host(self, array: Array) -> np.ndarray:
+        return array.get()
+
+    def free_bytes(self) -> int | None:
+        return self.device.mem_info[0] + import_module("cupy").get_default_memory_pool().free_bytes()
+
+    def wait(self) -> None:
+        import_module("cupy").cuda.get_current_stream().synchronize()
+
+    @contextmanager
+    def _settings(self) -> Iterator[None]:
+        # Outside this state, CuPy ignores cuSOLVER's status codes.
+        with import_module("cupy").cuda.Device(self.device.id), import_module("cupyx").errstate(
+            linalg="raise"
+        ):
+            yield
+
+
+NUMPY = _Numpy("numpy", np, "cpu")
+
+
+def _cupy(device: Any) -> Backend:
+    return _Cupy("cupy", import_module("array_api_compat.cupy"), device)
+
+
+def backend_of(array: Any) -> Backend:
+    """The backend that holds `array`. Lists, and arrays of no array-API library, are NumPy's."""
+    if isinstance(array, np.ndarray | np.generic):
+        return NUMPY
+    if compat.is_cupy_array(array):
+        return _cupy(array.device)
+    if hasattr(array, "__array_namespace__"):
+        xp = array.__array_namespace__()
+        return Backend(xp.__name__, xp, array.device)
+    return NUMPY
+
+
+def to_host(array: Any) -> np.ndarray:
+    return backend_of(array).host(array)
+
+
+def gpu_problem() -> str | None:
+    """Why CuPy cannot run here, or None if it can."""
+    try:
+        cupy = import_module("cupy")
+    except ImportError as error:
+        return f"CuPy cannot be imported ({error}); install nncd's cuda12 or cuda13 extra"
+    try:
+        return None if cupy.cuda.runtime.getDeviceCount() else "there is no CUDA device"
+    except RuntimeError as error:
+        return f"CUDA does not start ({error})"
+
+
+def choose_backend(name: str | None, array: Any) -> Backend:
+    """The backend to compute on, given the caller's wish and data."""
+    if name not in (None, "numpy", "cupy"):
+        raise InputError(f"unknown backend {name!r}: use 'numpy', 'cupy' or None")
+    own = backend_of(array)
+    if name in (None, own.name):
+        return own
+    if name == "cupy":
+        problem = gpu_problem()
+        if problem is None:
+            return _cupy(import_module("cupy").cuda.Device())
+        warnings.warn(f"running on the CPU: {problem}", BackendFallbackWarning, stacklevel=3)
+    return NUMPY

@@ -1,0 +1,62 @@
+"""Small pieces of linear algebra that the array API lacks."""
+
+from nncd_kernels import Array
+
+from ._backend import backend_of
+
+
+def double(array: Array) -> Array:
+    xp = backend_of(array).xp
+    return xp.astype(array, xp.float64, copy=False)
+
+
+def eigen(gram: Array) -> tuple[Array, Array]:
+    """Square roots of a Gram matrix's eigenvalues, largest first, and their vectors."""
+    xp = backend_of(gram).xp
+    values, vectors = xp.linalg.eigh(gram)
+    return xp.sqrt(xp.maximum(xp.flip(values), 0.0)), xp.asarray(xp.flip(vectors, axis=1), copy=True)
+
+
+def left_singular(matrix: Array) -> tuple[Array, Array]:
+    """Singular values and left vectors, in float64, from the smaller Gram matrix."""
+    xp, matrix = backend_of(matrix).xp, double(matrix)
+    if matrix.shape[0] <= matrix.shape[1]:
+        return eigen(matrix @ matrix.T)
+    spectrum, right = eigen(matrix.T @ matrix)
+    return spectrum, matrix @ (right / xp.maximum(spectrum, 1e-12 * spectrum[0] + 1e-300))
+
+
+def singular_values(matrix: Array) -> Array:
+    xp, matrix = backend_of(matrix).xp, double(matrix)
+    gram = matrix @ matrix.T if matrix.shape[0] <= matrix.shape[1] else matrix.T @ matrix
+    return xp.sqrt(xp.maximum(xp.flip(xp.linalg.eigvalsh(gram)), 0.0))
+
+
+def quantile(values: Array, share: float, axis: int | None = None) -> Array:
+    """The entry that `share` of the others lie below."""
+    xp = backend_of(values).xp
+    values = xp.reshape(values, (-1,)) if axis is None else xp.moveaxis(values, axis, -1)
+    return xp.sort(values, stable=False)[..., round(share * (values.shape[-1] - 1))]
+
+
+def cross(a: Array, b: Array) -> Array:
+    """The cross product along the last axis, at a third of the cost of NumPy's."""
+    x, y, z, u, v, w = a[..., 0], a[..., 1], a[..., 2], b[..., 0], b[..., 1], b[..., 2]
+    return backend_of(a).xp.stack([y * w - z * v, z * u - x * w, x * v - y * u], axis=-1)
+
+
+def with_third_row(rotations: Array) -> Array:
+    """(F, 2, 3) cameras as (F, 3, 3) rotations."""
+    third = cross(rotations[:, 0, :], rotations[:, 1, :])
+    return backend_of(rotations).xp.concat([rotations, third[:, None, :]], axis=1)
+
+
+def centred(array: Array) -> Array:
+    """Without its mean along the last axis."""
+    return array - backend_of(array).xp.mean(array, axis=-1, keepdims=True)
+
+
+def spread(count: int, wanted: int, like: Array) -> Array:
+    """At most `wanted` indices, evenly spread over `range(count)`."""
+    wanted = min(count, wanted)
+    return backend_of(like).arange(wanted) * count // wanted

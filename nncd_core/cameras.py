@@ -1,0 +1,124 @@
+"""The camera stage: a rank-3K factorisation, corrected by factor-side triplets.
+
+Tracks here are complete and centred, with shape (F, 2, P).
+"""
+
+import math
+
+import numpy as np
+
+from nncd_kernels import Adam, Array, LossWeights
+from nncd_kernels.definitions import triplet_loss
+
+from ._backend import backend_of
+from ._linalg import left_singular, spread
+from .options import CameraOptions
+
+_ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
+_UNIT_ROWS = LossWeights(length=0.5, skew=2.0, unit=2.0)  # ‖Ω Ωᵀ − I‖²
+_UNIT_FRAMES = 256  # enough to fix the eighteen unknowns of the first triplet
+MAX_RANK = 13
+
+
+def factorise(tracks: Array) -> tuple[Array, Array]:
+    """W's spectrum up to its numerical rank n, and its left vectors times √F as (F, 2, n)."""
+    xp, frames = backend_of(tracks).xp, tracks.shape[0]
+    spectrum, left = left_singular(xp.reshape(tracks, (2 * frames, -1)))
+    rank = int(xp.count_nonzero(spectrum > _ROUNDING * spectrum[0]))
+    return spectrum[:rank], math.sqrt(frames) * xp.reshape(left[:, :rank], (frames, 2, rank))
+
+
+def choose_rank(spectrum: Array, most: int = MAX_RANK) -> int:
+    """The smallest K whose 3K modes leave under a thousandth of the tracks unexplained."""
+    xp = backend_of(spectrum).xp
+    energy = xp.cumulative_sum(spectrum**2)
+    modes = int(xp.count_nonzero(energy < (1 - 1e-6) * energy[-1])) + 1
+    return max(1, min(-(-modes // 3), spectrum.shape[0] // 3, most))
+
+
+def unit_triplet(basis: Array, rng: np.random.Generator) -> Array:
+    """The (n, 3) triplet that brings the blocks of an (F, 2, n) basis nearest to unit cameras."""
+    be = backend_of(basis)
+    xp = be.xp
+    basis = xp.astype(xp.take(basis, spread(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32)
+    starts = be.asarray(0.3 * rng.standard_normal((4, basis.shape[2], 3)), xp.float32)
+    fitted = be.kernels.descend_triplets(basis, starts, _UNIT_ROWS, Adam(400, 0.03))
+    fitted = be.kernels.descend_triplets(basis, fitted, _UNIT_ROWS, Adam(200, 0.003))
+    return xp.astype(_best(basis, fitted, _UNIT_ROWS), xp.float64)
+
+
+def _best(motion: Array, triplets: Array, weights: LossWeights) -> Array:
+    xp = backend_of(motion).xp
+    index = xp.argmin(triplet_loss(motion, triplets, weights), keepdims=True)
+    return xp.take(triplets, index, axis=0)[0, ...]
+
+
+def corrected_blocks(
+    spectrum: Array, basis: Array, rank: int, options: CameraOptions, rng: np.random.Generator
+) -> Array:
+    """The (F, 2, 3) blocks Ω of the triplet with the least orthonormality residual (Eq. 5 to 9)."""
+    be = backend_of(basis)
+    xp, columns = be.xp, min(3 * rank, spectrum.shape[0])
+    gains = 3 * xp.sqrt(spectrum[:columns] / spectrum[0])
+    motion = basis[..., :columns] * gains
+    # From a random start the loss often settles on a flat shape, so all start near unit cameras.
+    leading = min(6, columns)
+    starts = be.asarray(1e-3 * rng.standard_normal((rank, columns, 3)))
+    starts[:, :leading, :] += unit_triplet(basis[..., :leading], rng) / gains[:leading, None]
+    weights = LossWeights(
+        length=options.orthonormality_weight / rank,
+        skew=options.orthonormality_weight / rank,
+        scale=options.scale_weight / rank,
+        target=options.scale_target,
+        trace=options.trace_weight / rank,
+    )
+    adam = Adam(options.steps, options.learning_rate, options.beta1, options.beta2, options.epsilon)
+    single = xp.astype(motion, xp.float32), xp.astype(starts, xp.float32)
+    triplets = xp.astype(be.kernels.descend_triplets(*single, weights, adam), xp.float64)
+    return motion @ _best(motion, triplets, LossWeights(length=1.0, skew=1.0))
+
+
+def rigid_shape(rotations: Array, tracks: Array) -> Array:
+    """The (3, P) shape that fits all frames best. What no camera sees of it is zero."""
+    be, rows = backend_of(tracks), 2 * tracks.shape[0]
+    stacked = be.xp.reshape(rotations, (rows, 3))
+    normal = stacked.T @ stacked + 1e-6 * rows * be.eye(3, stacked.dtype)
+    return be.xp.linalg.solve(normal, stacked.T @ be.xp.reshape(tracks, (rows, -1)))
+
+
+def consistent_signs(rotations: Array, tracks: Array) -> Array:
+    """The cameras, each negated if need be so that all see the same shape, in any frame order."""
+    xp = backend_of(tracks).xp
+    lifted = xp.reshape(rotations.mT @ tracks, (tracks.shape[0], -1))
+    common = xp.take(lifted, xp.argmax(xp.vecdot(lifted, lifted), keepdims=True), axis=0)[0, :]
+    for _ in range(8):  # power iteration, to the first left singular vector
+        common = (lifted @ common) @ lifted
+        common = common / xp.linalg.vector_norm(common)
+    for _ in range(2):
+        signed = xp.where((lifted @ common < 0)[:, None, None], -rotations, rotations)
+        common = xp.reshape(rigid_shape(signed, tracks), (-1,))
+    return signed
+
+
+def project(blocks: Array, tracks: Array) -> Array:
+    """Cameras from (F, 2, 3) blocks: the row-polar projection of Eq. 10, with consistent signs."""
+    be = backend_of(tracks)
+    rotations = be.kernels.project_rows(be.xp.astype(blocks, tracks.dtype, copy=False))
+    return consistent_signs(rotations, tracks)
+
+
+def estimate_cameras(
+    tracks: Array, rank: int | None = None, options: CameraOptions | None = None, seed: int = 0
+) -> Array:
+    """(F, 2, 3) cameras R for complete, centred (F, 2, P) tracks W and shape rank K."""
+    spectrum, basis = factorise(tracks)
+    rank, rng = rank or choose_rank(spectrum), np.random.default_rng(seed)
+    return project(corrected_blocks(spectrum, basis, rank, options or CameraOptions(), rng), tracks)
+
+
+def view_spread(rotations: Array) -> float:
+    """How far the viewing direction turns, in degrees: the width of an even sweep like it."""
+    xp, stacked = backend_of(rotations).xp, rotations
+    stacked = xp.reshape(stacked, (-1, 3))
+    least = float(xp.linalg.eigvalsh(stacked.T @ stacked)[0]) / rotations.shape[0]
+    return math.degrees(math.sqrt(12) * math.asin(math.sqrt(min(max(least, 0.0), 1.0))))

@@ -1,0 +1,79 @@
+"""Settings for each stage. The defaults need no tuning; the published constants are among them."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Literal
+
+from ._errors import InputError
+
+Route = Literal["svd", "gram", "subspace"]
+
+
+class _Checked:
+    """Numbers are finite and not negative; those named below are further bounded."""
+
+    _positive: tuple[str, ...] = ()
+    _at_most_one: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for field in fields(self):  # type: ignore[arg-type]
+            value, name = getattr(self, field.name), field.name
+            if name == "route":
+                valid = value in (None, "svd", "gram", "subspace")
+                expected = "'svd', 'gram', 'subspace' or None"
+            elif field.type is bool:
+                valid, expected = isinstance(value, bool), "True or False"
+            else:
+                whole, positive = field.type is int, name in self._positive
+                most = 1 if name in self._at_most_one else math.inf
+                valid = isinstance(value, Integral if whole else Real) and math.isfinite(value)
+                valid = valid and 0 <= value <= most and (value > 0 or not positive)
+                expected = f"a {'positive' if positive else 'non-negative'} "
+                expected += "integer" if whole else "number" + " up to 1" * (most == 1)
+            if not valid:
+                raise InputError(f"{type(self).__name__}.{name} must be {expected}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class CameraOptions(_Checked):
+    """The factor-side camera stage: Eq. 5 to 10 of "No Cones, No Duals"."""
+
+    steps: int = 3500
+    learning_rate: float = 1e-3
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    orthonormality_weight: float = 1.0
+    scale_weight: float = 1e-4  # λ_s
+    trace_weight: float = 1e-6  # λ_t
+    scale_target: float = 1.0  # τ_s
+
+    _positive = ("learning_rate", "epsilon", "scale_target")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(self.beta1, self.beta2) >= 1:
+            raise InputError("CameraOptions.beta1 and beta2 must be below 1")
+
+
+@dataclass(frozen=True)
+class ShapeOptions(_Checked):
+    """The spectral-proximal shape stage: Algorithm 1 of "No Cones, No Duals"."""
+
+    layers: int = 160  # N_k
+    step: float = 1.0  # α
+    shrinkage: float = 0.99  # μ
+    rho: float = 2e-3  # ρ_0
+    rho_growth: float = 1.05  # η
+    rho_max: float = 1e3
+    preserved: int = 1  # N_pres
+    cap: float = 0.99  # 0 turns it off
+    restart: bool = True
+    weight_scale: float = 5e-3  # w_i = weight_scale √s_1 / (s_i + weight_offset)
+    weight_offset: float = 1e-6
+    data_norm: float = 80.0  # the Frobenius norm of W at which the other constants apply
+    route: Route | None = None  # None: "svd" on a GPU, "subspace" on the CPU
+
+    _positive = ("step", "rho", "rho_growth", "rho_max", "weight_offset", "data_norm")
+    _at_most_one = ("step", "cap")
