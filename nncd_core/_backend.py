@@ -100,6 +100,14 @@ class Backend:
         """`function` of independent items, at once where that is faster."""
         return [function(item) for item in items]
 
+    def sum(self, function: Callable[[Any], Sequence[Any]], items: Sequence[Any]) -> list[Any]:
+        """Each of `function`'s results, summed over the items in order, a few items at a time."""
+        totals: list[Any] = []
+        for start in range(0, len(items), 16):
+            for part in self.map(function, items[start : start + 16]):
+                totals = [a + b for a, b in zip(totals, part, strict=True)] if totals else [*part]
+        return totals
+
     def slices(self, count: int, item_bytes: int, least: int = 1) -> list[slice]:
         """Cut `count` items into even blocks of a size that suits the device."""
         parts = max(1, min(-(-count * item_bytes // self.block_bytes), count // least))

@@ -60,3 +60,18 @@ def spread(count: int, wanted: int, like: Array) -> Array:
     """At most `wanted` indices, evenly spread over `range(count)`."""
     wanted = min(count, wanted)
     return backend_of(like).arange(wanted) * count // wanted
+
+
+def leading_left(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The first `count` of `left_singular`; for a large matrix, by subspace iteration."""
+    xp = backend_of(matrix).xp
+    if min(matrix.shape) <= 4 * count:
+        spectrum, left = left_singular(matrix)
+    else:
+        frame = xp.linalg.qr(xp.take(matrix, spread(matrix.shape[1], count + 8, matrix), axis=1))[0]
+        for _ in range(2):
+            frame = xp.linalg.qr(matrix @ (frame.T @ matrix).T)[0]
+        spectrum, turn = left_singular(frame.T @ matrix)
+        left = frame @ turn
+    count = min(count, spectrum.shape[0])
+    return spectrum[:count], left[:, :count]

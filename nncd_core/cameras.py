@@ -54,9 +54,17 @@ def _best(motion: Array, triplets: Array, weights: LossWeights) -> Array:
 
 
 def corrected_blocks(
-    spectrum: Array, basis: Array, rank: int, options: CameraOptions, rng: np.random.Generator
+    spectrum: Array,
+    basis: Array,
+    rank: int,
+    options: CameraOptions,
+    rng: np.random.Generator,
+    most_frames: int | None = None,
 ) -> Array:
-    """The (F, 2, 3) blocks Ω of the triplet with the least orthonormality residual (Eq. 5 to 9)."""
+    """The (F, 2, 3) blocks Ω of the triplet with the least orthonormality residual (Eq. 5 to 9).
+
+    With `most_frames`, the triplets are fitted to that many frames, evenly spread.
+    """
     be = backend_of(basis)
     xp, columns = be.xp, min(3 * rank, spectrum.shape[0])
     gains = 3 * xp.sqrt(spectrum[:columns] / spectrum[0])
@@ -73,9 +81,10 @@ def corrected_blocks(
         trace=options.trace_weight / rank,
     )
     adam = Adam(options.steps, options.learning_rate, options.beta1, options.beta2, options.epsilon)
-    single = xp.astype(motion, xp.float32), xp.astype(starts, xp.float32)
+    fitted = xp.take(motion, spread(motion.shape[0], most_frames or motion.shape[0], motion), axis=0)
+    single = xp.astype(fitted, xp.float32), xp.astype(starts, xp.float32)
     triplets = xp.astype(be.kernels.descend_triplets(*single, weights, adam), xp.float64)
-    return motion @ _best(motion, triplets, LossWeights(length=1.0, skew=1.0))
+    return motion @ _best(fitted, triplets, LossWeights(length=1.0, skew=1.0))
 
 
 def rigid_shape(rotations: Array, tracks: Array) -> Array:

@@ -77,3 +77,31 @@ class ShapeOptions(_Checked):
 
     _positive = ("step", "rho", "rho_growth", "rho_max", "weight_offset", "data_norm")
     _at_most_one = ("step", "cap")
+
+
+@dataclass(frozen=True)
+class AdmmOptions(_Checked):
+    """ADMM with the unified penalty."""
+
+    rho: float = 1.1
+    iterations: int = 300  # at most, at each level of the continuation
+    tolerance: float = 1e-5  # on the change in an iteration, as a share of the data's norm
+    continuation: bool = True
+    least_level: float = 1e-4  # the smallest √b_1, as a share of the largest singular value
+    momentum: bool = True
+    route: Route | None = None  # None: "subspace"
+
+    _positive = ("rho", "iterations", "least_level")
+    _at_most_one = ("least_level",)
+
+
+@dataclass(frozen=True)
+class RefineOptions(_Checked):
+    """The default method's refinement. Each prior that is on is weighted from the data."""
+
+    rounds: int = 20  # at most
+    temporal: bool = True
+    rigid_pairs: bool = True
+    hold_back: bool = True  # shrink doubtful depths towards flat
+
+    _positive = ("rounds",)

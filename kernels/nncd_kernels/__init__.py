@@ -40,3 +40,25 @@ class Adam(NamedTuple):
 POLAR_STEPS = 96
 # A unit-norm 2 x 3 block has rank one if its singular values multiply to fewer epsilons than this.
 POLAR_RANK_EPSILONS = 16.0
+
+
+class FrameSystems(NamedTuple):
+    """One positive definite matrix H_f for each of F frames, over c axes of P points.
+
+    Unknown (a, p) has index a P + p. H_f is Σ_m mix[f, m] basis[m], plus a c x c block for each
+    point, plus a graph Laplacian with a c x c block for each edge. All blocks are symmetric.
+    """
+
+    mix: Array  # (F, M)
+    basis: Array  # (M, cP, cP), symmetric
+    point_blocks: Array  # (F, c, c, P)
+    edge_blocks: Array  # (F, c, c, E)
+    edges: Array  # (E, 2), int64
+
+
+class FrameSolutions(NamedTuple):
+    solutions: Array  # (F, c, P): H_f⁻¹ times the right-hand side
+    point_blocks: Array  # (F, c, c, P): those of H_f⁻¹
+    moments: Array  # (M, cP, cP): Σ_f mix[f, m] H_f⁻¹
+    logdets: Array  # (F,)
+    inverses: Array  # (F, cP, cP) if asked for, else empty

@@ -4,7 +4,15 @@ import math
 
 from array_api_compat import array_namespace, device
 
-from . import POLAR_RANK_EPSILONS, POLAR_STEPS, Adam, Array, LossWeights
+from . import (
+    POLAR_RANK_EPSILONS,
+    POLAR_STEPS,
+    Adam,
+    Array,
+    FrameSolutions,
+    FrameSystems,
+    LossWeights,
+)
 
 
 def project_rows(blocks: Array) -> Array:
@@ -126,3 +134,51 @@ def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array
             starts.pop()
         pooled[starts[-1] : stop] = value(starts[-1], stop)
     return pooled
+
+
+def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
+    """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too."""
+    xp, (frames, axes, points) = array_namespace(right), right.shape
+    size, eye = axes * points, xp.eye(points, dtype=right.dtype, device=device(right))
+    ends = [xp.take(eye, systems.edges[:, end], axis=0) for end in (0, 1)]
+    incidence = ends[0] - ends[1]
+    sparse = systems.point_blocks[..., None] * eye
+    sparse = sparse + (incidence.T * systems.edge_blocks[..., None, :]) @ incidence
+    matrices = systems.mix @ xp.reshape(systems.basis, (-1, size * size))
+    matrices = matrices + xp.reshape(xp.permute_dims(sparse, (0, 1, 3, 2, 4)), (frames, -1))
+    inverses, logdets = invert_positive(xp.reshape(matrices, (frames, size, size)))
+    return summarise(systems, right, inverses, logdets, keep)
+
+
+def summarise(
+    systems: FrameSystems, right: Array, inverses: Array, logdets: Array, keep: bool
+) -> FrameSolutions:
+    """The end of `solve_frames`, which a GPU does with its own matrix products."""
+    xp, (frames, axes, points) = array_namespace(right), right.shape
+    by_point = xp.reshape(inverses, (frames, axes, points, axes, points))
+    return FrameSolutions(
+        xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape),
+        xp.linalg.diagonal(xp.permute_dims(by_point, (0, 1, 3, 2, 4))),
+        xp.reshape(systems.mix.T @ xp.reshape(inverses, (frames, -1)), systems.basis.shape),
+        logdets,
+        inverses if keep else inverses[:0, ...],
+    )
+
+
+def chain_margins(single: Array, triple: Array) -> Array:
+    """For E chains of F ≥ 3 binary states, the least cost with state f at 1, less that at 0.
+
+    single (F, E) is the cost of state 1. triple (F − 2, 8, E) is the cost of states a, b, c at
+    f, f + 1, f + 2, at index 4a + 2b + c.
+    """
+    xp, (frames, chains) = array_namespace(single), single.shape
+    own = xp.stack([xp.zeros_like(single), single], axis=1)
+    costs = xp.reshape(triple, (frames - 2, 2, 2, 2, chains)) + own[2:, None, None, ...]
+    before = [own[0, :, None, :] + own[1, None, ...]]  # by the states at f and f + 1
+    after = [xp.zeros_like(before[0])]
+    for f in range(frames - 2):
+        before.append(xp.min(before[-1][:, :, None, :] + costs[f, ...], axis=0))
+        after.append(xp.min(costs[-1 - f, ...] + after[-1], axis=2))
+    pairs = xp.stack(before) + xp.stack(after[::-1])
+    best = xp.concat([xp.min(pairs[:1, ...], axis=2), xp.min(pairs, axis=1)])
+    return best[:, 1, :] - best[:, 0, :]

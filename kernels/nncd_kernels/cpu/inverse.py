@@ -15,20 +15,24 @@ from .lanes import BYTES, load, splat, store
 
 
 @kernel
-def _at(row: int, column: int) -> int:
+def packed(row: int, column: int) -> int:
     """Position in a packed lower triangle."""
     return max(row, column) * (max(row, column) + 1) // 2 + min(row, column)
 
 
 @kernel
-def sweep(lower: Array, size: int, work: Array, pivots: Array) -> None:
-    """Replace a packed lower triangle by that of its negated inverse; 4 divides `size`."""
+def sweep(lower: Array, n: int, work: Array, pivots: Array) -> None:
+    """Replace a packed lower triangle by that of its negated inverse, of order n."""
     panel, columns, scaled = work[0], work[1], work[2]
     zero, one = splat(lower, 0), splat(lower, 1)
+    size = len(pivots)
+    for i in range(n, size):
+        for j in range(i + 1):
+            store(lower, packed(i, j), one if i == j else zero)
     for first in range(0, size, 4):
         for i in range(size):
             for k in range(4):
-                store(panel, 4 * i + k, load(lower, _at(i, first + k)))
+                store(panel, 4 * i + k, load(lower, packed(i, first + k)))
         for k in range(4):
             row = 4 * (first + k)
             k1, k2, k3 = (k + 1) % 4, (k + 2) % 4, (k + 3) % 4
@@ -52,7 +56,7 @@ def sweep(lower: Array, size: int, work: Array, pivots: Array) -> None:
         for i in range(0, size, 2):
             if first <= i < first + 4:
                 continue
-            at, top, bottom = 4 * i, _at(i, 0), _at(i + 1, 0)
+            at, top, bottom = 4 * i, packed(i, 0), packed(i + 1, 0)
             a0, a1 = load(scaled, at), load(scaled, at + 1)
             a2, a3 = load(scaled, at + 2), load(scaled, at + 3)
             b0, b1 = load(scaled, at + 4), load(scaled, at + 5)
@@ -67,12 +71,20 @@ def sweep(lower: Array, size: int, work: Array, pivots: Array) -> None:
                 store(lower, bottom + j, below)
         for i in range(size):
             for k in range(4):
-                store(lower, _at(i, first + k), load(panel, 4 * i + k))
+                store(lower, packed(i, first + k), load(panel, 4 * i + k))
+
+
+@kernel
+def workspace(n: int, like: Array) -> tuple[Array, Array, Array]:
+    """The arrays that `sweep` needs for order n, which it pads to a multiple of four."""
+    size, lanes = (n + 3) // 4 * 4, BYTES // like.itemsize
+    lower = np.zeros((packed(size, 0), lanes), like.dtype)
+    return lower, np.empty((3, 4 * size, lanes), like.dtype), np.empty((size, lanes), like.dtype)
 
 
 @kernel
 def log_product(pivots: Array, lane: int) -> float:
-    """The sum of the logarithms of one lane's pivots, which come in fours; NaN unless positive."""
+    """One lane's log-determinant; NaN unless it is positive definite."""
     total = 0.0
     for i in range(0, len(pivots), 4):
         product = 1.0
@@ -83,30 +95,30 @@ def log_product(pivots: Array, lane: int) -> float:
 
 
 @kernel
+def unpack(lower: Array, lane: int, inverse: Array) -> None:
+    """Write one lane of a swept triangle as a whole inverse."""
+    for i in range(len(inverse)):
+        row = np.uint64(packed(i, 0))
+        for j in range(np.uint64(i + 1)):
+            inverse[i, j] = inverse[j, i] = -lower[row + np.uint64(j), lane]
+
+
+@kernel
 def _invert(start: int, stop: int, matrices: Array, inverses: Array, logdets: Array) -> None:
-    count, n, lanes = len(matrices), matrices.shape[1], BYTES // matrices.itemsize
-    size = (n + 3) // 4 * 4
-    lower = np.empty((_at(size, 0), lanes), matrices.dtype)
-    work = np.empty((3, 4 * size, lanes), matrices.dtype)
-    pivots = np.empty((size, lanes), matrices.dtype)
-    for group in range(start, stop):
-        lower[_at(n, 0) :] = 0
-        for i in range(n, size):
-            lower[_at(i, i)] = 1
+    count, n = len(matrices), matrices.shape[1]
+    lower, work, pivots = workspace(n, matrices)
+    lanes = lower.shape[1]
+    for first in range(start * lanes, stop * lanes, lanes):
         for lane in range(lanes):
-            matrix = matrices[min(group * lanes + lane, count - 1)]
+            matrix = matrices[min(first + lane, count - 1)]
             for i in range(n):
-                row = np.uint64(_at(i, 0))
+                row = np.uint64(packed(i, 0))
                 for j in range(np.uint64(i + 1)):
                     lower[row + np.uint64(j), lane] = matrix[i, j]
-        sweep(lower, size, work, pivots)
-        for lane in range(min(lanes, count - group * lanes)):
-            inverse = inverses[group * lanes + lane]
-            logdets[group * lanes + lane] = log_product(pivots, lane)
-            for i in range(n):
-                row = np.uint64(_at(i, 0))
-                for j in range(np.uint64(i + 1)):
-                    inverse[i, j] = inverse[j, i] = -lower[row + np.uint64(j), lane]
+        sweep(lower, n, work, pivots)
+        for lane in range(min(lanes, count - first)):
+            logdets[first + lane] = log_product(pivots, lane)
+            unpack(lower, lane, inverses[first + lane])
 
 
 def invert_positive(matrices: Array) -> tuple[Array, Array]:

@@ -1,0 +1,121 @@
+"""The CUDA form of each kernel, on CuPy arrays. Nothing here waits for the device.
+
+Each `.cu` file is compiled by NVRTC with `real` defined as float or double.
+"""
+
+from functools import cache
+from importlib import import_module, resources
+from typing import Any
+
+import numpy as np
+
+from .. import (
+    POLAR_RANK_EPSILONS,
+    POLAR_STEPS,
+    Adam,
+    Array,
+    FrameSolutions,
+    FrameSystems,
+    LossWeights,
+    definitions,
+)
+
+THREADS = 256  # a power of two, at least a warp
+
+
+def source(name: str) -> str:
+    files = resources.files(__name__)
+    return "".join(files.joinpath(f"{part}.cu").read_text("utf-8") for part in ("common", name))
+
+
+def options(dtype: Any) -> tuple[str, ...]:
+    real = {"float32": "float", "float64": "double"}[np.dtype(dtype).name]
+    return (f"-Dreal={real}", f"-DTHREADS={THREADS}")
+
+
+def _cupy() -> Any:
+    return import_module("cupy")
+
+
+@cache
+def _kernel(name: str, dtype: Any) -> Any:
+    return _cupy().RawKernel(source(name), name, options(dtype))
+
+
+def _launch(name: str, dtype: Any, blocks: int, *arguments: Any) -> None:
+    """Integers go as long long and floats as double. Arrays that are written are contiguous."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, int):
+            return np.int64(value)
+        return np.float64(value) if isinstance(value, float) else _cupy().ascontiguousarray(value)
+
+    if blocks:
+        _kernel(name, dtype)((blocks,), (THREADS,), tuple(map(convert, arguments)))
+
+
+def _fresh(array: Array) -> Array:
+    return array.copy(order="C")
+
+
+def project_rows(blocks: Array) -> Array:
+    projected, count, epsilon = _fresh(blocks), len(blocks), float(np.finfo(blocks.dtype).eps)
+    limits = epsilon, POLAR_RANK_EPSILONS * epsilon, POLAR_STEPS
+    _launch("project_rows", blocks.dtype, -(-count // THREADS), projected, count, *limits)
+    return projected
+
+
+def gradient_step(
+    shapes: Array, rotations: Array, tracks: Array, weights: Array | None, step: float
+) -> tuple[Array, Array]:
+    cupy, (frames, _, points) = _cupy(), shapes.shape
+    outputs = cupy.empty(shapes.shape, shapes.dtype), cupy.empty(frames, shapes.dtype)
+    weighted = (shapes, 0) if weights is None else (weights, 1)
+    inputs = shapes, rotations, tracks, *weighted, points, float(step)
+    _launch("gradient_step", shapes.dtype, frames, *inputs, *outputs)
+    return outputs
+
+
+def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam: Adam) -> Array:
+    cupy, (frames, _, columns), count = _cupy(), motion.shape, len(triplets)
+    fitted, rows = _fresh(triplets), cupy.empty((count, 6, frames), motion.dtype)
+    moments = cupy.zeros((count, 2, 3 * columns), motion.dtype)
+    arrays = motion.transpose(2, 1, 0), fitted, rows, moments
+    settings = *map(float, weights), int(adam.steps), *map(float, adam[1:])
+    _launch("descend_triplets", motion.dtype, count, *arrays, frames, columns, *settings)
+    return fitted
+
+
+def _invert_in_place(matrices: Array) -> tuple[Array, Array]:
+    cupy, (count, size, _) = _cupy(), matrices.shape
+    columns, logdets = cupy.empty((count, size), matrices.dtype), cupy.empty(count, matrices.dtype)
+    _launch("invert_positive", matrices.dtype, count, matrices, columns, logdets, size)
+    return matrices, logdets
+
+
+def invert_positive(matrices: Array) -> tuple[Array, Array]:
+    return _invert_in_place(_fresh(matrices))
+
+
+def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
+    frames, axes, points = right.shape
+    flat = _cupy().ascontiguousarray(systems.mix @ systems.basis.reshape(len(systems.basis), -1))
+    matrices = flat.reshape(frames, axes * points, axes * points)
+    sizes = axes, points, len(systems.edges)
+    _launch("add_blocks", right.dtype, frames, matrices, *systems[2:], *sizes)
+    return definitions.summarise(systems, right, *_invert_in_place(matrices), keep)
+
+
+def chain_margins(single: Array, triple: Array) -> Array:
+    cupy, (frames, chains) = _cupy(), single.shape
+    before, margins = cupy.empty((frames, 4, chains), np.float64), cupy.empty_like(single, order="C")
+    arguments = single, triple, before, margins, frames, chains
+    _launch("chain_margins", single.dtype, -(-chains // THREADS), *arguments)
+    return margins
+
+
+def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array:
+    cupy, count = _cupy(), len(totals)
+    work, pooled = cupy.empty((4, count + 1), np.float64), cupy.empty(count, totals.dtype)
+    _launch("pool", totals.dtype, 1, totals, shrink, thresholds, float(slack), count, work, pooled)
+    return pooled

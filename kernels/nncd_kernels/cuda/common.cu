@@ -1,0 +1,22 @@
+// Goes before every kernel. The compiler's options define `real` and THREADS, the block size.
+typedef long long whole;
+
+// The sum over a warp, in its first lane.
+__device__ inline double warp_sum(double value) {
+    for (int offset = 16; offset > 0; offset /= 2) {
+        value += __shfl_down_sync(0xffffffffu, value, offset);
+    }
+    return value;
+}
+
+// The sum over a block, in every thread. It is a barrier too.
+__device__ inline double block_sum(double value) {
+    __shared__ double partial[THREADS / 32];
+    value = warp_sum(value);
+    __syncthreads();  // the last call's sums have been read
+    if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
+    __syncthreads();
+    double total = 0;
+    for (int warp = 0; warp < THREADS / 32; ++warp) total += partial[warp];
+    return total;
+}

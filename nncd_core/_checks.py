@@ -1,0 +1,87 @@
+"""Checks that `solve` and `complete` share."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from ._backend import Backend, backend_of
+from ._errors import InputError, SolverError, TooLargeError
+
+
+def is_lazy(array: Any) -> bool:
+    return hasattr(array, "__dask_graph__") and hasattr(array, "chunks")
+
+
+def as_array(name: str, values: Any, kinds: tuple[str, ...] = ("integral", "real floating")) -> Array:
+    """`values` as an array in its own library, with a dtype of one of these kinds."""
+    be = backend_of(values)
+    if not is_lazy(values):
+        try:
+            if isinstance(values, np.ma.MaskedArray):
+                values = np.where(values.mask, False if "bool" in kinds else np.nan, values.data)
+            values = be.asarray(values)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if getattr(values.dtype, "kind", "f") not in "biuf" or not be.xp.isdtype(values.dtype, kinds):
+        raise InputError(f"{name} must hold real numbers, not {values.dtype}")
+    return values
+
+
+def as_mask(mask: Any) -> Array:
+    return as_array("mask", mask, ("bool", "integral", "real floating"))
+
+
+def binary(mask: Array) -> Array:
+    """The mask as booleans."""
+    xp = backend_of(mask).xp
+    if mask.dtype == xp.bool:
+        return mask
+    other = (mask != 0) & (mask != 1)
+    if bool(xp.any(other)):
+        raise InputError(
+            f"mask must be binary, but holds {float(mask[other][0]):g}; "
+            "detector scores go in confidence="
+        )
+    return mask == 1
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"unknown {name} {value!r}: use {', '.join(map(repr, choices))}")
+
+
+def check_type(name: str, value: Any, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__} or None, not {value!r}")
+
+
+def check_integer(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
+
+
+def check_memory(be: Backend, needed: float, what: str) -> None:
+    available = be.free_bytes()
+    if available is not None and needed > available:
+        raise TooLargeError(
+            f"{what} needs about {needed / 1e9:.1f} GB, and there are {available / 1e9:.1f} GB"
+        )
+
+
+def check_finite(stage: str, array: Array) -> None:
+    xp = backend_of(array).xp
+    if not bool(xp.all(xp.isfinite(array))):
+        raise SolverError(f"{stage} gave numbers that are not finite")
+
+
+def float_type(be: Backend, like: Array, asked: Any = None) -> Any:
+    """The dtype of results: the one asked for, else float32 for float32 input, else float64."""
+    if asked is None:
+        return be.xp.float32 if like.dtype == backend_of(like).xp.float32 else be.xp.float64
+    for name in ("float32", "float64"):
+        if asked is getattr(be.xp, name) or getattr(asked, "__name__", str(asked)) == name:
+            return getattr(be.xp, name)
+    raise InputError(f"dtype must be float32 or float64, not {asked!r}")

@@ -1,0 +1,124 @@
+"""What the 2D tracks alone say: the missing points, the outliers and the noise.
+
+Values are (F, 2, n), of order one and zero where unseen; weights are (F, n).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from ._backend import backend_of
+from ._factors import Factors, fit_factors
+from ._linalg import quantile, spread
+
+OUTLIER_JUMP = 0.08  # an outlier misses by at least this share of the points' RMS radius
+_OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
+
+
+def least_squared_jump(tracks: Array) -> float:
+    """The squared miss below which nothing is an outlier, for complete, centred tracks."""
+    frames, _, points = tracks.shape
+    return (OUTLIER_JUMP * float(backend_of(tracks).xp.linalg.vector_norm(tracks))) ** 2 / (frames * points)
+
+
+def _squares(vectors: Array) -> Array:
+    return vectors[:, 0, :] ** 2 + vectors[:, 1, :] ** 2
+
+
+def shows_outliers(residuals: Array, least: float) -> bool:
+    """Whether some (F, 2, n) residual is far beyond those of its point, and beyond √least."""
+    xp, misses = backend_of(residuals).xp, _squares(residuals)
+    if not bool(xp.any(misses > least)):
+        return False
+    usual = quantile(xp.take(misses, spread(misses.shape[0], 512, misses), axis=0), 0.5, axis=0)
+    return bool(xp.any(misses > xp.maximum(3 * _OUTLIER_SCORE * usual, least)))
+
+
+def left_out_residuals(tracks: Array) -> Array:
+    """Each of a few points' miss when it is predicted from the others by linear regression."""
+    be, (frames, _, points) = backend_of(tracks), tracks.shape
+    rows = be.xp.reshape(tracks, (2 * frames, points))
+    gram = rows.T @ rows
+    # The constant stands for each frame's translation, which must not predict anything.
+    size = be.xp.linalg.trace(gram) / points
+    precision = be.xp.linalg.inv(gram + size * (1 + 1e-4 * be.eye(points))) - 1 / (size * points**2)
+    return be.xp.reshape(rows @ (precision / be.xp.linalg.diagonal(precision)), tracks.shape)
+
+
+def spectral_noise(spectrum: Array, energy: Array, rows: int, columns: int) -> float:
+    """The variance left in the later part of a matrix's spectrum: at least that of its noise."""
+    xp, rank = backend_of(spectrum).xp, min(spectrum.shape[0], max(3, min(rows, columns - 1) // 2))
+    rest = float(energy - xp.sum(spectrum[:rank] ** 2))
+    return max(rest, 0.0) / ((rows - rank) * (columns - 1 - rank))
+
+
+def temporal_noise(tracks: Array, seen: Array | None) -> float:
+    """The variance that third differences in time show: at least that of white noise."""
+    xp, (frames, _, points) = backend_of(tracks).xp, tracks.shape
+    if frames < 8:
+        return math.inf
+    starts = spread(frames - 3, max(64, 8192 // points), tracks)
+    a, b, c, d = (xp.take(tracks[..., :128], starts + lag, axis=0) for lag in range(4))
+    jerks = _squares(a - d + 3 * (c - b))
+    if seen is not None:
+        jerks = jerks[xp.all(xp.stack([xp.take(seen[:, :128], starts + lag, axis=0) for lag in range(4)]), axis=0)]
+    return float(quantile(jerks, 0.5)) / (20 * math.log(4)) if math.prod(jerks.shape) > 20 else math.inf
+
+
+@dataclass(frozen=True)
+class Filler:
+    """A low-rank model of the tracks, with a free translation in each frame."""
+
+    model: Factors
+    by_point: bool  # whether its samples are points, which lets it fill points it has not met
+    least: float | None  # the least squared miss of an outlier; None looks for none
+
+    @classmethod
+    def learn(
+        cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
+    ) -> "Filler":
+        xp = backend_of(values).xp
+        entries, given = _matrices(values, weights, by_point)
+        model, _ = fit_factors(
+            entries,
+            given,
+            np.random.default_rng(seed),
+            max_rank=36,
+            offset="feature" if by_point else "sample",
+            robust=robust,
+            tolerance=2e-2,
+            sweeps=20,
+        )
+        share = int(xp.count_nonzero(given)) / math.prod(given.shape)
+        return cls(model, by_point, least_squared_jump(values) / share if robust else None)
+
+    def _estimate(self, values: Array, weights: Array | None) -> Array:
+        estimate = self.model.predict(*_matrices(values, weights, self.by_point))
+        return backend_of(values).xp.reshape(estimate.T if self.by_point else estimate, values.shape)
+
+    def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
+        """The values with estimates for the unseen and the outliers; and which ones are outliers."""
+        xp = backend_of(values).xp
+        weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
+        estimate, seen = self._estimate(values, weights), weights > 0
+        outliers = xp.zeros_like(seen)
+        if self.least is not None:
+            limit = max(self.least, _OUTLIER_SCORE * self.model.noise)
+            misses = _squares(values - estimate) * weights
+            # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
+            if bool(xp.any(misses > limit / 4)):
+                for _ in range(4):
+                    estimate = self._estimate(values, weights * self.model.trust(xp.sqrt(misses / 2)))
+                    misses = _squares(values - estimate) * weights
+                outliers = seen & (_squares(values - estimate) > limit)
+        return xp.where((seen & ~outliers)[:, None, :], values, estimate), outliers
+
+
+def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Array, Array]:
+    xp, points = backend_of(values).xp, values.shape[2]
+    weights = xp.ones_like(values) if weights is None else xp.stack([weights, weights], axis=1)
+    entries, weights = xp.reshape(values, (-1, points)), xp.reshape(weights, (-1, points))
+    return (entries.T, weights.T) if by_point else (entries, weights)

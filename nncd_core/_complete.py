@@ -1,0 +1,130 @@
+"""Low-rank completion of any matrix."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from . import _checks as checks
+from ._admm import MaskedEntries, minimise
+from ._backend import backend_of, choose_backend
+from ._errors import InputError
+from ._factors import fit_factors
+from ._linalg import double
+from ._spectral import Shrinker
+from .options import AdmmOptions
+from .penalties import FixedRank, Penalty
+
+MAX_FOUND_RANK = 128  # each sweep costs the rank squared times the matrix's size
+
+
+@dataclass(frozen=True)
+class Completion:
+    """What `complete` returns."""
+
+    matrix: Array  # the low-rank estimate of every entry, seen ones too
+    rank: int
+    noise: float  # the standard deviation of the seen entries about the estimate
+    unseen_rows: tuple[int, ...]  # these have no data, and hold the mean of the others
+    unseen_columns: tuple[int, ...]
+    backend: str
+
+
+def _fill_unseen(estimate: Array, seen: Array) -> tuple[int, ...]:
+    """Give rows with no data the mean of the others, in place, and list them."""
+    be = backend_of(estimate)
+    known = be.xp.any(seen, axis=1)
+    unseen = np.flatnonzero(~be.host(known)).tolist()
+    if unseen:
+        mean = be.xp.astype(known, estimate.dtype) @ estimate / (known.shape[0] - len(unseen))
+        estimate[...] = be.xp.where(known[:, None], estimate, mean)
+    return tuple(unseen)
+
+
+def _by_factors(entries: Array, seen: Array, rank: int | None, seed: int) -> tuple[Array, int]:
+    wide = entries.shape[0] < entries.shape[1]
+    entries, seen = (entries.T, seen.T) if wide else (entries, seen)
+    model, _ = fit_factors(entries, seen, np.random.default_rng(seed), max_rank=rank or MAX_FOUND_RANK)
+    estimate = model.predict(entries, seen)
+    return estimate.T if wide else estimate, model.rank
+
+
+def _by_admm(
+    entries: Array, seen: Array, penalty: Penalty | None, options: AdmmOptions
+) -> tuple[Array, int]:
+    estimate, rank, _ = minimise(MaskedEntries(entries, seen), penalty, options)
+    if isinstance(penalty, FixedRank) and rank > penalty.rank:  # the envelope allows a higher rank
+        return Shrinker("gram")(estimate, penalty.hard_threshold)[0], penalty.rank
+    return estimate, rank
+
+
+def complete(
+    matrix: Any,
+    mask: Any = None,
+    *,
+    method: Literal["auto", "unified"] = "auto",
+    backend: Literal["numpy", "cupy"] | None = None,
+    rank: int | None = None,
+    penalty: Penalty | None = None,
+    admm: AdmmOptions | None = None,
+    seed: int = 0,
+) -> Completion:
+    """Estimate every entry of a low-rank matrix from some noisy ones.
+
+    Args:
+        matrix: (m, n). NaN means unseen.
+        mask: (m, n), true or 1 where seen.
+        method: "auto" is Bayesian PCA, which finds the rank and the noise. "unified" is ADMM with
+            the unified penalty, its weights set from the data.
+        backend: "numpy", "cupy", or None to follow `matrix`.
+        rank: the highest rank to use.
+        penalty: one of `nncd_core.penalties`, in the matrix's units. It implies ADMM.
+        admm: settings for ADMM.
+        seed: the same input and seed give the same result.
+    """
+    checks.check_choice("method", method, ("auto", "unified"))
+    checks.check_type("penalty", penalty, Penalty)
+    checks.check_type("admm", admm, AdmmOptions)
+    checks.check_integer("seed", seed, 0)
+    matrix = checks.as_array("matrix", matrix)
+    if matrix.ndim != 2:
+        raise InputError(f"matrix must have two dimensions, not shape {matrix.shape}")
+    if rank is not None:
+        checks.check_integer("rank", rank, 1)
+        if rank > min(matrix.shape):
+            raise InputError(f"rank {rank} is impossible for a matrix of shape {matrix.shape}")
+        if penalty is not None:
+            raise InputError("give a rank or a penalty, not both")
+    be, by_admm = choose_backend(backend, matrix), method == "unified" or penalty is not None
+    xp, dtype = be.xp, checks.float_type(be, matrix)
+    checks.check_memory(be, (72 if by_admm else 32) * matrix.shape[0] * matrix.shape[1], "this matrix")
+    with be.running():
+        entries = be.asarray(matrix, dtype)
+        seen = ~xp.isnan(entries)
+        if mask is not None:
+            mask = checks.as_mask(mask)
+            if mask.shape != matrix.shape:
+                raise InputError(f"mask has shape {mask.shape}, but matrix has {matrix.shape}")
+            seen &= checks.binary(be.asarray(mask))
+        count = int(xp.count_nonzero(seen))
+        if not count:
+            raise InputError("no entry of the matrix is seen")
+        entries = double(xp.where(seen, entries, 0.0))
+        unit = max(float(xp.max(entries)), -float(xp.min(entries)))
+        if unit == np.inf:
+            raise InputError("matrix holds infinite values; mark unseen entries with NaN or the mask")
+        estimate, found = entries, 0
+        if unit:
+            entries /= unit
+            if by_admm:
+                penalty = FixedRank(rank) if rank else penalty and penalty.scaled(1 / unit)
+                estimate, found = _by_admm(entries, seen, penalty, admm or AdmmOptions())
+            else:
+                estimate, found = _by_factors(entries, seen, rank, seed)
+        checks.check_finite("completion", estimate)
+        noise = unit * (float(MaskedEntries(entries, seen).cost(estimate)) / count) ** 0.5
+        estimate = xp.astype(estimate * unit, dtype, copy=False)
+        rows, columns = _fill_unseen(estimate, seen), _fill_unseen(estimate.T, seen.T)
+    return Completion(backend_of(matrix).asarray(estimate), found, noise, rows, columns, be.name)

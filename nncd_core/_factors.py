@@ -1,0 +1,243 @@
+"""A low-rank model of a matrix with missing entries, by variational Bayesian PCA.
+
+The matrix is held with one sample a row and at most as many features (columns) as samples:
+
+    entry[i, j] = codes[i] · loadings[j] + offset + noise.
+
+Both factors have Gaussian posteriors, and each component has its own learned variance, so
+components that the data does not support die out (Bishop, 1999). The rank grows from the
+residual until that happens. Each sweep re-whitens the factors (Ilin and Raiko, 2010).
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from ._backend import backend_of
+from ._linalg import double, eigen
+
+Offset = Literal["none", "sample", "feature"]
+
+_LEAST_NOISE = 1e-13  # as a share of the data's variance
+_OFFSET_PRECISION = 1e-6
+_FREEDOM = 4.0  # of the Student-t noise, when the fit is robust
+
+
+class _Sums(NamedTuple):
+    """What a block of samples tells about the features. Codes here end with the offset's term."""
+
+    grams: Array  # (features, k²): Σ weight E[code codeᵀ]
+    products: Array  # (features, k): Σ weight entry code
+    second: Array  # (k, k): Σ E[code codeᵀ]
+    energy: Array  # Σ weight entry²
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The features' side of the model. With an offset, the last column belongs to it."""
+
+    loadings: Array  # (features, k)
+    covariances: Array  # (features, k, k)
+    variances: Array  # (rank,): each component's prior variance in the loadings
+    noise: float  # a variance
+    offset: Offset
+
+    @property
+    def rank(self) -> int:
+        return self.variances.shape[0]
+
+    def encode(self, entries: Array, weights: Array) -> tuple[Array, Array]:
+        """The mean and covariance of the codes of some samples. Unseen entries are zero."""
+        be, size = backend_of(entries), self.loadings.shape[1]
+        prior = be.zeros(self.rank) + 1
+        grams = be.xp.reshape(weights @ self._second_moments, (-1, size, size))
+        products = (weights * entries) @ self.loadings
+        return _posterior(grams, products, prior, self.noise, self.offset == "sample")
+
+    @cached_property
+    def _second_moments(self) -> Array:
+        return _flat_second(self.loadings, self.covariances)
+
+    def blocks(self, samples: int) -> list[slice]:
+        features, size = self.loadings.shape
+        return backend_of(self.loadings).slices(samples, 4 * (features + size * size), least=128)
+
+    def predict(self, entries: Array, weights: Array) -> Array:
+        """The model's estimate of every entry of some samples."""
+        be = backend_of(entries)
+
+        def code(rows: slice) -> Array:
+            return self.encode(double(entries[rows, :]), double(weights[rows, :]))[0]
+
+        return be.xp.concat(be.map(code, self.blocks(entries.shape[0]))) @ self.loadings.T
+
+    def trust(self, residuals: Array) -> Array:
+        """Student-t weights, at most 1."""
+        share = (_FREEDOM + 1) / (_FREEDOM + residuals**2 / (2 * self.noise))
+        return backend_of(residuals).xp.minimum(share, 1.0)
+
+
+def _flat_second(means: Array, covariances: Array) -> Array:
+    second = means[:, :, None] * means[:, None, :]
+    second += covariances
+    return backend_of(means).xp.reshape(second, (means.shape[0], -1))
+
+
+def _posterior(
+    grams: Array, products: Array, precisions: Array, noise: float, owns_offset: bool
+) -> tuple[Array, Array]:
+    """One side's posterior given the other. Where the other owns the offset, this side has a 1."""
+    be, rank = backend_of(grams), precisions.shape[0]
+    xp, (count, size) = be.xp, products.shape
+    if owns_offset:
+        precisions = xp.concat([precisions, be.zeros(1) + _OFFSET_PRECISION])
+    elif size > rank:
+        grams, products = grams[:, :rank, :rank], products[:, :rank] - grams[:, :rank, rank]
+    free = precisions.shape[0]
+    inverses, _ = be.kernels.invert_positive(grams + be.eye(free) * (noise * precisions))
+    means = (inverses @ products[:, :, None])[:, :, 0]
+    inverses *= noise
+    if free == size:
+        return means, inverses
+    covariances = be.zeros((count, size, size))
+    covariances[:, :rank, :rank] = inverses
+    return xp.concat([means, be.zeros((count, 1)) + 1], axis=1), covariances
+
+
+class _Fit:
+    def __init__(self, entries: Array, weights: Array, offset: Offset, robust: bool) -> None:
+        self.be = be = backend_of(entries)
+        self.entries, self.given, self.robust = entries, weights, robust
+        self.weights = be.xp.astype(weights, be.xp.float64) if robust else weights
+        samples, features = entries.shape
+        self.seen = int(be.xp.count_nonzero(weights))
+        self.variance = float(be.xp.linalg.vector_norm(entries)) ** 2 / self.seen
+        extra = int(offset != "none")
+        loadings = be.zeros((features, extra)) + float(offset == "sample")
+        self.model = Factors(
+            loadings, be.zeros((features, extra, extra)), be.zeros(0), self.variance, offset
+        )
+        self.codes = be.zeros((samples, extra))
+
+    def _block(self, rows: slice) -> tuple[Array, Array]:
+        return double(self.entries[rows, :]), double(self.weights[rows, :])
+
+    def grow(self, count: int, rng: np.random.Generator) -> None:
+        """Add the residual's leading directions as components."""
+        be, old = self.be, self.model
+        xp, (samples, features), rank = be.xp, self.entries.shape, old.rank
+        frame = be.asarray(rng.standard_normal((features, min(features, count + 4))))
+
+        def power(rows: slice) -> Array:
+            entries, weights = self._block(rows)
+            residual = weights * (entries - self.codes[rows, :] @ old.loadings.T)
+            return residual.T @ (residual @ frame)
+
+        for _ in range(3):
+            basis, frame = frame, xp.linalg.qr(image := sum(be.map(power, old.blocks(samples))))[0]
+        spectrum, turn = eigen(basis.T @ image)
+        share = self.seen / (samples * features)
+        fresh = (basis @ turn * spectrum)[:, :count] / (share * math.sqrt(samples))
+        loadings = xp.concat([old.loadings[:, :rank], fresh, old.loadings[:, rank:]], axis=1)
+        variances = xp.mean(loadings[:, : rank + count] ** 2, axis=0)
+        covariances = be.zeros((features, loadings.shape[1], loadings.shape[1]))
+        noise = max(old.noise / 2, _LEAST_NOISE * self.variance)
+        self.model = Factors(loadings, covariances, variances, noise, old.offset)
+
+    def _sums(self, rows: slice) -> _Sums:
+        xp, model = self.be.xp, self.model
+        entries, weights = self._block(rows)
+        codes, covariances = model.encode(entries, weights)
+        self.codes[rows, :] = codes
+        if self.robust:
+            weights = double(self.given[rows, :]) * model.trust(entries - codes @ model.loadings.T)
+            self.weights[rows, :] = weights
+        second, weighted = _flat_second(codes, covariances), weights * entries
+        total = xp.reshape(xp.sum(second, axis=0), covariances.shape[1:])
+        return _Sums(weights.T @ second, weighted.T @ codes, total, xp.sum(weighted * entries))
+
+    def sweep(self) -> None:
+        """Update the codes, the loadings and the noise; then whiten, and drop dead components."""
+        be, old = self.be, self.model
+        xp, (samples, features), size = be.xp, self.entries.shape, old.loadings.shape[1]
+        self.codes = be.zeros((samples, size))
+        sums = _Sums(*be.sum(self._sums, old.blocks(samples)))
+        grams, precisions = xp.reshape(sums.grams, (features, size, size)), 1 / (old.variances + 1e-300)
+        loadings, covariances = _posterior(
+            grams, sums.products, precisions, old.noise, old.offset == "feature"
+        )
+        squares = sums.energy - 2 * xp.sum(sums.products * loadings)
+        squares += xp.sum(sums.grams * _flat_second(loadings, covariances))
+        noise = max(float(squares) / self.seen, _LEAST_NOISE * self.variance)
+        self.model = replace(old, loadings=loadings, covariances=covariances, noise=noise)
+        self._whiten(sums.second / samples)
+
+    def _whiten(self, second: Array) -> None:
+        be, model = self.be, self.model
+        xp, (samples, features), rank = be.xp, self.entries.shape, model.rank
+        size = second.shape[0]
+        # Loadings are multiplied by `change`, and codes by its inverse transposed.
+        change = be.eye(size)
+        if model.offset == "feature":
+            change[:rank, rank] = second[:rank, rank]
+        elif model.offset == "sample":
+            change[rank, :rank] = -xp.mean(model.loadings[:, :rank], axis=0)
+        undo = 2 * be.eye(size) - change
+        spread, axes = eigen((undo @ second @ undo.T)[:rank, :rank])
+        change[:, :rank] = change[:, :rank] @ (axes * spread)
+        own = model.loadings.T @ model.loadings + xp.sum(model.covariances, axis=0)
+        strength, axes = eigen((change.T @ own @ change)[:rank, :rank] / features)
+        change[:, :rank] = change[:, :rank] @ axes
+        loadings, codes = model.loadings @ change, self.codes @ xp.linalg.inv(change).T
+        energy = xp.sum(loadings[:, :rank] ** 2, axis=0) * xp.sum(codes[:, :rank] ** 2, axis=0)
+        floor = 0.25 * model.noise * (samples + features) * samples * features / self.seen
+        alive = xp.nonzero(energy > xp.minimum(xp.max(energy) / 2, floor))[0]
+        kept = xp.concat([alive, be.arange(rank, size)])
+        change, self.codes = xp.take(change, kept, axis=1), xp.take(codes, kept, axis=1)
+        self.model = replace(
+            model,
+            loadings=model.loadings @ change,
+            covariances=change.T @ model.covariances @ change,
+            variances=xp.take(strength, alive) ** 2,
+        )
+
+    def settle(self, tolerance: float, sweeps: int) -> None:
+        for _ in range(sweeps):
+            before = self.model
+            self.sweep()
+            change = abs(math.log(self.model.noise / before.noise))
+            if change < tolerance and self.model.rank == before.rank:
+                break
+
+
+def fit_factors(
+    entries: Array,
+    weights: Array,
+    rng: np.random.Generator,
+    *,
+    max_rank: int,
+    offset: Offset = "none",
+    robust: bool = False,
+    tolerance: float = 1e-5,
+    sweeps: int = 300,
+) -> tuple[Factors, Array]:
+    """The model of a (samples, features) matrix, and the weights that it ends with.
+
+    Entries are of order one, not all zero, and zero where their weight is.
+    """
+    fit = _Fit(entries, weights, offset, robust)
+    (samples, features), gained = entries.shape, 1
+    max_rank = min(max_rank, features - (offset == "sample"), samples - (offset == "feature"))
+    while gained > 0 and (rank := fit.model.rank) < max_rank:
+        if fit.model.noise <= 10 * _LEAST_NOISE * fit.variance:
+            break
+        fit.grow(min(max_rank - rank, max(3, min(rank, 2 * gained))), rng)
+        fit.settle(max(tolerance, 1e-2), min(sweeps, 25))
+        gained = fit.model.rank - rank
+    fit.settle(tolerance, sweeps)
+    return fit.model, fit.weights

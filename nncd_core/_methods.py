@@ -1,0 +1,76 @@
+"""The two published methods, from a scene to a fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nncd_kernels import Array
+
+from . import cameras
+from ._admm import Reprojection, minimise
+from ._backend import backend_of
+from ._linalg import double, with_third_row
+from ._progress import Stages
+from ._scene import Fit, Scene
+from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
+from .penalties import Penalty
+from .shapes import estimate_shapes
+
+_LEAST_TURN = 53.0  # degrees; the benchmarks turn 64 and more
+
+
+@dataclass(frozen=True)
+class Settings:
+    rank: int | None
+    rotations: Array | None  # of the scene's frames
+    penalty: Penalty | None  # in the scene's unit
+    seed: int
+    dtype: Any
+    camera: CameraOptions | None
+    shape: ShapeOptions | None
+    admm: AdmmOptions | None
+    refine: RefineOptions | None
+
+
+def narrow_view(turn: float) -> str:
+    return (
+        f"the view turns only {turn:.0f} degrees; move the camera around the subject, "
+        "or have the subject turn, by 60 degrees or more"
+    )
+
+
+def _cameras(scene: Scene, settings: Settings, stages: Stages) -> tuple[int, Array, Array, Array | None]:
+    """K, then the cameras, tracks and weights in the working precision."""
+    xp = backend_of(scene.tracks).xp
+    with stages("cameras"):
+        rank = settings.rank or cameras.choose_rank(cameras.factorise(scene.tracks)[0])
+        rotations = settings.rotations
+        if rotations is None:
+            rotations = cameras.estimate_cameras(scene.tracks, rank, settings.camera, settings.seed)
+    weights = None if scene.weights is None else xp.astype(scene.weights, settings.dtype)
+    return rank, xp.astype(rotations, settings.dtype), xp.astype(scene.tracks, settings.dtype), weights
+
+
+def _fit(scene: Scene, shapes: Array, rotations: Array, rank: int, objective: Array) -> Fit:
+    xp, rotations = backend_of(shapes).xp, double(rotations)
+    points, turn = with_third_row(rotations) @ double(shapes), cameras.view_spread(rotations)
+    if scene.pointwise:
+        points[:, 2, :] -= xp.mean(points[:, 2, :], axis=1, keepdims=True)
+    return Fit(points, rotations, rank, objective, narrow_view(turn) if turn < _LEAST_TURN else None)
+
+
+def paper(scene: Scene, settings: Settings, stages: Stages) -> Fit:
+    """Factor-side cameras, then the spectral-proximal shape solver."""
+    rank, rotations, tracks, weights = _cameras(scene, settings, stages)
+    with stages("shapes") as report:
+        shapes, objective = estimate_shapes(tracks, rotations, weights, settings.shape, settings.penalty, report)
+    return _fit(scene, shapes, rotations, rank, objective)
+
+
+def unified(scene: Scene, settings: Settings, stages: Stages) -> Fit:
+    """Factor-side cameras, then ADMM with the unified penalty."""
+    rank, rotations, tracks, weights = _cameras(scene, settings, stages)
+    with stages("shapes") as report:
+        data = Reprojection(tracks, rotations, weights, scene.noise)
+        flat, _, objective = minimise(data, settings.penalty, settings.admm or AdmmOptions(), report)
+    shapes = backend_of(flat).xp.reshape(flat, (tracks.shape[0], 3, -1))
+    return _fit(scene, shapes, rotations, rank, objective)

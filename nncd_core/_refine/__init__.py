@@ -1,0 +1,5 @@
+"""The default method: race a few starts, then refine cameras and shapes together."""
+
+from .method import auto
+
+__all__ = ["auto"]

@@ -1,0 +1,189 @@
+"""Finding the pairs of points that keep their distance, and how well they keep it.
+
+Most pairs are soft: a length and a tolerance, read from the frames where the pair lies across
+the view, since there its length is seen and not inferred. A pair is exact, a bone, if its image
+reaches the very same greatest length on several separate occasions.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._linalg import quantile, spread
+from .knobs import T
+from .._scene import Scene
+
+BONE_TOLERANCE = 3e-4  # as a share of the length
+_BONE_VISITS = 4
+_ACROSS = 0.15  # the sine of the tilt within which a pair counts as lying across the view
+_FRAMES = 2048  # lengths and tolerances are read from at most this many frames
+
+
+@dataclass(frozen=True)
+class Pairs:
+    edges: Array  # (E, 2); the bones come first
+    incidence: Array  # (P, E): +1 and −1 at each pair's ends
+    bones: int
+    lengths: Array  # (E,)
+    tolerances: Array  # (E,)
+    strengths: Array  # (E,): overlapping pairs repeat each other, so soft ones count less
+    zoom: Array  # (F,): each frame's magnification
+
+
+def spanning_forest(edges: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Which of the edges Kruskal's algorithm takes."""
+    group, taken = np.arange(edges.max(initial=0) + 1), np.zeros(len(edges), bool)
+    for edge in np.argsort(costs, kind="stable"):
+        first, second = group[edges[edge]]
+        if first != second:
+            group[group == first], taken[edge] = second, True
+    return taken
+
+
+def _incidence(edges: Array, points: int) -> Array:
+    be = backend_of(edges)
+    ends = [be.xp.take(be.eye(points), edges[:, end], axis=1) for end in (0, 1)]
+    return ends[0] - ends[1]
+
+
+def differences(points: Array, incidence: Array) -> Array:
+    """(F, c, E) vectors along the pairs, from (F, c, P) points."""
+    xp, (frames, axes, count) = backend_of(points).xp, points.shape
+    return xp.reshape(xp.reshape(points, (-1, count)) @ incidence, (frames, axes, -1))
+
+
+def _candidates(points: Array, zoom: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of distinct points, steadiest first, and how much each one's length strays."""
+    be, count = backend_of(points), points.shape[2]
+    xp, chosen = be.xp, spread(points.shape[0], 48, points)
+    points = xp.take(points, chosen, axis=0) / xp.take(zoom / xp.mean(zoom), chosen)[:, None, None]
+    gram = points.mT @ points
+    own = xp.linalg.diagonal(gram)
+    distances = xp.sqrt(xp.maximum(own[:, :, None] + own[:, None, :] - 2 * gram, 0.0))
+    mean, strays = be.host(xp.mean(distances, axis=0)), be.host(xp.std(distances, axis=0))
+    edges = np.argwhere(np.triu(mean > 1e-5, 1))
+    costs = (strays[*edges.T] + 1e-12)
+    order = np.argsort(costs, kind="stable")
+    return edges[order], costs[order]
+
+
+def _across(vectors: Array, lengths: Array) -> Array:
+    xp = backend_of(vectors).xp
+    return xp.exp(-0.5 * (vectors[:, 2, :] / (_ACROSS * lengths)) ** 2) + 1e-3
+
+
+def _moments(lengths: Array, weights: Array) -> tuple[Array, Array]:
+    xp = backend_of(lengths).xp
+    weights = weights / xp.sum(weights, axis=0)
+    mean = xp.sum(weights * lengths, axis=0)
+    return mean, xp.sqrt(xp.sum(weights * (lengths - mean) ** 2, axis=0)) + 1e-4 * mean
+
+
+def _norms(vectors: Array) -> Array:
+    xp = backend_of(vectors).xp
+    return xp.sqrt(xp.sum(vectors * vectors, axis=1)) + 1e-12
+
+
+def _zoom(points: Array, incidence: Array, sizes: Array) -> Array:
+    """Each frame's magnification as the pairs tell it, which posture does not change."""
+    be = backend_of(points)
+    xp, (frames, _, _) = be.xp, points.shape
+    chosen, zoom = spread(frames, _FRAMES, points), sizes
+    for _ in range(2):
+        vectors = differences(xp.take(points, chosen, axis=0), incidence)
+        lengths = _norms(vectors)
+        mean, tolerance = _moments(lengths / xp.take(zoom, chosen)[:, None], _across(vectors, lengths))
+
+        def ratio(window: slice, mean: Array = mean, tolerance: Array = tolerance) -> Array:
+            vectors = differences(points[window, ...], incidence)
+            lengths = _norms(vectors)
+            weights = (_across(vectors, lengths) + 0.05) * (mean / tolerance) ** 2
+            return xp.sum(weights * xp.log(lengths / mean), axis=1) / xp.sum(weights, axis=1)
+
+        logs = xp.concat(be.map(ratio, be.slices(frames, 24 * incidence.shape[1])))
+        zoom = xp.exp(logs - xp.mean(logs))
+    return zoom
+
+
+def _greatest(scene: Scene, seen: Array | None, incidence: Array) -> tuple[Array, Array]:
+    """Each pair's greatest length in the image, and how many separate times it gets there."""
+    be = backend_of(incidence)
+    xp = be.xp
+
+    def count(edges: slice) -> tuple[Array, Array]:
+        image = _norms(differences(scene.tracks, incidence[:, edges]))
+        dipped = image
+        if seen is not None:
+            both = xp.astype(seen, xp.float64) @ xp.abs(incidence[:, edges]) > 1.5
+            image, dipped = xp.where(both, image, 1e-12), xp.where(both, image, xp.inf)
+        top = xp.max(image, axis=0)
+        dips = xp.cumulative_sum(xp.astype(dipped < 0.97 * top, xp.int32), axis=0, dtype=xp.int32)
+        visits = xp.sort(xp.where(image > (1 - BONE_TOLERANCE) * top, dips, -1), axis=0, stable=False)
+        return top, xp.count_nonzero(visits[1:, :] != visits[:-1, :], axis=0)
+
+    tops, visits = zip(*be.map(count, be.slices(incidence.shape[1], 16 * scene.tracks.shape[0])), strict=True)
+    return xp.concat(tops), xp.concat(visits)
+
+
+def _steadiest_view(scene: Scene, points: Array) -> tuple[Array, np.ndarray]:
+    """The zoom under which pairs are steadiest, if that beats none; and the pairs in order."""
+    be, (frames, _, count) = backend_of(points), points.shape
+    zoom, few = be.zeros(frames) + 1, 2 * count
+    edges, costs = _candidates(points, zoom)
+    if not len(edges):
+        return zoom, edges
+    # Short pairs say most about zoom: a change of posture can shrink the long ones together.
+    guess = _zoom(points, _incidence(be.asarray(edges[:few]), count), zoom)
+    if scene.lens is None and float(be.xp.std(guess)) < T("zoom", .025):
+        return zoom, edges
+    for _ in range(2):
+        guess = _zoom(points, _incidence(be.asarray(_candidates(points, guess)[0][:few]), count), guess)
+    zoomed_edges, zoomed_costs = _candidates(points, guess)
+    gain = np.mean(np.log(costs[:few] / zoomed_costs[:few]))
+    if T("verb", 0): print("zoom", float(be.xp.std(guess)), gain)
+    return (guess, zoomed_edges) if gain > T("zg", .3) else (zoom, edges)
+
+
+def find_pairs(scene: Scene, seen: Array | None, points: Array, turns: Array) -> Pairs | None:
+    """The rigid pairs among (F, 3, P) camera-frame points whose frames have these sizes."""
+    be, (frames, _, count) = backend_of(points), points.shape
+    xp, (zoom, edges) = be.xp, _steadiest_view(scene, points)
+    if not len(edges):
+        return None
+    edges = edges[: 20 * count]
+    rank = np.arange(len(edges))
+    edges = edges[(rank < 5 * count) | spanning_forest(edges, rank)]
+    edges = np.array([*dict.fromkeys([*scene.edges, *map(tuple, edges.tolist())])])
+    incidence, chosen = _incidence(be.asarray(edges), count), spread(frames, _FRAMES, points)
+    vectors = differences(xp.take(points / zoom[:, None, None], chosen, axis=0), incidence)
+    lengths = _norms(vectors)
+    mean, tolerance = _moments(lengths, _across(vectors, lengths))
+    dirs = xp.take(turns, chosen, axis=0).mT @ (vectors / lengths[:, None, :])
+    swing = xp.sum(xp.var(dirs, axis=0), axis=0) * mean / tolerance
+    worth = swing / (swing + T("sw", 2))
+    top, visits = _greatest(scene, seen, incidence)
+    exact = (visits >= _BONE_VISITS) & (xp.abs(quantile(lengths, 0.5, axis=0) / top - 1) < 0.25)
+    mean, tolerance, top, exact = (np.array(be.host(a)) for a in (mean, tolerance, top, exact))
+    known = np.arange(len(edges)) < len(scene.edges)
+    exact &= scene.lens is None
+    tree = spanning_forest(edges, np.where(exact, 1e-4, 1) * tolerance / np.sqrt(mean))
+    bones = tree & exact
+    soft = ~bones & (known | ((tree | (np.arange(len(edges)) < T("nb", 2) * count)) & (tolerance < T("mx", .2) * mean)))
+    order = np.concatenate([np.flatnonzero(bones), np.flatnonzero(soft)])
+    if not len(order):
+        return None
+    if (bones).sum() > count / 4:  # lengths that recur exactly rule out any zoom
+        zoom = be.zeros(frames) + 1
+    kept = be.asarray(edges[order])
+    return Pairs(
+        kept,
+        _incidence(kept, count),
+        int(bones.sum()),
+        be.asarray(np.where(bones, top, mean)[order]),
+        be.asarray(np.where(bones, BONE_TOLERANCE * top, tolerance)[order]),
+        be.asarray(np.where(bones | known, 1.0, T("bw", 1) * worth)[order]),
+        zoom,
+    )

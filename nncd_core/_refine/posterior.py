@@ -1,0 +1,173 @@
+"""One Gauss–Newton step on every frame's points, and the uncertainty that is left."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nncd_kernels import Array, FrameSystems
+
+from .._backend import backend_of
+from .knobs import T
+from .bones import Pulls, pulls
+from .pairs import Pairs
+from .prior import ShapePrior
+from .smoothness import Smoothness, conjugate_gradients
+
+_WINDOW_BYTES = 2**26
+_WINDOW_FRAMES = 2048
+_UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
+
+
+class Posterior(NamedTuple):
+    points: Array  # (F, 3, P), in the camera frame
+    spread: Array  # (3P, 3P): the mean covariance of the aligned shapes
+    depth_variances: Array  # (F, P)
+    image_variances: Array | None  # (F, P), of each of x and y, where those are unknowns
+    logdets: Array  # (F,), of each frame's precision
+
+
+@dataclass(frozen=True)
+class Energy:
+    """The terms whose sum the step minimises."""
+
+    prior: ShapePrior
+    smoothness: Smoothness | None = None
+    pairs: Pairs | None = None
+    signs: Array = None  # of the bones
+    seen: Array | None = None
+    tracks: Array = None  # (F, 2, P), with the next
+    precisions: Array | None = None  # (F, P); None holds x and y where they are
+
+
+class _Depths:
+    """The unknowns are one depth a point: a move along each frame's viewing direction."""
+
+    def __init__(self, turns: Array) -> None:
+        self.xp, self.views = backend_of(turns).xp, turns[:, 2, :]
+        self.mix = self.xp.stack([self.views[:, a] * self.views[:, b] for a, b in _UPPER], axis=1)
+
+    def from_object(self, vectors: Array) -> Array:
+        return self.views[:, None, :] @ self.xp.reshape(vectors, (vectors.shape[0], 3, -1))
+
+    def to_object(self, unknowns: Array) -> Array:
+        return self.views[..., None] * unknowns
+
+    def links(self, pull: Pulls) -> tuple[Array, Array]:
+        tilt = pull.directions[:, 2, :]
+        blocks = pull.along * tilt**2 + pull.in_depth
+        return blocks[:, None, None, :], (pull.force * tilt + pull.lift)[:, None, :]
+
+    @staticmethod
+    def basis(precision: Array) -> Array:
+        xp, n = backend_of(precision).xp, precision.shape[0] // 3
+        blocks = [precision[a * n : (a + 1) * n, b * n : (b + 1) * n] for a, b in _UPPER]
+        return xp.stack(blocks[:3] + [block + block.T for block in blocks[3:]])
+
+    @staticmethod
+    def covariance(moments: Array) -> Array:
+        xp = backend_of(moments).xp
+        rows = [[_UPPER.index((min(a, b), max(a, b))) for b in range(3)] for a in range(3)]
+        return xp.concat([xp.concat([moments[m, ...] for m in row], axis=1) for row in rows])
+
+
+class _Coordinates:
+    """The unknowns are all three coordinates of each point, in the object's frame."""
+
+    def __init__(self, turns: Array) -> None:
+        be = backend_of(turns)
+        self.xp, self.turns, self.mix = be.xp, turns, be.zeros((turns.shape[0], 1)) + 1
+        self.viewing = turns[:, 2, :, None] * turns[:, 2, None, :]
+        self.imaging = be.eye(3) - self.viewing
+
+    def from_object(self, vectors: Array) -> Array:
+        return self.xp.reshape(vectors, (vectors.shape[0], 3, -1))
+
+    def to_object(self, unknowns: Array) -> Array:
+        return unknowns
+
+    def links(self, pull: Pulls) -> tuple[Array, Array]:
+        directions = self.turns.mT @ pull.directions
+        blocks = (directions * pull.along[:, None, :])[:, :, None, :] * directions[:, None, ...]
+        blocks += self.viewing[..., None] * pull.in_depth[:, None, None, :]
+        lift = self.turns[:, 2, :, None] * pull.lift[:, None, :]
+        return blocks, directions * pull.force[:, None, :] + lift
+
+    @staticmethod
+    def basis(precision: Array) -> Array:
+        return precision[None, ...]
+
+    @staticmethod
+    def covariance(moments: Array) -> Array:
+        return moments[0, ...]
+
+
+def update(points: Array, turns: Array, energy: Energy) -> Posterior:
+    """Step (F, 3, P) camera-frame points towards the least energy.
+
+    Frames are taken in windows, to bound the memory. Only the temporal prior joins windows, and
+    each holds its neighbours where they were.
+    """
+    be, (frames, _, count) = backend_of(points), points.shape
+    xp, prior, smoothness, pairs = be.xp, energy.prior, energy.smoothness, energy.pairs
+    kind = _Depths if energy.precisions is None else _Coordinates
+    axes, precision = 1 if kind is _Depths else 3, prior.precision
+    if smoothness:
+        # Each frame's share of the temporal energy, for its covariance and to precondition.
+        own_share = (T("kap", .5) if smoothness.order == 1 else T("kap2", 1.5)) * smoothness.precision
+        precision = precision + own_share
+    basis = kind.basis(precision)
+    edges = pairs.edges if pairs else be.zeros((0, 2), xp.int64)
+
+    def solve(window: slice) -> tuple[Array, ...]:
+        own, sizes = points[window, ...], prior.sizes[window, None, None]
+        unknowns, length = kind(turns[window, ...]), own.shape[0]
+        gradient = prior.deviations[window, :] @ prior.precision
+        if smoothness:
+            first = max(0, window.start - smoothness.order)
+            last = min(frames, window.stop + smoothness.order)
+            inner = slice(window.start - first, window.stop - first)
+            gradient += smoothness.pull(prior.deviations[first:last, :], first)[inner, :]
+        gradient = unknowns.from_object(gradient)
+        blocks, links = be.zeros((length, axes, axes, count)), be.zeros((length, axes, axes, 0))
+        if isinstance(unknowns, _Coordinates):
+            weights = energy.precisions[window, None, :] * sizes
+            residuals = own[:, :2, :] - energy.tracks[window, ...]
+            gradient += unknowns.turns[:, :2, :].mT @ (weights * residuals)
+            blocks = unknowns.imaging[..., None] * (weights * sizes)[:, None, ...]
+        if pairs:
+            links, forces = unknowns.links(pulls(pairs, own, window, energy.signs, energy.seen))
+            links *= sizes[..., None] ** 2
+            forces = xp.reshape(forces, (length * axes, -1)) @ pairs.incidence.T
+            gradient += sizes * xp.reshape(forces, gradient.shape)
+        systems = FrameSystems(unknowns.mix, basis, blocks, links, edges)
+        solved = be.kernels.solve_frames(systems, gradient, bool(smoothness))
+        step = solved.solutions
+        if smoothness:
+            pads = be.zeros((inner.start, 3 * count)), be.zeros((last - window.stop, 3 * count))
+
+            def coupling(flat: Array) -> Array:
+                moved = xp.reshape(unknowns.to_object(xp.reshape(flat, step.shape)), (length, -1))
+                pulled = smoothness.pull(xp.concat([pads[0], moved, pads[1]]), first)[inner, :]
+                return xp.reshape(unknowns.from_object(pulled - moved @ own_share), flat.shape)
+
+            right = xp.reshape(gradient, (length, -1))
+            step = xp.reshape(conjugate_gradients(solved.inverses, coupling, right, T("cg", 6)), step.shape)
+        variances = solved.point_blocks * sizes[..., None] ** 2
+        if isinstance(unknowns, _Depths):
+            moved = xp.concat([own[:, :2, :], own[:, 2:, :] - sizes * step], axis=1)
+            return moved, solved.moments, solved.logdets, variances[:, 0, 0, :]
+        views = xp.reshape(xp.stack([unknowns.viewing, unknowns.imaging / 2], axis=1), (-1, 2, 9))
+        variances = views @ xp.reshape(variances, (length, 9, count))
+        moved = own - sizes * (unknowns.turns @ step)
+        return moved, solved.moments, solved.logdets, variances[:, 0, :], variances[:, 1, :]
+
+    stored = 8 * frames * (axes * count) ** 2 * bool(smoothness)
+    parts = max(-(-frames // _WINDOW_FRAMES), min(-(-stored // _WINDOW_BYTES), frames // 32))
+    windows = [slice(frames * i // parts, frames * (i + 1) // parts) for i in range(parts)]
+    moved, moments, logdets, *variances = zip(*be.map(solve, windows), strict=True)
+    return Posterior(
+        xp.concat(moved),
+        kind.covariance(sum(moments) / frames),
+        xp.concat(variances[0]),
+        xp.concat(variances[1]) if axes == 3 else None,
+        xp.concat(logdets),
+    )

@@ -1,0 +1,95 @@
+"""What `solve` returns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from ._backend import backend_of
+from ._checks import is_lazy
+from ._errors import InputError, require
+from ._linalg import with_third_row
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Why the result is what it is. Lengths are in the input's unit."""
+
+    reason: str  # for `reliable`, in plain words
+    method: str
+    rank: int  # K of the camera stage
+    view_turn: float  # degrees: the width of an even sweep with the same spread of views
+    noise: float  # the estimated standard deviation of a tracked coordinate
+    reprojection_error: float  # RMS distance over the seen points that are not outliers
+    depth_scale: float  # below 1 where doubtful depths were held back towards flat
+    bones: tuple[tuple[int, int], ...]  # pairs found to be exactly rigid
+    unsolved_frames: tuple[int, ...]  # too little data: NaN in the result
+    unsolved_points: tuple[int, ...]
+    seconds: dict[str, float]  # by stage
+    objective: tuple[float, ...]  # of the last stage, step by step
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """Cameras and 3D points. Arrays are in the input's library.
+
+    The axes are the image's x and y, and z along the view.
+    """
+
+    points: Array  # (F, P, 3), in the camera frame
+    rotations: Array  # (F, 2, 3)
+    centroids: Array  # (F, 3), in the camera frame
+    observed: Array  # (F, P): seen in the input; the rest is filled in
+    outliers: Array  # (F, P): seen, but rejected
+    depth_std: Array | None  # (F, P): each depth's expected error; method="auto" only
+    reliable: bool
+    diagnostics: Diagnostics
+    backend: str
+    intrinsics: np.ndarray | None = None
+    names: tuple[str, ...] | None = None
+    edges: tuple[tuple[int, int], ...] = ()
+    frames: np.ndarray | None = None  # frame numbers
+    fps: float | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"<Reconstruction of {self.points.shape[0]} frames x {self.points.shape[1]} points, "
+            f"reliable={self.reliable}: {self.diagnostics.reason}>"
+        )
+
+    @cached_property
+    def shapes(self) -> Array:
+        """(F, P, 3), centred, with the camera's motion removed."""
+        return (self.points - self.centroids[:, None, :]) @ with_third_row(self.rotations)
+
+    @property
+    def S(self) -> Array:
+        """The papers' (3F, P) shape matrix."""
+        shape = (-1, self.points.shape[1])
+        if is_lazy(self.shapes):
+            return self.shapes.transpose(0, 2, 1).reshape(shape)
+        return backend_of(self.shapes).xp.reshape(self.shapes.mT, shape)
+
+    @property
+    def R(self) -> Array:
+        """The papers' (2F, 3) camera matrix."""
+        return backend_of(self.rotations).xp.reshape(self.rotations, (-1, 3))
+
+    def mirrored(self) -> "Reconstruction":
+        """The other answer that fits the tracks equally well: every depth negated."""
+        if self.intrinsics is not None:
+            raise InputError("a perspective result has no mirror image that fits the tracks")
+        flip = backend_of(self.rotations).asarray([1.0, 1.0, -1.0], self.rotations.dtype)
+        arrays = {name: getattr(self, name) * flip for name in ("points", "rotations", "centroids")}
+        return replace(self, **arrays)
+
+    def to_zarr(self, path: Any, overwrite: bool = False) -> None:
+        """Write the arrays to a Zarr group. A lazy result is computed once, chunk by chunk."""
+        require("zarr", "dask")
+        require("dask.array", "dask")
+        from ._zarr import write
+
+        write(self, path, overwrite)

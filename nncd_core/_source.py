@@ -1,0 +1,100 @@
+"""The caller's arrays, visited one block of points at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from ._backend import Backend, backend_of
+
+
+class Block(NamedTuple):
+    """Some of the caller's points, as they were given."""
+
+    tracks: Array  # (F, n, 2)
+    mask: Array | None  # (F, n, 1 or 2)
+    confidence: Array | None  # (F, n, 1)
+
+    def each(self, function: Callable[[Array], Array]) -> "Block":
+        return Block(*(None if array is None else function(array) for array in self))
+
+
+class Output(NamedTuple):
+    """An (F, P) or (F, P, 3) array to assemble. Blocks of the second kind come as (F, 3, n)."""
+
+    vector: bool
+    dtype: Any
+
+
+@dataclass(frozen=True)
+class Source:
+    """Arrays in this process. `start` is their first point's index in the whole sequence."""
+
+    arrays: Block
+    be: Backend
+    start: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.arrays.tracks.shape[:2]
+
+    @property
+    def held(self) -> int:
+        """How many frames times points `assemble` keeps in memory."""
+        return self.shape[0] * self.shape[1]
+
+    def _slices(self) -> list[slice]:
+        return self.be.slices(self.shape[1], 16 * self.shape[0], least=64)
+
+    def _block(self, points: slice) -> Block:
+        return self.arrays.each(lambda array: self.be.asarray(array[:, points, :]))
+
+    def take(self, indices: np.ndarray) -> Block:
+        """The points at these sorted indices."""
+        if len(indices) == self.shape[1]:
+            return self.arrays.each(self.be.asarray)
+
+        def pick(array: Array) -> Array:
+            own = backend_of(array)
+            if isinstance(array, np.ndarray):  # NumPy's take would first copy a strided array whole
+                return self.be.asarray(array[:, indices, :])
+            return self.be.asarray(own.xp.take(array, own.asarray(indices), axis=1))
+
+        return self.arrays.each(pick)
+
+    def total(self, function: Callable[[Block, int], Sequence[Any]]) -> list[Any]:
+        """The sums over blocks of `function(block, index of its first point)`."""
+        return self.be.sum(lambda s: function(self._block(s), self.start + s.start), self._slices())
+
+    def assemble(
+        self, function: Callable[[Block, int], Sequence[Array]], outputs: Sequence[Output]
+    ) -> list[Array]:
+        """`function`'s results for every block, side by side."""
+        be = self.be
+        arrays = [
+            be.xp.empty(self.shape + (3,) * vector, dtype=dtype, device=be.device)
+            for vector, dtype in outputs
+        ]
+
+        def write(points: slice) -> None:
+            parts = function(self._block(points), self.start + points.start)
+            for array, part in zip(arrays, parts, strict=True):
+                if isinstance(part, bool):
+                    array[:, points] = part
+                    continue
+                part = be.xp.astype(part, array.dtype, copy=False)
+                if array.ndim == 2:
+                    array[:, points] = part
+                else:
+                    for axis in range(3):
+                        array[:, points, axis] = part[:, axis, :]
+
+        be.map(write, self._slices())
+        return arrays
+
+    def deliver(self, array: Array) -> Array:
+        """A result, in the library that the tracks came in."""
+        return backend_of(self.arrays.tracks).asarray(array)

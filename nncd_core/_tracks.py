@@ -1,0 +1,18 @@
+"""Tracks together with what a tracker's file knows about them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """What `io.read_tracks` returns. `solve` takes it whole."""
+
+    tracks: np.ndarray  # (F, P, 2), NaN where unseen
+    confidence: np.ndarray | None = None  # (F, P)
+    names: tuple[str, ...] | None = None  # of the points
+    frames: np.ndarray | None = None  # (F,) frame numbers
+    fps: float | None = None
+    edges: tuple[tuple[int, int], ...] = ()  # the skeleton, as pairs of point indices
+    format: str = ""  # the kind of file it came from
