@@ -10,12 +10,17 @@ import numpy as np
 
 from nncd_kernels import Array
 
+from ._anchor import Anchor, find_anchor, is_short_lived
 from ._backend import backend_of
 from ._factors import Factors, fit_factors
 from ._linalg import quantile, spread
 
-OUTLIER_JUMP = 0.08  # an outlier misses by at least this share of the points' RMS radius
-_OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
+OUTLIER_JUMP = 0.1  # an outlier misses by at least this share of the points' RMS radius
+OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
+_TOO_SHORT = (
+    "the tracks are too short-lived to tie the frames of a deforming subject together; "
+    "track the points for longer, or solve shorter clips"
+)
 
 
 def least_squared_jump(tracks: Array) -> float:
@@ -29,12 +34,14 @@ def _squares(vectors: Array) -> Array:
 
 
 def shows_outliers(residuals: Array, least: float) -> bool:
-    """Whether some (F, 2, n) residual is far beyond those of its point, and beyond √least."""
+    """Whether some (F, 2, n) residual is a clear outlier: large, and far beyond its point's usual."""
     xp, misses = backend_of(residuals).xp, _squares(residuals)
-    if not bool(xp.any(misses > least)):
+    if not bool(xp.any(misses > 4 * least)):
         return False
     usual = quantile(xp.take(misses, spread(misses.shape[0], 512, misses), axis=0), 0.5, axis=0)
-    return bool(xp.any(misses > xp.maximum(3 * _OUTLIER_SCORE * usual, least)))
+    rare = misses > xp.maximum(3 * OUTLIER_SCORE * usual, 4 * least)
+    # Where outliers are common, they raise the usual residual too.
+    return bool(xp.any(rare | (misses > xp.maximum(20 * usual, 50 * least))))
 
 
 def left_out_residuals(tracks: Array) -> Array:
@@ -75,29 +82,41 @@ class Filler:
     model: Factors
     by_point: bool  # whether its samples are points, which lets it fill points it has not met
     least: float | None  # the least squared miss of an outlier; None looks for none
+    anchor: Anchor | None  # if given, the model is of what this leaves
+    doubt: str | None  # why what it fills in cannot be trusted
 
     @classmethod
     def learn(
         cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
     ) -> "Filler":
-        xp = backend_of(values).xp
-        entries, given = _matrices(values, weights, by_point)
+        xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
+        doubt = None
+        if weights is not None and is_short_lived(weights):
+            anchor = find_anchor(values, weights, rng)
+            doubt = _TOO_SHORT if not anchor or anchor.misfit > 0.1 else None
+        by_point = by_point or bool(anchor)
+        entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
+        if not by_point:
+            rows = spread(entries.shape[0], 1023, values)
+            entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
         model, _ = fit_factors(
             entries,
             given,
-            np.random.default_rng(seed),
+            rng,
             max_rank=36,
             offset="feature" if by_point else "sample",
             robust=robust,
             tolerance=2e-2,
             sweeps=20,
+            enough=1e-6,
         )
-        share = int(xp.count_nonzero(given)) / math.prod(given.shape)
-        return cls(model, by_point, least_squared_jump(values) / share if robust else None)
+        share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
+        return cls(model, by_point, least_squared_jump(values) / share if robust else None, anchor, doubt)
 
     def _estimate(self, values: Array, weights: Array | None) -> Array:
-        estimate = self.model.predict(*_matrices(values, weights, self.by_point))
-        return backend_of(values).xp.reshape(estimate.T if self.by_point else estimate, values.shape)
+        rest, rigid = _less(self.anchor, values, weights)
+        estimate = self.model.predict(*_matrices(rest, weights, self.by_point))
+        return rigid + backend_of(values).xp.reshape(estimate.T if self.by_point else estimate, values.shape)
 
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
         """The values with estimates for the unseen and the outliers; and which ones are outliers."""
@@ -106,7 +125,7 @@ class Filler:
         estimate, seen = self._estimate(values, weights), weights > 0
         outliers = xp.zeros_like(seen)
         if self.least is not None:
-            limit = max(self.least, _OUTLIER_SCORE * self.model.noise)
+            limit = max(self.least, OUTLIER_SCORE * self.model.noise)
             misses = _squares(values - estimate) * weights
             # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
             if bool(xp.any(misses > limit / 4)):
@@ -115,6 +134,14 @@ class Filler:
                     misses = _squares(values - estimate) * weights
                 outliers = seen & (_squares(values - estimate) > limit)
         return xp.where((seen & ~outliers)[:, None, :], values, estimate), outliers
+
+
+def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, Array | float]:
+    """What the anchor leaves of the values, and what it predicts."""
+    if not anchor:
+        return values, 0.0
+    rigid = anchor.predict(values, weights)
+    return (values - rigid) * backend_of(values).xp.sign(weights)[:, None, :], rigid
 
 
 def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Array, Array]:

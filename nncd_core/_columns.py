@@ -62,11 +62,12 @@ class Keypoints:
             tracks = centred(values)
             residuals = cleaning.left_out_residuals(tracks)
             filled = cleaning.shows_outliers(residuals, cleaning.least_squared_jump(tracks))
-        outliers, seen = None, None
+        outliers, seen, jumps = None, None, 0.0
         if filled:
             filler = cleaning.Filler.learn(values, weights, points > 2 * length, robust, seed)
             values, outliers = filler.fill(values, weights)
             seen = ~outliers if weights is None else ~outliers & (weights > 0)
+            jumps = xp.where(outliers[:, None, :], sample.reading.values - values, 0.0)
         centroids = xp.mean(values, axis=2, keepdims=True)
         tracks = values - centroids
         spectrum = singular_values(xp.reshape(tracks, (-1, points)))
@@ -76,7 +77,7 @@ class Keypoints:
         noise = min(noise, cleaning.temporal_noise(tracks, seen))
         scale = math.sqrt(float(energy) / length)
         lens = Lens(values / scale, scale * frames.unit) if frames.pinhole else None
-        scene = Scene(tracks / scale, noise / scale**2, True, weights, outliers, lens)
+        scene = Scene(tracks / scale, noise / scale**2, True, weights, outliers, jumps / scale, lens, doubt=filler.doubt if filled else None)
         return cls(scene, scale, centroids, sample.indices, count)
 
     @property
@@ -229,7 +230,7 @@ class Compressed:
             rays = xp.reshape(matrix, values.shape) / scale
             lens = Lens(rays, scale * frames.unit, mixing.T, moments.count / values.shape[2])
         tracks = xp.reshape(modes * (spectrum / scale), (-1, 2, columns))
-        scene = Scene(tracks, noise / scale**2, False, lens=lens)
+        scene = Scene(tracks, noise / scale**2, False, lens=lens, doubt=filler.doubt if filler else None)
         return cls(scene, scale, centroids, projector, unmixing, keeps_rest, mixing, moments.lost)
 
     def among_columns(self, edges: Edges) -> Edges:

@@ -225,16 +225,18 @@ def fit_factors(
     robust: bool = False,
     tolerance: float = 1e-5,
     sweeps: int = 300,
+    enough: float = 10 * _LEAST_NOISE,
 ) -> tuple[Factors, Array]:
     """The model of a (samples, features) matrix, and the weights that it ends with.
 
-    Entries are of order one, not all zero, and zero where their weight is.
+    Entries are of order one, not all zero, and zero where their weight is. The rank stops growing
+    once the noise is below `enough` times the data's variance.
     """
     fit = _Fit(entries, weights, offset, robust)
     (samples, features), gained = entries.shape, 1
     max_rank = min(max_rank, features - (offset == "sample"), samples - (offset == "feature"))
     while gained > 0 and (rank := fit.model.rank) < max_rank:
-        if fit.model.noise <= 10 * _LEAST_NOISE * fit.variance:
+        if fit.model.noise <= enough * fit.variance:
             break
         fit.grow(min(max_rank - rank, max(3, min(rank, 2 * gained))), rng)
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))

@@ -55,7 +55,7 @@ def _fit(scene: Scene, shapes: Array, rotations: Array, rank: int, objective: Ar
     points, turn = with_third_row(rotations) @ double(shapes), cameras.view_spread(rotations)
     if scene.pointwise:
         points[:, 2, :] -= xp.mean(points[:, 2, :], axis=1, keepdims=True)
-    return Fit(points, rotations, rank, objective, narrow_view(turn) if turn < _LEAST_TURN else None)
+    return Fit(points, rotations, rank, objective, narrow_view(turn) if turn < _LEAST_TURN else scene.doubt)
 
 
 def paper(scene: Scene, settings: Settings, stages: Stages) -> Fit:

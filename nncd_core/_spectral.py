@@ -12,7 +12,7 @@ Route: TypeAlias = Literal["svd", "gram", "subspace"]
 Rule: TypeAlias = Callable[[Array], Array]
 
 _SPARE = 6  # directions tracked beyond those that the rule keeps
-_SMALL = 24  # up to this size, tracking saves nothing
+_SMALL = 45  # up to this size, tracking saves nothing
 
 
 class Shrinker:

@@ -72,7 +72,9 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
 
 def split(function: Callable[..., None], count: int, flops: float, *arguments: Any) -> None:
     """Call `function(start, stop, *arguments)` on ranges that together cover `range(count)`."""
-    parts = max(1, min(core_count(), count, int(flops / _MIN_FLOPS)))
+    if flops < 2 * _MIN_FLOPS:
+        return function(0, count, *arguments)
+    parts = min(core_count(), count, int(flops / _MIN_FLOPS))
     thread_map(
         lambda part: function(count * part // parts, count * (part + 1) // parts, *arguments),
         range(parts),

@@ -10,9 +10,9 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import quantile
-from .knobs import T
-from .pairs import Pairs, differences
+from .pairs import Pairs, both_ends, differences
 
+_UNSEEN_TOLERANCE = 0.005
 _FREEDOM = 4.0  # of every Student-t distribution here
 
 
@@ -36,7 +36,7 @@ def _pythagoras(vectors: Array, lengths: Array, tolerances: Array) -> tuple[Arra
     return xp.sqrt(squared), (tolerances * lengths) ** 2 / (squared + 0.7 * tolerances * lengths)
 
 
-def choose_signs(pairs: Pairs, points: Array, turns: Array, variances: Array) -> Array:
+def choose_signs(pairs: Pairs, points: Array, turns: Array, variances: Array, ordered: bool) -> Array:
     """The (F, bones) expected signs, within ±1, of the bones' depth differences.
 
     `points` is what the shape prior predicts without the bones, and `variances` how far its depth
@@ -47,12 +47,13 @@ def choose_signs(pairs: Pairs, points: Array, turns: Array, variances: Array) ->
 
     def signs(bones: slice) -> Array:
         vectors = differences(points, pairs.incidence[:, bones]) / pairs.zoom[:, None, None]
-        predicted, trust = vectors[:, 2, :], T("vin", 2) * variances[bones]
+        predicted, trust = vectors[:, 2, :], 2 * variances[bones]
         size, own = _pythagoras(vectors, pairs.lengths[bones], pairs.tolerances[bones])
         width = _FREEDOM * (trust + own)
         odds = (width + (size + predicted) ** 2) / (width + (size - predicted) ** 2)
-        # The prior errs alike in neighbouring frames, so each frame's vote counts for less.
-        single = T("uw", .3) * (_FREEDOM + 1) / 2 * xp.log(odds)
+        single = (_FREEDOM + 1) / 2 * xp.log(odds)
+        if not ordered:
+            return xp.tanh(single / 2)
         flat = turns[:, :2, :].mT @ vectors[:, :2, :]
         paths = [
             flat + turns[:, 2, :, None] * ((sign * size * trust + predicted * own) / (trust + own))[:, None, :]
@@ -66,12 +67,13 @@ def choose_signs(pairs: Pairs, points: Array, turns: Array, variances: Array) ->
         usual = quantile(bend(likeliest, likeliest, likeliest), 0.5, axis=0) / 2 + 1e-14
         bends = xp.stack([bend(a, b, c) for a in paths for b in paths for c in paths], axis=1)
         triple = (_FREEDOM + 3) / 2 * xp.log1p(bends / (_FREEDOM * usual))
-        return xp.tanh(be.kernels.chain_margins(single, triple) / 2)
+        # The prior errs alike in neighbouring frames, so each frame's vote counts for less.
+        return xp.tanh(be.kernels.chain_margins(0.3 * single, triple) / 2)
 
     return xp.concat(be.map(signs, be.slices(pairs.bones, 64 * frames)), axis=1)
 
 
-def pulls(pairs: Pairs, points: Array, window: slice, signs: Array, seen: Array | None) -> Pulls:
+def pulls(pairs: Pairs, points: Array, window: slice, signs: Array, seen: Array) -> Pulls:
     """The pairs' energy about the points of a window of frames, in the units of those points."""
     xp, zoom, count = backend_of(points).xp, pairs.zoom[window, None], pairs.bones
     vectors = differences(points, pairs.incidence)
@@ -87,12 +89,10 @@ def pulls(pairs: Pairs, points: Array, window: slice, signs: Array, seen: Array 
         signs = signs[window, :]
         size, own = _pythagoras(vectors[..., :count], wanted[:, :count], tolerances[:, :count])
         stiffness = 1 / (own + (1 - signs**2) * size**2)
-        exact = 1.0
-        if seen is not None:  # Pythagoras needs both ends; without them a bone is a soft pair
-            ends = xp.astype(seen[window, :], xp.float64) @ xp.abs(pairs.incidence[:, :count])
-            exact = xp.astype(ends > 1.5, xp.float64)
-        in_depth[:, :count] = exact * stiffness + (1 - exact) * in_depth[:, :count]
+        # Pythagoras needs both ends. Without them, a bone is a soft pair.
+        exact = both_ends(seen[window, :], pairs.incidence[:, :count])
+        in_depth[:, :count] = exact * stiffness
         lift[:, :count] = exact * stiffness * (depths[:, :count] - signs * size)
-        along[:, :count] *= 1 - exact
-        force[:, :count] *= 1 - exact
+        along[:, :count] = (1 - exact) / ((_UNSEEN_TOLERANCE * wanted[:, :count]) ** 2 + excess[:, :count] ** 2 / _FREEDOM)
+        force[:, :count] = along[:, :count] * excess[:, :count]
     return Pulls(directions, along, force, in_depth, lift)

@@ -5,7 +5,7 @@ the view, since there its length is seen and not inferred. A pair is exact, a bo
 reaches the very same greatest length on several separate occasions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import quantile, spread
-from .knobs import T
 from .._scene import Scene
 
 BONE_TOLERANCE = 3e-4  # as a share of the length
 _BONE_VISITS = 4
 _ACROSS = 0.15  # the sine of the tilt within which a pair counts as lying across the view
-_FRAMES = 2048  # lengths and tolerances are read from at most this many frames
+_LEAST_ZOOM = 0.025  # a smaller spread of the frames' scales is left to the tolerances
+_FRAMES = 512  # lengths and tolerances are read from at most this many frames
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,13 @@ class Pairs:
     bones: int
     lengths: Array  # (E,)
     tolerances: Array  # (E,)
-    strengths: Array  # (E,): overlapping pairs repeat each other, so soft ones count less
+    strengths: Array  # (E,), within [0, 1]: how much each soft pair counts
     zoom: Array  # (F,): each frame's magnification
+
+    @property
+    def is_skeleton(self) -> bool:
+        """Whether so many lengths recur exactly that there can be neither zoom nor noise."""
+        return self.bones > self.incidence.shape[0] / 4
 
 
 def spanning_forest(edges: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -53,6 +58,12 @@ def differences(points: Array, incidence: Array) -> Array:
     """(F, c, E) vectors along the pairs, from (F, c, P) points."""
     xp, (frames, axes, count) = backend_of(points).xp, points.shape
     return xp.reshape(xp.reshape(points, (-1, count)) @ incidence, (frames, axes, -1))
+
+
+def both_ends(seen: Array, incidence: Array) -> Array:
+    """(F, E): 1 where both ends of a pair are seen, else 0."""
+    xp = backend_of(seen).xp
+    return xp.floor(xp.astype(seen, xp.float64) @ xp.abs(incidence) / 2)
 
 
 def _candidates(points: Array, zoom: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +111,7 @@ def _zoom(points: Array, incidence: Array, sizes: Array) -> Array:
         def ratio(window: slice, mean: Array = mean, tolerance: Array = tolerance) -> Array:
             vectors = differences(points[window, ...], incidence)
             lengths = _norms(vectors)
-            weights = (_across(vectors, lengths) + 0.05) * (mean / tolerance) ** 2
+            weights = (_across(vectors, lengths) + 0.2) * (mean / tolerance) ** 2
             return xp.sum(weights * xp.log(lengths / mean), axis=1) / xp.sum(weights, axis=1)
 
         logs = xp.concat(be.map(ratio, be.slices(frames, 24 * incidence.shape[1])))
@@ -108,17 +119,15 @@ def _zoom(points: Array, incidence: Array, sizes: Array) -> Array:
     return zoom
 
 
-def _greatest(scene: Scene, seen: Array | None, incidence: Array) -> tuple[Array, Array]:
+def _greatest(scene: Scene, seen: Array, incidence: Array) -> tuple[Array, Array]:
     """Each pair's greatest length in the image, and how many separate times it gets there."""
     be = backend_of(incidence)
     xp = be.xp
 
     def count(edges: slice) -> tuple[Array, Array]:
-        image = _norms(differences(scene.tracks, incidence[:, edges]))
-        dipped = image
-        if seen is not None:
-            both = xp.astype(seen, xp.float64) @ xp.abs(incidence[:, edges]) > 1.5
-            image, dipped = xp.where(both, image, 1e-12), xp.where(both, image, xp.inf)
+        image = _norms(differences(scene.tracks + scene.jumps, incidence[:, edges]))
+        both = both_ends(seen, incidence[:, edges]) > 0
+        image, dipped = xp.where(both, image, 1e-12), xp.where(both, image, xp.inf)
         top = xp.max(image, axis=0)
         dips = xp.cumulative_sum(xp.astype(dipped < 0.97 * top, xp.int32), axis=0, dtype=xp.int32)
         visits = xp.sort(xp.where(image > (1 - BONE_TOLERANCE) * top, dips, -1), axis=0, stable=False)
@@ -135,55 +144,57 @@ def _steadiest_view(scene: Scene, points: Array) -> tuple[Array, np.ndarray]:
     edges, costs = _candidates(points, zoom)
     if not len(edges):
         return zoom, edges
-    # Short pairs say most about zoom: a change of posture can shrink the long ones together.
     guess = _zoom(points, _incidence(be.asarray(edges[:few]), count), zoom)
-    if scene.lens is None and float(be.xp.std(guess)) < T("zoom", .025):
+    if scene.lens is None and float(be.xp.std(guess)) < _LEAST_ZOOM:
         return zoom, edges
-    for _ in range(2):
+    for _ in range(3):
         guess = _zoom(points, _incidence(be.asarray(_candidates(points, guess)[0][:few]), count), guess)
     zoomed_edges, zoomed_costs = _candidates(points, guess)
     gain = np.mean(np.log(costs[:few] / zoomed_costs[:few]))
-    if T("verb", 0): print("zoom", float(be.xp.std(guess)), gain)
-    return (guess, zoomed_edges) if gain > T("zg", .3) else (zoom, edges)
+    return (guess, zoomed_edges) if gain > 0.3 else (zoom, edges)
 
 
-def find_pairs(scene: Scene, seen: Array | None, points: Array, turns: Array) -> Pairs | None:
-    """The rigid pairs among (F, 3, P) camera-frame points whose frames have these sizes."""
+def _shortlist(scene: Scene, edges: np.ndarray) -> np.ndarray:
+    """The known pairs, the steadiest few for each point, and enough others to join all points."""
+    count = scene.tracks.shape[2]
+    edges = edges[: 20 * count]
+    rank = np.arange(len(edges))
+    edges = edges[(rank < 5 * count) | spanning_forest(edges, rank)]
+    return np.array([*dict.fromkeys([*scene.edges, *map(tuple, edges.tolist())])], np.int64)
+
+
+def find_pairs(scene: Scene, seen: Array, points: Array, turns: Array) -> Pairs | None:
+    """The rigid pairs among (F, 3, P) camera-frame points."""
     be, (frames, _, count) = backend_of(points), points.shape
     xp, (zoom, edges) = be.xp, _steadiest_view(scene, points)
     if not len(edges):
         return None
-    edges = edges[: 20 * count]
-    rank = np.arange(len(edges))
-    edges = edges[(rank < 5 * count) | spanning_forest(edges, rank)]
-    edges = np.array([*dict.fromkeys([*scene.edges, *map(tuple, edges.tolist())])])
-    incidence, chosen = _incidence(be.asarray(edges), count), spread(frames, _FRAMES, points)
-    vectors = differences(xp.take(points / zoom[:, None, None], chosen, axis=0), incidence)
+    edges, chosen = _shortlist(scene, edges), spread(frames, _FRAMES, points)
+    incidence = _incidence(be.asarray(edges), count)
+    vectors = differences(xp.take(points, chosen, axis=0), incidence) / xp.take(zoom, chosen)[:, None, None]
     lengths = _norms(vectors)
     mean, tolerance = _moments(lengths, _across(vectors, lengths))
-    dirs = xp.take(turns, chosen, axis=0).mT @ (vectors / lengths[:, None, :])
-    swing = xp.sum(xp.var(dirs, axis=0), axis=0) * mean / tolerance
-    worth = swing / (swing + T("sw", 2))
+    # The shape prior already knows a pair's length to first order. The pair adds only the second
+    # order, which matters as far as it swings about within the object.
+    directions = xp.take(turns, chosen, axis=0).mT @ (vectors / lengths[:, None, :])
+    swing = xp.sum(xp.var(directions, axis=0), axis=0) * mean / tolerance
     top, visits = _greatest(scene, seen, incidence)
     exact = (visits >= _BONE_VISITS) & (xp.abs(quantile(lengths, 0.5, axis=0) / top - 1) < 0.25)
-    mean, tolerance, top, exact = (np.array(be.host(a)) for a in (mean, tolerance, top, exact))
-    known = np.arange(len(edges)) < len(scene.edges)
-    exact &= scene.lens is None
+    mean, tolerance, swing, top, exact = map(be.host, (mean, tolerance, swing, top, exact))
+    exact, rank = exact & (scene.lens is None), np.arange(len(edges))
     tree = spanning_forest(edges, np.where(exact, 1e-4, 1) * tolerance / np.sqrt(mean))
-    bones = tree & exact
-    soft = ~bones & (known | ((tree | (np.arange(len(edges)) < T("nb", 2) * count)) & (tolerance < T("mx", .2) * mean)))
-    order = np.concatenate([np.flatnonzero(bones), np.flatnonzero(soft)])
+    bones, known = tree & exact, rank < len(scene.edges)
+    steady = (tree | (rank < len(scene.edges) + 2 * count)) & (tolerance < 0.2 * mean)
+    order = np.concatenate([np.flatnonzero(bones), np.flatnonzero(~bones & (known | steady))])
     if not len(order):
         return None
-    if (bones).sum() > count / 4:  # lengths that recur exactly rule out any zoom
-        zoom = be.zeros(frames) + 1
-    kept = be.asarray(edges[order])
-    return Pairs(
-        kept,
-        _incidence(kept, count),
-        int(bones.sum()),
-        be.asarray(np.where(bones, top, mean)[order]),
-        be.asarray(np.where(bones, BONE_TOLERANCE * top, tolerance)[order]),
-        be.asarray(np.where(bones | known, 1.0, T("bw", 1) * worth)[order]),
-        zoom,
+    pairs = Pairs(
+        edges=be.asarray(edges[order]),
+        incidence=xp.take(incidence, be.asarray(order), axis=1),
+        bones=int(bones.sum()),
+        lengths=be.asarray(np.where(bones, top, mean)[order]),
+        tolerances=be.asarray(np.where(bones, BONE_TOLERANCE * top, tolerance)[order]),
+        strengths=be.asarray(np.where(known, 1.0, swing / (swing + 2))[order]),
+        zoom=zoom,
     )
+    return replace(pairs, zoom=xp.ones_like(zoom)) if pairs.is_skeleton else pairs

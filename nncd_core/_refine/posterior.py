@@ -6,7 +6,6 @@ from typing import NamedTuple
 from nncd_kernels import Array, FrameSystems
 
 from .._backend import backend_of
-from .knobs import T
 from .bones import Pulls, pulls
 from .pairs import Pairs
 from .prior import ShapePrior
@@ -14,6 +13,7 @@ from .smoothness import Smoothness, conjugate_gradients
 
 _WINDOW_BYTES = 2**26
 _WINDOW_FRAMES = 2048
+_CG_STEPS = 4  # each round starts from the last, so few are needed
 _UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
 
@@ -22,7 +22,7 @@ class Posterior(NamedTuple):
     spread: Array  # (3P, 3P): the mean covariance of the aligned shapes
     depth_variances: Array  # (F, P)
     image_variances: Array | None  # (F, P), of each of x and y, where those are unknowns
-    logdets: Array  # (F,), of each frame's precision
+    cost: Array  # the mean of the prior's quadratic and the log-determinant of a frame's precision
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Energy:
     smoothness: Smoothness | None = None
     pairs: Pairs | None = None
     signs: Array = None  # of the bones
-    seen: Array | None = None
+    seen: Array = None  # (F, P)
     tracks: Array = None  # (F, 2, P), with the next
     precisions: Array | None = None  # (F, P); None holds x and y where they are
 
@@ -46,10 +46,16 @@ class _Depths:
         self.mix = self.xp.stack([self.views[:, a] * self.views[:, b] for a, b in _UPPER], axis=1)
 
     def from_object(self, vectors: Array) -> Array:
-        return self.views[:, None, :] @ self.xp.reshape(vectors, (vectors.shape[0], 3, -1))
+        return self.views[:, None, :] @ vectors
 
-    def to_object(self, unknowns: Array) -> Array:
-        return self.views[..., None] * unknowns
+    def to_object(self, depths: Array) -> Array:
+        return self.views[..., None] * depths
+
+    def between_frames(self, bands: list[Array]) -> list[Array]:
+        return [
+            band * self.xp.vecdot(self.views[lag:, :], self.views[: band.shape[0], :])
+            for lag, band in enumerate(bands)
+        ]
 
     def links(self, pull: Pulls) -> tuple[Array, Array]:
         tilt = pull.directions[:, 2, :]
@@ -79,10 +85,12 @@ class _Coordinates:
         self.imaging = be.eye(3) - self.viewing
 
     def from_object(self, vectors: Array) -> Array:
-        return self.xp.reshape(vectors, (vectors.shape[0], 3, -1))
+        return vectors
 
-    def to_object(self, unknowns: Array) -> Array:
-        return unknowns
+    to_object = from_object
+
+    def between_frames(self, bands: list[Array]) -> list[Array]:
+        return bands
 
     def links(self, pull: Pulls) -> tuple[Array, Array]:
         directions = self.turns.mT @ pull.directions
@@ -110,23 +118,23 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
     xp, prior, smoothness, pairs = be.xp, energy.prior, energy.smoothness, energy.pairs
     kind = _Depths if energy.precisions is None else _Coordinates
     axes, precision = 1 if kind is _Depths else 3, prior.precision
+    deviations = xp.reshape(prior.deviations, points.shape)
+    gradients = xp.reshape(prior.deviations @ precision, points.shape)
+    quadratic = xp.sum(gradients * deviations) / frames
     if smoothness:
-        # Each frame's share of the temporal energy, for its covariance and to precondition.
-        own_share = (T("kap", .5) if smoothness.order == 1 else T("kap2", 1.5)) * smoothness.precision
-        precision = precision + own_share
+        bands = smoothness.bands(frames)
+        gradients += smoothness.main_part(bands, deviations) + smoothness.corrected_part(bands, deviations)
+        # Each frame's own system takes a share of the temporal energy, for its covariance and as
+        # a preconditioner. Conjugate gradients see to the rest.
+        share = 0.5 if smoothness.order == 1 else 1.5
+        precision, bands[0] = precision + share * smoothness.precision, bands[0] - share
     basis = kind.basis(precision)
     edges = pairs.edges if pairs else be.zeros((0, 2), xp.int64)
 
     def solve(window: slice) -> tuple[Array, ...]:
         own, sizes = points[window, ...], prior.sizes[window, None, None]
         unknowns, length = kind(turns[window, ...]), own.shape[0]
-        gradient = prior.deviations[window, :] @ prior.precision
-        if smoothness:
-            first = max(0, window.start - smoothness.order)
-            last = min(frames, window.stop + smoothness.order)
-            inner = slice(window.start - first, window.stop - first)
-            gradient += smoothness.pull(prior.deviations[first:last, :], first)[inner, :]
-        gradient = unknowns.from_object(gradient)
+        gradient = unknowns.from_object(gradients[window, ...])
         blocks, links = be.zeros((length, axes, axes, count)), be.zeros((length, axes, axes, 0))
         if isinstance(unknowns, _Coordinates):
             weights = energy.precisions[window, None, :] * sizes
@@ -142,15 +150,14 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         solved = be.kernels.solve_frames(systems, gradient, bool(smoothness))
         step = solved.solutions
         if smoothness:
-            pads = be.zeros((inner.start, 3 * count)), be.zeros((last - window.stop, 3 * count))
+            inner = [band[window.start : window.stop - lag] for lag, band in enumerate(bands)]
+            between = unknowns.between_frames(inner)
 
-            def coupling(flat: Array) -> Array:
-                moved = xp.reshape(unknowns.to_object(xp.reshape(flat, step.shape)), (length, -1))
-                pulled = smoothness.pull(xp.concat([pads[0], moved, pads[1]]), first)[inner, :]
-                return xp.reshape(unknowns.from_object(pulled - moved @ own_share), flat.shape)
+            def coupling(moves: Array) -> Array:
+                corrected = smoothness.corrected_part(inner, unknowns.to_object(moves))
+                return smoothness.main_part(between, moves) + unknowns.from_object(corrected)
 
-            right = xp.reshape(gradient, (length, -1))
-            step = xp.reshape(conjugate_gradients(solved.inverses, coupling, right, T("cg", 6)), step.shape)
+            step = conjugate_gradients(solved.inverses, coupling, gradient, _CG_STEPS)
         variances = solved.point_blocks * sizes[..., None] ** 2
         if isinstance(unknowns, _Depths):
             moved = xp.concat([own[:, :2, :], own[:, 2:, :] - sizes * step], axis=1)
@@ -169,5 +176,5 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         kind.covariance(sum(moments) / frames),
         xp.concat(variances[0]),
         xp.concat(variances[1]) if axes == 3 else None,
-        xp.concat(logdets),
+        quadratic + xp.mean(xp.concat(logdets)),
     )

@@ -56,8 +56,9 @@ def on_each_axis(matrix: Array) -> Array:
 class ShapePrior:
     deviations: Array  # (F, 3P): each shape at the mean's size, less the mean
     sizes: Array  # (F,)
-    free: Array  # (3P, 4 or 7), orthonormal: the ways to turn, scale and move the mean
+    free: Array  # (3P, 4 or 7), orthonormal: three turns of the mean, its scale, three shifts
     precision: Array  # (3P, 3P)
+    logdet: Array  # of the covariance
 
 
 def without(free: Array, matrix: Array) -> Array:
@@ -91,9 +92,9 @@ def learn_prior(
     free = xp.linalg.qr(xp.concat(free).T)[0]
     covariance = without(free, deviations.T @ deviations / frames + spread)
     if sharing:
-        shared = without(free, on_each_axis(isotropic(covariance)))
-        covariance = (1 - sharing) * covariance + sharing * shared
+        covariance = without(free, (1 - sharing) * covariance + on_each_axis(sharing * isotropic(covariance)))
     # A variance of 1, the whole shape's squared norm, is as good as free and keeps it invertible.
     covariance += free @ free.T + floor / columns * be.eye(3 * columns)
     precision = xp.linalg.inv(covariance)
-    return ShapePrior(deviations, sizes, free, (precision + precision.T) / 2)
+    logdet = xp.linalg.slogdet(covariance).logabsdet
+    return ShapePrior(deviations, sizes, free, (precision + precision.T) / 2, logdet)

@@ -6,26 +6,56 @@ from dataclasses import dataclass
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile
-from .knobs import T
-from .prior import ShapePrior, isotropic, on_each_axis, without
+from .._linalg import centred, quantile
+from .prior import ShapePrior, on_each_axis
+
+_STRENGTH = 0.3  # the shape prior has already learned much of the same from these frames
 
 
 @dataclass(frozen=True)
 class Smoothness:
-    """The energy ½ Σ_f w_f d_fᵀ Λ d_f of the shapes' differences d in time, of some order."""
+    """The energy ½ Σ_f w_f d_fᵀ Λ d_f of the shapes' differences d in time.
 
-    order: int
-    precision: Array  # Λ, (3P, 3P)
+    Λ is I₃ ⊗ K with the shape prior's free directions projected out, kept as I₃ ⊗ K + U Vᵀ.
+    """
+
+    order: int  # of the differences
     weights: Array  # w, (F − order,): small across a cut
+    among_points: Array  # K, (P, P)
+    correction: tuple[Array, Array]  # U and V, (3P, 8)
 
-    def pull(self, shapes: Array, start: int = 0) -> Array:
-        """The gradient at (n, 3P) shapes that stand for the frames from `start` on."""
-        be = backend_of(shapes)
-        changes = _difference(shapes, self.order)
-        changes = changes * self.weights[start : start + changes.shape[0], None] @ self.precision
-        edge = be.zeros((self.order, shapes.shape[1]))
-        return (-1) ** self.order * _difference(be.xp.concat([edge, changes, edge]), self.order)
+    @property
+    def precision(self) -> Array:
+        return on_each_axis(self.among_points) + self.correction[0] @ self.correction[1].T
+
+    def bands(self, frames: int) -> list[Array]:
+        """The diagonals of the (F, F) matrix that joins the frames, from the main one outwards."""
+        be, stencil = backend_of(self.weights), (1, -1) if self.order == 1 else (1, -2, 1)
+        bands = [be.zeros(frames - lag) for lag in range(self.order + 1)]
+        for lag, band in enumerate(bands):
+            for i in range(self.order + 1 - lag):
+                band[i : i + frames - self.order] += stencil[i] * stencil[i + lag] * self.weights
+        return bands
+
+    def main_part(self, bands: list[Array], vectors: Array) -> Array:
+        """(bands ⊗ I ⊗ K) times (n, c, P) vectors."""
+        xp = backend_of(vectors).xp
+        mixed = _banded(bands, xp.reshape(vectors, (vectors.shape[0], -1)))
+        return xp.reshape(xp.reshape(mixed, (-1, vectors.shape[2])) @ self.among_points, vectors.shape)
+
+    def corrected_part(self, bands: list[Array], vectors: Array) -> Array:
+        """(bands ⊗ U Vᵀ) times (n, 3, P) vectors."""
+        xp, (left, right) = backend_of(vectors).xp, self.correction
+        along = xp.reshape(vectors, (vectors.shape[0], -1)) @ right
+        return xp.reshape(_banded(bands, along) @ left.T, vectors.shape)
+
+
+def _banded(bands: list[Array], rows: Array) -> Array:
+    mixed = bands[0][:, None] * rows
+    for lag, band in enumerate(bands[1:], 1):
+        mixed[:-lag, :] += band[:, None] * rows[lag:, :]
+        mixed[lag:, :] += band[:, None] * rows[:-lag, :]
+    return mixed
 
 
 def _difference(rows: Array, order: int) -> Array:
@@ -34,37 +64,45 @@ def _difference(rows: Array, order: int) -> Array:
     return rows
 
 
-def learn_smoothness(prior: ShapePrior, turns: Array, noisy: bool) -> Smoothness | None:
+def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smoothness | None:
     """The prior that the present shapes support; None if the frames are in no order."""
     be, deviations = backend_of(turns), prior.deviations
     xp, frames = be.xp, deviations.shape[0]
     if frames < 8:
         return None
     steps = _difference(deviations, 1)
-    if float(quantile(xp.vecdot(steps, steps), 0.5)) > T("ord", .5) * float(xp.sum(deviations**2)) / frames:
+    if float(quantile(xp.vecdot(steps, steps), 0.5)) > 0.5 * float(xp.sum(deviations**2)) / frames:
         return None
+    # A view that jumps about sees each motion from all sides, so it can bear the sharper prior.
     views = _difference(turns[:, 2, :], 2)
     jumpy = float(quantile(xp.vecdot(views, views), 0.5)) > 0.01
-    order = 2 if jumpy or (noisy and T("n2", 1)) else T("order", 1)
+    order = 2 if jumpy else 1
     changes = _difference(deviations, order)
     sizes = xp.vecdot(changes, changes)
     weights = xp.minimum(25 * xp.mean(sizes) / (sizes + 1e-300), 1.0)
-    covariance = isotropic((changes.T * weights) @ changes) / frames
-    columns = covariance.shape[0]
-    floor = T("tfl", 1e-2) * xp.linalg.trace(covariance) / columns + 1e-9 / columns
-    precision = on_each_axis(xp.linalg.inv(covariance + floor * be.eye(columns)))
-    return Smoothness(order, (T("tw", .15) if order == 1 else T("tw2", 1)) * without(prior.free, precision), weights)
+    columns = deviations.shape[1] // 3
+    changes = xp.reshape(changes * xp.sqrt(weights)[:, None], (-1, columns))
+    covariance = changes.T @ changes / changes.shape[0]
+    floor = (1e-2 * xp.linalg.trace(covariance) + 1e-9) / columns
+    precision = xp.linalg.inv(covariance + floor * be.eye(columns))
+    if pointwise:  # a frame's translation is free
+        precision = centred(centred(precision).T)
+    precision *= _STRENGTH
+    free = prior.free[:, :4]
+    image = xp.reshape(precision @ xp.reshape(free, (3, columns, 4)), free.shape)
+    image = free @ (free.T @ image) / 2 - image
+    return Smoothness(order, weights, precision, (xp.concat([free, image], axis=1), xp.concat([image, free], axis=1)))
 
 
 def conjugate_gradients(
     inverses: Array, coupling: Callable[[Array], Array], right: Array, steps: int
 ) -> Array:
-    """Solve (M + coupling) x = right for (n, k) unknowns, given the (n, k, k) blocks of M⁻¹."""
+    """Solve (M + coupling) x = right for (n, c, P) unknowns, given the (n, cP, cP) blocks of M⁻¹."""
     xp = backend_of(right).xp
     solution, direction, image = (xp.zeros_like(right) for _ in range(3))
     residual, before = right, 1.0
     for _ in range(steps):
-        guess = (inverses @ residual[..., None])[..., 0]
+        guess = xp.reshape(inverses @ xp.reshape(residual, (right.shape[0], -1, 1)), right.shape)
         now = xp.sum(guess * residual) + 1e-300
         direction = guess + now / before * direction
         image = residual + now / before * image  # M times the direction, without M

@@ -9,15 +9,20 @@ from nncd_kernels import Array
 
 from .. import cameras
 from .._backend import backend_of
-from .._linalg import left_singular, spread, with_third_row
+from .._linalg import left_singular, with_third_row
 from .._methods import Settings
 from ..options import CameraOptions, ShapeOptions
 from ..shapes import estimate_shapes
-from .knobs import T, _T
 from .prior import on_each_axis, realign
 from .rounds import Refinement, floors
 from .._scene import Scene
 from .estimate import Estimate
+
+_COLUMNS = 24
+_MOST_RANK = 6
+_CAMERA_FRAMES = 256
+_CAMERAS = CameraOptions(steps=800)
+_SHAPES = ShapeOptions(layers=110, route="subspace")
 
 
 def lift(tracks: Array, turns: Array, shapes: Array) -> Estimate:
@@ -29,19 +34,23 @@ def lift(tracks: Array, turns: Array, shapes: Array) -> Estimate:
     return Estimate(points, turns)
 
 
-def rigid_start(tracks: Array, rotations: Array) -> Estimate:
-    xp = backend_of(tracks).xp
-    shape = cameras.rigid_shape(rotations, tracks)
-    image = rotations @ shape
+def _sizes(tracks: Array, rotations: Array) -> Array:
+    """(F, 1, 1): how large the rigid shape appears in each frame."""
+    xp, image = backend_of(tracks).xp, rotations @ cameras.rigid_shape(rotations, tracks)
     sizes = xp.sum(image * tracks, axis=(1, 2)) / xp.sum(image * image, axis=(1, 2))
-    return lift(tracks, with_third_row(rotations), xp.abs(sizes)[:, None, None] * shape)
+    return xp.maximum(sizes, 0.05)[:, None, None]
+
+
+def rigid_start(tracks: Array, rotations: Array) -> Estimate:
+    sizes = _sizes(tracks, rotations)
+    return lift(tracks, with_third_row(rotations), sizes * cameras.rigid_shape(rotations, tracks / sizes))
 
 
 def _coarse(scene: Scene) -> tuple[Scene, Array]:
     """The scene in its leading columns, and the (P, columns) basis of those."""
     xp, (frames, _, count) = backend_of(scene.tracks).xp, scene.tracks.shape
     spectrum, basis = left_singular(xp.reshape(scene.tracks, (-1, count)).T)
-    columns = min(T("cols", 24), int(xp.count_nonzero(spectrum > 1e-6 * spectrum[0])))
+    columns = min(_COLUMNS, int(xp.count_nonzero(spectrum > 1e-6 * spectrum[0])))
     basis, lens = basis[:, : max(columns, 3)], scene.lens
     if lens:
         lens = replace(lens, mixing=basis if lens.mixing is None else lens.mixing @ basis)
@@ -49,46 +58,55 @@ def _coarse(scene: Scene) -> tuple[Scene, Array]:
 
 
 def _starts(tracks: Array, settings: Settings) -> tuple[int, list[Estimate]]:
+    """K; the paper's two stages; and a rigid shape under cameras of unit length."""
     rng, (spectrum, basis) = np.random.default_rng(settings.seed), cameras.factorise(tracks)
-    rank, rotations = settings.rank or cameras.choose_rank(spectrum, T("K", 5)), settings.rotations
-    starts = []
-    if rotations is None:
-        options = settings.camera or CameraOptions(steps=T("steps", 1500))
-        rotations = cameras.project(cameras.corrected_blocks(spectrum, basis, rank, options, rng, 256), tracks)
-        leading = basis[..., : min(6, spectrum.shape[0])]
-        starts.append(rigid_start(tracks, cameras.project(leading @ cameras.unit_triplet(leading, rng), tracks)))
-    options = settings.shape or ShapeOptions(layers=T("layers", 100), rho_growth=T("eta", 1.05), route="subspace")
-    shapes = estimate_shapes(tracks, rotations, None, options).shapes
-    return rank, [lift(tracks, with_third_row(rotations), shapes), *starts]
-
-
-def _run(scene: Scene, start: Estimate) -> Refinement:
-    refinement = Refinement(scene, start)
-    for floor in floors(1e-3, 1e-5, T("n1", 6)):
-        refinement.round(floor, T("sh", .03) * bool(T("_pw", 1)), momentum=T("mom1", 0))
-    return refinement
+    rank, rotations = settings.rank or cameras.choose_rank(spectrum, _MOST_RANK), settings.rotations
+    given = rotations is not None
+    if not given:
+        options = settings.camera or _CAMERAS
+        blocks = cameras.corrected_blocks(spectrum, basis, rank, options, rng, _CAMERA_FRAMES)
+        rotations = cameras.project(blocks, tracks)
+    sizes, plain = _sizes(tracks, rotations), rotations
+    if not given:
+        leading = (basis / sizes)[..., : min(6, spectrum.shape[0])]
+        plain = cameras.project(leading @ cameras.unit_triplet(leading, rng), tracks)
+    shapes = estimate_shapes(tracks / sizes, rotations, None, settings.shape or _SHAPES).shapes * sizes
+    return rank, [lift(tracks, with_third_row(rotations), shapes), rigid_start(tracks, plain)]
 
 
 class Winner(NamedTuple):
     estimate: Estimate  # over the scene's own columns
     rank: int
-    rivals: list[Array]  # the other starts' depths
+    rival: Array  # the other start's depths
+
+
+def _facing(estimate: Estimate, other: Estimate) -> Estimate:
+    """The estimate or its mirror image, whichever is like the other."""
+    agrees = bool(backend_of(other.points).xp.sum(estimate.depths * other.depths) > 0)
+    return estimate if agrees else estimate.mirrored()
 
 
 def race(scene: Scene, settings: Settings) -> Winner:
     """Refine each start a little, in a few columns, and keep the likeliest."""
     xp, (coarse, basis) = backend_of(scene.tracks).xp, _coarse(scene)
-    _T["_pw"] = scene.pointwise
+
+    def ranked(scene: Scene, starts: list[Estimate], sharing: float = 0.03 * scene.pointwise) -> list[Estimate]:
+        runs = [Refinement(scene, start) for start in starts]
+        for run in runs:
+            for floor in floors(1e-3, 1e-5, 6):
+                run.round(floor, sharing)
+        return [run.estimate for run in sorted(runs, key=lambda run: float(run.costs[-1]))]
+
     rank, starts = _starts(coarse.tracks, settings)
-    runs = sorted((_run(replace(coarse, lens=None), start) for start in starts), key=Refinement.cost)
-    best = runs[0].estimate
-    if scene.lens:  # perspective tells the mirror images apart
-        sides = [best] if settings.rotations is not None else [best, best.mirrored()]
-        best = min((_run(coarse, side) for side in sides), key=Refinement.cost).estimate
+    best, rival = ranked(replace(coarse, lens=None), starts)
+    if coarse.lens:  # perspective tells the mirror images apart; then race on corrected tracks
+        side = best if settings.rotations is not None else ranked(coarse, [best, best.mirrored()])[0]
+        starts = _starts(coarse.tracks + coarse.lens.shift(side.depths), settings)[1]
+        best, rival = ranked(coarse, [_facing(start, side) for start in starts])
     rest = cameras.rigid_shape(best.turns[:, :2, :], scene.tracks)
     rest = rest - rest @ basis @ basis.T
     depths = best.depths @ basis.T + best.turns[:, 2, :] @ rest
     points = xp.concat([scene.tracks, depths[:, None, :]], axis=1)
     lifted = on_each_axis(basis)
     estimate = Estimate(points, best.turns, lifted @ best.spread @ lifted.T)
-    return Winner(estimate, rank, [run.estimate.depths @ basis.T for run in runs[1:]])
+    return Winner(estimate, rank, rival.depths @ basis.T)

@@ -1,0 +1,103 @@
+"""A rigid model that holds short-lived tracks together.
+
+When early and late frames share no points, a low-rank fit matches every observation and still
+bends freely along the sequence, so what it fills in far from a track's life is arbitrary. True
+rotations do not bend. They are found in overlapping windows, chained, and adjusted together with
+one rigid shape; the low-rank model then has only the deformation to explain.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from . import cameras
+from ._backend import backend_of
+from ._linalg import centred, quantile, spread
+
+_SWEEPS = 150
+
+
+class Anchor(NamedTuple):
+    views: Array  # (F, 2, 4): each frame's camera and translation
+    misfit: float  # the RMS residual, as a share of the parallax within a typical track's life
+
+    def shape(self, values: Array, weights: Array) -> Array:
+        """The (n, 4) points, each ending in a 1, that fit (F, 2, n) values best."""
+        be, (frames, _, count) = backend_of(values), values.shape
+        xp, turns = be.xp, self.views[..., :3]
+        grams = xp.reshape(weights.T @ xp.reshape(turns.mT @ self.views, (frames, 12)), (count, 3, 4))
+        products = xp.reshape(values * weights[:, None, :], (-1, count)).T @ xp.reshape(turns, (-1, 3))
+        inverses, _ = be.kernels.invert_positive(grams[..., :3] + 1e-3 * be.eye(3))
+        points = (inverses @ (products - grams[..., 3])[..., None])[..., 0]
+        return xp.concat([points, be.zeros((count, 1)) + 1], axis=1)
+
+    def predict(self, values: Array, weights: Array) -> Array:
+        return self.views @ self.shape(values, weights).T
+
+
+def is_short_lived(weights: Array) -> bool:
+    """Whether neighbouring frames share most of their points, and many others almost none."""
+    xp, frames = backend_of(weights).xp, weights.shape[0]
+    chosen, seen = spread(frames - 1, 64, weights), xp.sign(weights)
+    some, following = xp.take(seen, chosen, axis=0), xp.take(seen, chosen + 1, axis=0)
+    counts = xp.sum(some, axis=1)
+    near, far = xp.vecdot(some, following) / counts, some @ some.T / counts
+    return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
+
+
+def _chained(values: Array, weights: Array, rng: np.random.Generator) -> Array | None:
+    """(F, 2, 3) cameras from windows in which enough points are seen throughout."""
+    be, frames = backend_of(values), values.shape[0]
+    xp, seen = be.xp, be.host(weights > 0)
+    rotations, done, start = be.zeros((frames, 2, 3)), 0, 0
+    while done < frames:
+        alive = np.logical_and.accumulate(seen[start:], axis=0)
+        counts = alive.sum(axis=1)
+        length = max(int(np.sum(counts >= max(8, 0.25 * counts[0]))), done - start + 1, 3)
+        if length > len(counts) or counts[length - 1] < 5:
+            return None
+        points, stop = be.asarray(np.flatnonzero(alive[length - 1])), start + length
+        tracks = centred(xp.take(values[start:stop, ...], points, axis=2))
+        basis = cameras.factorise(tracks)[1][..., :3] if bool(xp.any(tracks != 0)) else tracks[..., :0]
+        if basis.shape[2] < 3:
+            return None
+        own = cameras.project(basis @ cameras.unit_triplet(basis, rng), tracks)
+        if done:
+            overlap = xp.sum(own[: done - start, ...].mT @ rotations[start:done, ...], axis=0)
+            left, _, right = xp.linalg.svd(overlap)
+            own = own @ (left @ right)
+        rotations[done:stop, ...] = own[done - start :, ...]
+        done, start = stop, max(start + 1, stop - max(2, (2 * length) // 3))
+    return rotations
+
+
+def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
+    """The rigid model of (F, 2, n) values; None if some stretch of frames cannot be bridged."""
+    be, frames = backend_of(values), values.shape[0]
+    xp, rotations = be.xp, _chained(values, weights, rng)
+    if rotations is None:
+        return None
+    views = before = xp.concat([rotations, be.zeros((frames, 2, 1))], axis=2)
+    weighted = values * weights[:, None, :]
+    for sweep in range(_SWEEPS):  # alternate between points and cameras, with momentum
+        age = sweep % (_SWEEPS // 3)
+        ahead = views + age / (age + 3) * (views - before)
+        points = Anchor(ahead, 0.0).shape(values, weights)
+        outer = xp.reshape(points[:, :, None] * points[:, None, :], (-1, 16))
+        grams, products = xp.reshape(weights @ outer, (frames, 4, 4)), weighted @ points
+        middle, centre = grams[:, :3, 3:] / grams[:, 3:, 3:], products[..., 3:] / grams[:, 3:, 3:]
+        if sweep >= _SWEEPS // 3:  # the translations settle first
+            scatter = grams[:, :3, :3] - middle * grams[:, 3:, :3]
+            pull = products[..., :3] - centre * grams[:, 3:, :3]
+            bound, rotations = xp.linalg.matrix_norm(scatter, keepdims=True), ahead[..., :3]
+            for _ in range(4):
+                rotations = be.kernels.project_rows(rotations * bound + pull - rotations @ scatter)
+        views, before = xp.concat([rotations, centre - rotations @ middle], axis=2), views
+    points = Anchor(views, 0.0).shape(values, weights)
+    misses = xp.sum((values - views @ points.T) ** 2 * weights[:, None, :]) / xp.sum(weights)
+    grams = xp.reshape(xp.sign(weights).T @ xp.reshape(rotations.mT @ rotations, (frames, 9)), (-1, 3, 3))
+    turns = xp.linalg.eigvalsh(grams)[:, 0] / xp.linalg.trace(grams) * 2
+    parallax = quantile(turns, 0.5) * xp.sum(xp.var(points, axis=0))
+    return Anchor(views, float(xp.sqrt(misses / xp.maximum(parallax, 1e-300))))
