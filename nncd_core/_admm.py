@@ -58,7 +58,9 @@ class MaskedEntries:
 class Reprojection:
     """C(Y) = Σ_f ‖W_f ⊙ (R_f Y_f − M_f)‖², where Y has one shape a row."""
 
-    def __init__(self, tracks: Array, rotations: Array, weights: Array | None, noise: float) -> None:
+    def __init__(
+        self, tracks: Array, rotations: Array, weights: Array | None, noise: float
+    ) -> None:
         self.be, self.tracks, self.rotations = backend_of(tracks), tracks, rotations
         self.weights, self.noise = weights, noise
 
@@ -113,7 +115,10 @@ class _Iteration:
             self.v, plain = move - plain, move
             self.v *= xp.astype(age / (age + 3), move.dtype)
             self.v += plain
-            if iteration % _CHECK_EVERY == 0 and float(gap * (age / 3 + 1)) <= tolerance * self.scale:
+            if (
+                iteration % _CHECK_EVERY == 0
+                and float(gap * (age / 3 + 1)) <= tolerance * self.scale
+            ):
                 break
         self.history.append(terms.envelope(spectrum) + double(self.data.cost(x)))
         rank = int(xp.count_nonzero(spectrum > 1e-9 * spectrum[0]))

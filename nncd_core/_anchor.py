@@ -27,8 +27,12 @@ class Anchor(NamedTuple):
         """The (n, 4) points, each ending in a 1, that fit (F, 2, n) values best."""
         be, (frames, _, count) = backend_of(values), values.shape
         xp, turns = be.xp, self.views[..., :3]
-        grams = xp.reshape(weights.T @ xp.reshape(turns.mT @ self.views, (frames, 12)), (count, 3, 4))
-        products = xp.reshape(values * weights[:, None, :], (-1, count)).T @ xp.reshape(turns, (-1, 3))
+        grams = xp.reshape(
+            weights.T @ xp.reshape(turns.mT @ self.views, (frames, 12)), (count, 3, 4)
+        )
+        products = xp.reshape(values * weights[:, None, :], (-1, count)).T @ xp.reshape(
+            turns, (-1, 3)
+        )
         inverses, _ = be.kernels.invert_positive(grams[..., :3] + 1e-3 * be.eye(3))
         points = (inverses @ (products - grams[..., 3])[..., None])[..., 0]
         return xp.concat([points, be.zeros((count, 1)) + 1], axis=1)
@@ -60,7 +64,9 @@ def _chained(values: Array, weights: Array, rng: np.random.Generator) -> Array |
             return None
         points, stop = be.asarray(np.flatnonzero(alive[length - 1])), start + length
         tracks = centred(xp.take(values[start:stop, ...], points, axis=2))
-        basis = cameras.factorise(tracks)[1][..., :3] if bool(xp.any(tracks != 0)) else tracks[..., :0]
+        basis = (
+            cameras.factorise(tracks)[1][..., :3] if bool(xp.any(tracks != 0)) else tracks[..., :0]
+        )
         if basis.shape[2] < 3:
             return None
         own = cameras.project(basis @ cameras.unit_triplet(basis, rng), tracks)
@@ -97,7 +103,9 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
         views, before = xp.concat([rotations, centre - rotations @ middle], axis=2), views
     points = Anchor(views, 0.0).shape(values, weights)
     misses = xp.sum((values - views @ points.T) ** 2 * weights[:, None, :]) / xp.sum(weights)
-    grams = xp.reshape(xp.sign(weights).T @ xp.reshape(rotations.mT @ rotations, (frames, 9)), (-1, 3, 3))
+    grams = xp.reshape(
+        xp.sign(weights).T @ xp.reshape(rotations.mT @ rotations, (frames, 9)), (-1, 3, 3)
+    )
     turns = xp.linalg.eigvalsh(grams)[:, 0] / xp.linalg.trace(grams) * 2
     parallax = quantile(turns, 0.5) * xp.sum(xp.var(points, axis=0))
     return Anchor(views, float(xp.sqrt(misses / xp.maximum(parallax, 1e-300))))

@@ -160,7 +160,9 @@ class _Cupy(Backend):
         return array.get()
 
     def free_bytes(self) -> int | None:
-        return self.device.mem_info[0] + import_module("cupy").get_default_memory_pool().free_bytes()
+        return (
+            self.device.mem_info[0] + import_module("cupy").get_default_memory_pool().free_bytes()
+        )
 
     def wait(self) -> None:
         import_module("cupy").cuda.get_current_stream().synchronize()
@@ -168,8 +170,9 @@ class _Cupy(Backend):
     @contextmanager
     def _settings(self) -> Iterator[None]:
         # Outside this state, CuPy ignores cuSOLVER's status codes.
-        with import_module("cupy").cuda.Device(self.device.id), import_module("cupyx").errstate(
-            linalg="raise"
+        with (
+            import_module("cupy").cuda.Device(self.device.id),
+            import_module("cupyx").errstate(linalg="raise"),
         ):
             yield
 

@@ -15,7 +15,9 @@ def is_lazy(array: Any) -> bool:
     return hasattr(array, "__dask_graph__") and hasattr(array, "chunks")
 
 
-def as_array(name: str, values: Any, kinds: tuple[str, ...] = ("integral", "real floating")) -> Array:
+def as_array(
+    name: str, values: Any, kinds: tuple[str, ...] = ("integral", "real floating")
+) -> Array:
     """`values` as an array in its own library, with a dtype of one of these kinds."""
     be = backend_of(values)
     if not is_lazy(values):

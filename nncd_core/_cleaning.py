@@ -26,7 +26,9 @@ _TOO_SHORT = (
 def least_squared_jump(tracks: Array) -> float:
     """The squared miss below which nothing is an outlier, for complete, centred tracks."""
     frames, _, points = tracks.shape
-    return (OUTLIER_JUMP * float(backend_of(tracks).xp.linalg.vector_norm(tracks))) ** 2 / (frames * points)
+    return (OUTLIER_JUMP * float(backend_of(tracks).xp.linalg.vector_norm(tracks))) ** 2 / (
+        frames * points
+    )
 
 
 def _squares(vectors: Array) -> Array:
@@ -71,8 +73,16 @@ def temporal_noise(tracks: Array, seen: Array | None) -> float:
     a, b, c, d = (xp.take(tracks[..., :128], starts + lag, axis=0) for lag in range(4))
     jerks = _squares(a - d + 3 * (c - b))
     if seen is not None:
-        jerks = jerks[xp.all(xp.stack([xp.take(seen[:, :128], starts + lag, axis=0) for lag in range(4)]), axis=0)]
-    return float(quantile(jerks, 0.5)) / (20 * math.log(4)) if math.prod(jerks.shape) > 20 else math.inf
+        jerks = jerks[
+            xp.all(
+                xp.stack([xp.take(seen[:, :128], starts + lag, axis=0) for lag in range(4)]), axis=0
+            )
+        ]
+    return (
+        float(quantile(jerks, 0.5)) / (20 * math.log(4))
+        if math.prod(jerks.shape) > 20
+        else math.inf
+    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +109,7 @@ class Filler:
         if not by_point:
             rows = spread(entries.shape[0], 1023, values)
             entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
-        model, _ = fit_factors(
+        model = fit_factors(
             entries,
             given,
             rng,
@@ -111,12 +121,16 @@ class Filler:
             enough=1e-6,
         )
         share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
-        return cls(model, by_point, least_squared_jump(values) / share if robust else None, anchor, doubt)
+        return cls(
+            model, by_point, least_squared_jump(values) / share if robust else None, anchor, doubt
+        )
 
     def _estimate(self, values: Array, weights: Array | None) -> Array:
         rest, rigid = _less(self.anchor, values, weights)
         estimate = self.model.predict(*_matrices(rest, weights, self.by_point))
-        return rigid + backend_of(values).xp.reshape(estimate.T if self.by_point else estimate, values.shape)
+        return rigid + backend_of(values).xp.reshape(
+            estimate.T if self.by_point else estimate, values.shape
+        )
 
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
         """The values with estimates for the unseen and the outliers; and which ones are outliers."""
@@ -130,7 +144,9 @@ class Filler:
             # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
             if bool(xp.any(misses > limit / 4)):
                 for _ in range(4):
-                    estimate = self._estimate(values, weights * self.model.trust(xp.sqrt(misses / 2)))
+                    estimate = self._estimate(
+                        values, weights * self.model.trust(xp.sqrt(misses / 2))
+                    )
                     misses = _squares(values - estimate) * weights
                 outliers = seen & (_squares(values - estimate) > limit)
         return xp.where((seen & ~outliers)[:, None, :], values, estimate), outliers

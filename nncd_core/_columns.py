@@ -54,7 +54,9 @@ class Keypoints:
     count: int  # of all points
 
     @classmethod
-    def build(cls, frames: Frames, sample: Sample, count: int, robust: bool, seed: int) -> "Keypoints":
+    def build(
+        cls, frames: Frames, sample: Sample, count: int, robust: bool, seed: int
+    ) -> "Keypoints":
         (values, weights), be = sample.reading, backend_of(sample.indices)
         xp, (length, _, points) = be.xp, values.shape
         filled = weights is not None and not bool(xp.all(weights > 0))
@@ -73,16 +75,33 @@ class Keypoints:
         spectrum = singular_values(xp.reshape(tracks, (-1, points)))
         _check_depth(spectrum, frames.rounding, filled)
         energy = xp.sum(spectrum**2)
-        noise = filler.model.noise if filled else cleaning.spectral_noise(spectrum, energy, 2 * length, points)
+        noise = (
+            filler.model.noise
+            if filled
+            else cleaning.spectral_noise(spectrum, energy, 2 * length, points)
+        )
         noise = min(noise, cleaning.temporal_noise(tracks, seen))
         scale = math.sqrt(float(energy) / length)
         lens = Lens(values / scale, scale * frames.unit) if frames.pinhole else None
-        scene = Scene(tracks / scale, noise / scale**2, True, weights, outliers, jumps / scale, lens, doubt=filler.doubt if filled else None)
+        scene = Scene(
+            tracks / scale,
+            noise / scale**2,
+            True,
+            weights,
+            outliers,
+            jumps / scale,
+            lens,
+            doubt=filler.doubt if filled else None,
+        )
         return cls(scene, scale, centroids, sample.indices, count)
 
     @property
     def lost(self) -> tuple[int, ...]:
-        return tuple(np.setdiff1d(np.arange(self.count), backend_of(self.indices).host(self.indices)).tolist())
+        return tuple(
+            np.setdiff1d(
+                np.arange(self.count), backend_of(self.indices).host(self.indices)
+            ).tolist()
+        )
 
     def among_columns(self, edges: Edges) -> Edges:
         """Pairs of points as pairs of columns, without those of unusable points."""
@@ -106,7 +125,9 @@ class Keypoints:
     def expand(self, fit: Fit, reading: Reading, start: int) -> Expansion:
         be, stop = backend_of(fit.points), start + reading.values.shape[2]
         xp = be.xp
-        nearest = xp.minimum(xp.searchsorted(self.indices, be.arange(start, stop)), self.indices.shape[0] - 1)
+        nearest = xp.minimum(
+            xp.searchsorted(self.indices, be.arange(start, stop)), self.indices.shape[0] - 1
+        )
         usable = xp.take(self.indices, nearest) == be.arange(start, stop)
         points = self.scale * xp.take(fit.points, nearest, axis=2)
         points[:, :2, :] += self.centroids
@@ -160,10 +181,14 @@ class _Projector:
         wild = bool(xp.any(energies - xp.sum(coefficients**2, axis=0) > self.limit))
         total = matrix @ xp.ones_like(energies)
         gram, surprises = coefficients @ coefficients.T, int(not self.filler and (gaps or wild))
-        return _Moments(matrix.shape[1] - len(lost), total, gram, xp.sum(energies), surprises, (*lost,))
+        return _Moments(
+            matrix.shape[1] - len(lost), total, gram, xp.sum(energies), surprises, (*lost,)
+        )
 
 
-def _sketch(frames: Frames, sample: Sample, filler: cleaning.Filler | None) -> tuple[_Projector, float, bool]:
+def _sketch(
+    frames: Frames, sample: Sample, filler: cleaning.Filler | None
+) -> tuple[_Projector, float, bool]:
     """A projector onto the sample's leading modes; the noise; and whether outliers show."""
     xp, weights = backend_of(sample.indices).xp, sample.reading.weights
     matrix, outliers = _Projector(frames, filler, None, math.inf).matrix(sample.reading)
@@ -173,10 +198,16 @@ def _sketch(frames: Frames, sample: Sample, filler: cleaning.Filler | None) -> t
     _check_depth(spectrum, frames.rounding, bool(filler))
     seen = None if outliers is None else ~outliers if weights is None else ~outliers & (weights > 0)
     energy = xp.linalg.vector_norm(rows) ** 2
-    noise = filler.model.noise if filler else cleaning.spectral_noise(spectrum, energy, height, width)
+    noise = (
+        filler.model.noise if filler else cleaning.spectral_noise(spectrum, energy, height, width)
+    )
     noise = min(noise, cleaning.temporal_noise(tracks, seen))
-    edge = max(1.3 * math.sqrt(noise) * (math.sqrt(height) + math.sqrt(width)), 1e-6 * float(spectrum[0]))
-    basis = basis[:, : min(MOST_COLUMNS, spectrum.shape[0], max(int(xp.count_nonzero(spectrum > edge)), 6))]
+    edge = max(
+        1.3 * math.sqrt(noise) * (math.sqrt(height) + math.sqrt(width)), 1e-6 * float(spectrum[0])
+    )
+    basis = basis[
+        :, : min(MOST_COLUMNS, spectrum.shape[0], max(int(xp.count_nonzero(spectrum > edge)), 6))
+    ]
     if filler:
         return _Projector(frames, filler, basis, math.inf), noise, False
     # Outliers are sought with fewer modes than could absorb them.
@@ -200,12 +231,18 @@ class Compressed:
     lost: tuple[int, ...]
 
     @classmethod
-    def build(cls, source: Source, frames: Frames, sample: Sample, exact: bool, seed: int) -> "Compressed":
+    def build(
+        cls, source: Source, frames: Frames, sample: Sample, exact: bool, seed: int
+    ) -> "Compressed":
         """`exact` keeps every mode and seeks no outliers, as the published methods need."""
         xp, (values, weights) = source.be.xp, sample.reading
         needs_filler = weights is not None and not bool(xp.all(weights > 0))
         while True:  # twice if gaps or outliers turn up unannounced
-            filler = cleaning.Filler.learn(values, weights, True, not exact, seed) if needs_filler else None
+            filler = (
+                cleaning.Filler.learn(values, weights, True, not exact, seed)
+                if needs_filler
+                else None
+            )
             projector, noise, wild = _Projector(frames, filler, None, math.inf), 0.0, False
             if not exact:
                 projector, noise, wild = _sketch(frames, sample, filler)
@@ -219,10 +256,19 @@ class Compressed:
         columns, height = int(xp.count_nonzero(spectrum > 1e-7 * spectrum[0])), centroids.shape[0]
         energy = moments.energy - moments.count * xp.sum(centroids**2)
         if exact:
-            noise = filler.model.noise if filler else cleaning.spectral_noise(spectrum, energy, height, moments.count)
-        spectrum, modes = spectrum[:columns], (modes if basis is None else basis @ modes)[:, :columns]
+            noise = (
+                filler.model.noise
+                if filler
+                else cleaning.spectral_noise(spectrum, energy, height, moments.count)
+            )
+        spectrum, modes = (
+            spectrum[:columns],
+            (modes if basis is None else basis @ modes)[:, :columns],
+        )
         rest = float(energy - xp.sum(spectrum**2))
-        keeps_rest = not exact and rest > 2 * noise * (height - columns) * moments.count + 1e-13 * float(energy)
+        keeps_rest = not exact and rest > 2 * noise * (
+            height - columns
+        ) * moments.count + 1e-13 * float(energy)
         scale = math.sqrt(float(xp.sum(spectrum**2)) / (height // 2))
         unmixing, matrix = (modes / spectrum).T, projector.matrix(sample.reading)[0]
         mixing, lens = unmixing @ (matrix - centroids), None
@@ -230,7 +276,9 @@ class Compressed:
             rays = xp.reshape(matrix, values.shape) / scale
             lens = Lens(rays, scale * frames.unit, mixing.T, moments.count / values.shape[2])
         tracks = xp.reshape(modes * (spectrum / scale), (-1, 2, columns))
-        scene = Scene(tracks, noise / scale**2, False, lens=lens, doubt=filler.doubt if filler else None)
+        scene = Scene(
+            tracks, noise / scale**2, False, lens=lens, doubt=filler.doubt if filler else None
+        )
         return cls(scene, scale, centroids, projector, unmixing, keeps_rest, mixing, moments.lost)
 
     def among_columns(self, edges: Edges) -> Edges:
@@ -258,5 +306,7 @@ class Compressed:
         points = self._mixed(columns, mixing)
         base = matrix if self.keeps_rest else self.centroids
         points[:, :2, :] += xp.reshape(base, (-1, 2, base.shape[1]))
-        variances = None if fit.depth_variances is None else self.scale**2 * fit.depth_variances @ mixing**2
+        variances = (
+            None if fit.depth_variances is None else self.scale**2 * fit.depth_variances @ mixing**2
+        )
         return Expansion(points, variances, outliers, reading.usable if self.lost else None)

@@ -1,6 +1,7 @@
 """Low-rank completion of any matrix."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from ._backend import backend_of, choose_backend
 from ._errors import InputError
 from ._factors import fit_factors
 from ._linalg import double
+from ._progress import Callback, Report, reporter
 from ._spectral import Shrinker
 from .options import AdmmOptions
 from .penalties import FixedRank, Penalty
@@ -43,18 +45,22 @@ def _fill_unseen(estimate: Array, seen: Array) -> tuple[int, ...]:
     return tuple(unseen)
 
 
-def _by_factors(entries: Array, seen: Array, rank: int | None, seed: int) -> tuple[Array, int]:
+def _by_factors(
+    entries: Array, seen: Array, rank: int | None, seed: int, report: Report
+) -> tuple[Array, int]:
     wide = entries.shape[0] < entries.shape[1]
     entries, seen = (entries.T, seen.T) if wide else (entries, seen)
-    model, _ = fit_factors(entries, seen, np.random.default_rng(seed), max_rank=rank or MAX_FOUND_RANK)
+    model = fit_factors(
+        entries, seen, np.random.default_rng(seed), max_rank=rank or MAX_FOUND_RANK, report=report
+    )
     estimate = model.predict(entries, seen)
     return estimate.T if wide else estimate, model.rank
 
 
 def _by_admm(
-    entries: Array, seen: Array, penalty: Penalty | None, options: AdmmOptions
+    entries: Array, seen: Array, penalty: Penalty | None, options: AdmmOptions, report: Report
 ) -> tuple[Array, int]:
-    estimate, rank, _ = minimise(MaskedEntries(entries, seen), penalty, options)
+    estimate, rank, _ = minimise(MaskedEntries(entries, seen), penalty, options, report)
     if isinstance(penalty, FixedRank) and rank > penalty.rank:  # the envelope allows a higher rank
         return Shrinker("gram")(estimate, penalty.hard_threshold)[0], penalty.rank
     return estimate, rank
@@ -70,6 +76,7 @@ def complete(
     penalty: Penalty | None = None,
     admm: AdmmOptions | None = None,
     seed: int = 0,
+    progress: bool | Callback = False,
 ) -> Completion:
     """Estimate every entry of a low-rank matrix from some noisy ones.
 
@@ -83,6 +90,7 @@ def complete(
         penalty: one of `nncd_core.penalties`, in the matrix's units. It implies ADMM.
         admm: settings for ADMM.
         seed: the same input and seed give the same result.
+        progress: True for a bar, or a function of "completion" and the share done.
     """
     checks.check_choice("method", method, ("auto", "unified"))
     checks.check_type("penalty", penalty, Penalty)
@@ -99,8 +107,11 @@ def complete(
             raise InputError("give a rank or a penalty, not both")
     be, by_admm = choose_backend(backend, matrix), method == "unified" or penalty is not None
     xp, dtype = be.xp, checks.float_type(be, matrix)
-    checks.check_memory(be, (72 if by_admm else 32) * matrix.shape[0] * matrix.shape[1], "this matrix")
-    with be.running():
+    checks.check_memory(
+        be, (72 if by_admm else 32) * matrix.shape[0] * matrix.shape[1], "this matrix"
+    )
+    with be.running(), reporter(progress) as callback:
+        report = partial(callback, "completion")
         entries = be.asarray(matrix, dtype)
         seen = ~xp.isnan(entries)
         if mask is not None:
@@ -114,15 +125,17 @@ def complete(
         entries = double(xp.where(seen, entries, 0.0))
         unit = max(float(xp.max(entries)), -float(xp.min(entries)))
         if unit == np.inf:
-            raise InputError("matrix holds infinite values; mark unseen entries with NaN or the mask")
+            raise InputError(
+                "matrix holds infinite values; mark unseen entries with NaN or the mask"
+            )
         estimate, found = entries, 0
         if unit:
             entries /= unit
             if by_admm:
                 penalty = FixedRank(rank) if rank else penalty and penalty.scaled(1 / unit)
-                estimate, found = _by_admm(entries, seen, penalty, admm or AdmmOptions())
+                estimate, found = _by_admm(entries, seen, penalty, admm or AdmmOptions(), report)
             else:
-                estimate, found = _by_factors(entries, seen, rank, seed)
+                estimate, found = _by_factors(entries, seen, rank, seed, report)
         checks.check_finite("completion", estimate)
         noise = unit * (float(MaskedEntries(entries, seen).cost(estimate)) / count) ** 0.5
         estimate = xp.astype(estimate * unit, dtype, copy=False)

@@ -76,14 +76,18 @@ class DaskSource(Source):
             dask.delayed(_Sealed((part - start,)), traverse=False, pure=False)
             for part, start in zip(parts, self._bounds, strict=False)
         ]
-        tasks = [task for task, part in zip(self._tasks("take", own), parts, strict=True) if len(part)]
+        tasks = [
+            task for task, part in zip(self._tasks("take", own), parts, strict=True) if len(part)
+        ]
         columns = zip(*dask.compute(*tasks), strict=True)
         return Block(*(None if c[0] is None else self.be.xp.concat(c, axis=1) for c in columns))
 
     def total(self, function: Callable[[Block, int], Sequence[Any]]) -> list[Any]:
         tasks = self._on_every_chunk("total", function)
         while len(tasks) > 1:
-            tasks = [dask.delayed(_add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+            tasks = [
+                dask.delayed(_add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)
+            ]
         return tasks[0].compute()
 
     def assemble(

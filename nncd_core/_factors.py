@@ -10,6 +10,7 @@ residual until that happens. Each sweep re-whitens the factors (Ilin and Raiko, 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -167,7 +168,10 @@ class _Fit:
         xp, (samples, features), size = be.xp, self.entries.shape, old.loadings.shape[1]
         self.codes = be.zeros((samples, size))
         sums = _Sums(*be.sum(self._sums, old.blocks(samples)))
-        grams, precisions = xp.reshape(sums.grams, (features, size, size)), 1 / (old.variances + 1e-300)
+        grams, precisions = (
+            xp.reshape(sums.grams, (features, size, size)),
+            1 / (old.variances + 1e-300),
+        )
         loadings, covariances = _posterior(
             grams, sums.products, precisions, old.noise, old.offset == "feature"
         )
@@ -226,8 +230,9 @@ def fit_factors(
     tolerance: float = 1e-5,
     sweeps: int = 300,
     enough: float = 10 * _LEAST_NOISE,
-) -> tuple[Factors, Array]:
-    """The model of a (samples, features) matrix, and the weights that it ends with.
+    report: Callable[[float], None] = lambda share: None,
+) -> Factors:
+    """The model of a (samples, features) matrix.
 
     Entries are of order one, not all zero, and zero where their weight is. The rank stops growing
     once the noise is below `enough` times the data's variance.
@@ -241,5 +246,7 @@ def fit_factors(
         fit.grow(min(max_rank - rank, max(3, min(rank, 2 * gained))), rng)
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))
         gained = fit.model.rank - rank
+        report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))
     fit.settle(tolerance, sweeps)
-    return fit.model, fit.weights
+    report(1.0)
+    return fit.model

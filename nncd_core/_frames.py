@@ -36,7 +36,9 @@ class Reading(NamedTuple):
     def take(self, indices: Array, axis: int) -> "Reading":
         """Some frames (axis 0) or some points (axis -1)."""
         xp = backend_of(self.values).xp
-        return Reading(*(None if a is None else xp.take(a, indices, axis=axis % a.ndim) for a in self))
+        return Reading(
+            *(None if a is None else xp.take(a, indices, axis=axis % a.ndim) for a in self)
+        )
 
 
 def read(block: Block) -> Reading:
@@ -74,7 +76,10 @@ class Pinhole:
     def facing(cls, matrix: Array, centres: Array) -> "Pinhole":
         be = backend_of(centres)
         xp = be.xp
-        ahead = xp.concat([centres, be.zeros((centres.shape[0], 1)) + 1], axis=1) @ xp.linalg.inv(matrix).T
+        ahead = (
+            xp.concat([centres, be.zeros((centres.shape[0], 1)) + 1], axis=1)
+            @ xp.linalg.inv(matrix).T
+        )
         ahead = ahead / xp.linalg.vector_norm(ahead, axis=1, keepdims=True)
         right = be.eye(3)[0, :] - ahead[:, :1] * ahead
         right = right / xp.linalg.vector_norm(right, axis=1, keepdims=True)
@@ -101,12 +106,16 @@ class Frames:
 
     @property
     def lost(self) -> tuple[int, ...]:
-        return tuple(np.setdiff1d(np.arange(self.count), backend_of(self.kept).host(self.kept)).tolist())
+        return tuple(
+            np.setdiff1d(np.arange(self.count), backend_of(self.kept).host(self.kept)).tolist()
+        )
 
     def normalise(self, reading: Reading) -> Reading:
         """The kept frames in the solver's coordinates. It takes over the reading's memory."""
         xp = backend_of(reading.values).xp
-        values, weights = reading if self.kept.shape[0] == self.count else reading.take(self.kept, 0)
+        values, weights = (
+            reading if self.kept.shape[0] == self.count else reading.take(self.kept, 0)
+        )
         if self.pinhole:
             values = self.pinhole.rays(values)
         else:
@@ -173,7 +182,9 @@ def _centres(reading: Reading) -> tuple[Array, Array]:
     """Each frame's (2, 1) mean of the seen points, and their largest offset from it."""
     xp, (values, weights) = backend_of(reading.values).xp, reading
     shares = xp.ones_like(values[:1, :1, :]) if weights is None else xp.sign(weights)[:, None, :]
-    means = xp.sum(values * (shares / xp.maximum(xp.sum(shares, axis=2, keepdims=True), 1.0)), axis=2)
+    means = xp.sum(
+        values * (shares / xp.maximum(xp.sum(shares, axis=2, keepdims=True), 1.0)), axis=2
+    )
     return means[..., None], xp.max(xp.abs(values - means[..., None]) * shares, axis=(1, 2))
 
 

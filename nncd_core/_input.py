@@ -38,14 +38,23 @@ def open_source(tracks: Array, mask: Any, confidence: Any, be: Backend) -> Sourc
             f"at least {MIN_FRAMES} frames of {MIN_POINTS} points"
         )
     if mask is not None:
-        mask, shapes = checks.as_mask(mask), [(frames, points), (2 * frames, points), (frames, points, 2)]
+        mask, shapes = (
+            checks.as_mask(mask),
+            [(frames, points), (2 * frames, points), (frames, points, 2)],
+        )
         if tuple(mask.shape) not in shapes:
             raise InputError(f"mask must have shape {shapes[0]} or {shapes[1]}, not {mask.shape}")
     if confidence is not None:
-        confidence = checks.as_array("confidence", confidence, ("bool", "integral", "real floating"))
+        confidence = checks.as_array(
+            "confidence", confidence, ("bool", "integral", "real floating")
+        )
         if tuple(confidence.shape) != (frames, points):
-            raise InputError(f"confidence must have shape {(frames, points)}, not {confidence.shape}")
-    arrays = Block(tracks, mask, confidence).each(lambda a: a if a.ndim == 3 else _by_point(a, frames))
+            raise InputError(
+                f"confidence must have shape {(frames, points)}, not {confidence.shape}"
+            )
+    arrays = Block(tracks, mask, confidence).each(
+        lambda a: a if a.ndim == 3 else _by_point(a, frames)
+    )
     if any(map(checks.is_lazy, arrays)):
         from ._dask import DaskSource
 
@@ -75,7 +84,9 @@ def known_rotations(rotations: Any, frames: int) -> np.ndarray | None:
     bounded = np.clip(np.nan_to_num(rotations), -2, 2)
     wrong = np.abs(bounded @ bounded.mT - np.eye(2)).max(axis=(1, 2)) > 1e-2
     if wrong.any():
-        raise InputError(f"rotations must have orthonormal rows, and frame {wrong.argmax()}'s are not")
+        raise InputError(
+            f"rotations must have orthonormal rows, and frame {wrong.argmax()}'s are not"
+        )
     return rotations
 
 

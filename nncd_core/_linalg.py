@@ -14,7 +14,9 @@ def eigen(gram: Array) -> tuple[Array, Array]:
     """Square roots of a Gram matrix's eigenvalues, largest first, and their vectors."""
     xp = backend_of(gram).xp
     values, vectors = xp.linalg.eigh(gram)
-    return xp.sqrt(xp.maximum(xp.flip(values), 0.0)), xp.asarray(xp.flip(vectors, axis=1), copy=True)
+    return xp.sqrt(xp.maximum(xp.flip(values), 0.0)), xp.asarray(
+        xp.flip(vectors, axis=1), copy=True
+    )
 
 
 def left_singular(matrix: Array) -> tuple[Array, Array]:

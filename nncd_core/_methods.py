@@ -38,7 +38,9 @@ def narrow_view(turn: float) -> str:
     )
 
 
-def _cameras(scene: Scene, settings: Settings, stages: Stages) -> tuple[int, Array, Array, Array | None]:
+def _cameras(
+    scene: Scene, settings: Settings, stages: Stages
+) -> tuple[int, Array, Array, Array | None]:
     """K, then the cameras, tracks and weights in the working precision."""
     xp = backend_of(scene.tracks).xp
     with stages("cameras"):
@@ -47,7 +49,12 @@ def _cameras(scene: Scene, settings: Settings, stages: Stages) -> tuple[int, Arr
         if rotations is None:
             rotations = cameras.estimate_cameras(scene.tracks, rank, settings.camera, settings.seed)
     weights = None if scene.weights is None else xp.astype(scene.weights, settings.dtype)
-    return rank, xp.astype(rotations, settings.dtype), xp.astype(scene.tracks, settings.dtype), weights
+    return (
+        rank,
+        xp.astype(rotations, settings.dtype),
+        xp.astype(scene.tracks, settings.dtype),
+        weights,
+    )
 
 
 def _fit(scene: Scene, shapes: Array, rotations: Array, rank: int, objective: Array) -> Fit:
@@ -55,14 +62,18 @@ def _fit(scene: Scene, shapes: Array, rotations: Array, rank: int, objective: Ar
     points, turn = with_third_row(rotations) @ double(shapes), cameras.view_spread(rotations)
     if scene.pointwise:
         points[:, 2, :] -= xp.mean(points[:, 2, :], axis=1, keepdims=True)
-    return Fit(points, rotations, rank, objective, narrow_view(turn) if turn < _LEAST_TURN else scene.doubt)
+    return Fit(
+        points, rotations, rank, objective, narrow_view(turn) if turn < _LEAST_TURN else scene.doubt
+    )
 
 
 def paper(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     """Factor-side cameras, then the spectral-proximal shape solver."""
     rank, rotations, tracks, weights = _cameras(scene, settings, stages)
     with stages("shapes") as report:
-        shapes, objective = estimate_shapes(tracks, rotations, weights, settings.shape, settings.penalty, report)
+        shapes, objective = estimate_shapes(
+            tracks, rotations, weights, settings.shape, settings.penalty, report
+        )
     return _fit(scene, shapes, rotations, rank, objective)
 
 
@@ -71,6 +82,8 @@ def unified(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     rank, rotations, tracks, weights = _cameras(scene, settings, stages)
     with stages("shapes") as report:
         data = Reprojection(tracks, rotations, weights, scene.noise)
-        flat, _, objective = minimise(data, settings.penalty, settings.admm or AdmmOptions(), report)
+        flat, _, objective = minimise(
+            data, settings.penalty, settings.admm or AdmmOptions(), report
+        )
     shapes = backend_of(flat).xp.reshape(flat, (tracks.shape[0], 3, -1))
     return _fit(scene, shapes, rotations, rank, objective)

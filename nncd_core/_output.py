@@ -35,19 +35,25 @@ class Restorer:
         if known is not None:
             return replace(self, fit=fit._replace(rotations=known))
         if pinhole:
-            fit = fit._replace(rotations=(pinhole.turns.mT @ with_third_row(fit.rotations))[:, :2, :])
+            fit = fit._replace(
+                rotations=(pinhole.turns.mT @ with_third_row(fit.rotations))[:, :2, :]
+            )
         else:
             depths = self.columns.at_sample(fit)[:, 2, :]
             if float(be.xp.sum(depths * depths * depths)) < 0:
                 flip = be.asarray([1.0, 1.0, -1.0], be.xp.float64)
-                fit = fit._replace(points=fit.points * flip[:, None], rotations=fit.rotations * flip)
+                fit = fit._replace(
+                    points=fit.points * flip[:, None], rotations=fit.rotations * flip
+                )
         first = with_third_row(fit.rotations[:1, ...])[0, ...]
         return replace(self, fit=fit._replace(rotations=fit.rotations @ first.T))
 
     @property
     def distances(self) -> Array:
         zoom = self.fit.zoom
-        return self.frames.distances(self._xp.ones_like(self.fit.points[:, 0, 0]) if zoom is None else zoom)
+        return self.frames.distances(
+            self._xp.ones_like(self.fit.points[:, 0, 0]) if zoom is None else zoom
+        )
 
     @property
     def pixel(self) -> float:
@@ -76,17 +82,23 @@ class Restorer:
         counted = xp.ones_like(misses) if weights is None else xp.sign(weights)
         if outliers is not None:
             counted = xp.where(outliers, 0.0, counted)
-        return self.pixel * math.sqrt(float(xp.sum(counted * misses)) / max(float(xp.sum(counted)), 1))
+        return self.pixel * math.sqrt(
+            float(xp.sum(counted * misses)) / max(float(xp.sum(counted)), 1)
+        )
 
     def assemble(self, source: Source, dtype: Any) -> list[Array]:
         """points, observed, outliers and, where the method gives it, depth_std."""
         outputs = [Output(True, dtype), Output(False, self._xp.bool), Output(False, self._xp.bool)]
-        return source.assemble(self, outputs + [Output(False, dtype)] * (self.fit.depth_variances is not None))
+        return source.assemble(
+            self, outputs + [Output(False, dtype)] * (self.fit.depth_variances is not None)
+        )
 
     def __call__(self, block: Block, start: int) -> list[Array]:
         xp, frames, distances, reading = self._xp, self.frames, self.distances, read(block)
         observed = True if reading.weights is None else reading.weights > 0
-        points, variances, outliers, usable = self.columns.expand(self.fit, frames.normalise(reading), start)
+        points, variances, outliers, usable = self.columns.expand(
+            self.fit, frames.normalise(reading), start
+        )
         numbers = [frames.restore(points, distances)]
         if variances is not None:
             numbers.append(xp.sqrt(variances))
@@ -95,4 +107,9 @@ class Restorer:
             numbers = [xp.where(usable, array, math.nan) for array in numbers]
             outliers = None if outliers is None else outliers & usable
         points, *deviations = (frames.spread(array, math.nan) for array in numbers)
-        return [points, observed, False if outliers is None else frames.spread(outliers, False), *deviations]
+        return [
+            points,
+            observed,
+            False if outliers is None else frames.spread(outliers, False),
+            *deviations,
+        ]

@@ -20,7 +20,9 @@ def reporter(progress: bool | Callback | None) -> Iterator[Callback]:
     elif progress is True:
         from tqdm.auto import tqdm
 
-        with tqdm(total=1.0, leave=False, bar_format="{desc:<10} {percentage:3.0f}% |{bar}| {elapsed}") as bar:
+        with tqdm(
+            total=1.0, leave=False, bar_format="{desc:<10} {percentage:3.0f}% |{bar}| {elapsed}"
+        ) as bar:
 
             def show(stage: str, share: float) -> None:
                 bar.set_description_str(stage, refresh=not share)

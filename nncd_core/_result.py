@@ -8,7 +8,7 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from ._backend import backend_of
+from ._backend import backend_of, to_host
 from ._checks import is_lazy
 from ._errors import InputError, require
 from ._linalg import with_third_row
@@ -86,10 +86,21 @@ class Reconstruction:
         arrays = {name: getattr(self, name) * flip for name in ("points", "rotations", "centroids")}
         return replace(self, **arrays)
 
-    def to_zarr(self, path: Any, overwrite: bool = False) -> None:
-        """Write the arrays to a Zarr group. A lazy result is computed once, chunk by chunk."""
+    def on_host(self) -> "Reconstruction":
+        """The same result in NumPy arrays. A lazy one is computed."""
+        names = "points", "rotations", "centroids", "observed", "outliers", "depth_std"
+        arrays = [getattr(self, name) for name in names]
+        if is_lazy(self.points):
+            arrays = require("dask", "dask").compute(*arrays)
+        hosted: dict[str, Any] = {
+            n: to_host(a) for n, a in zip(names, arrays, strict=True) if a is not None
+        }
+        return replace(self, **hosted)
+
+    def to_zarr(self, store: Any) -> None:
+        """Write the arrays to a new Zarr group. A lazy result is computed once, chunk by chunk."""
         require("zarr", "dask")
         require("dask.array", "dask")
         from ._zarr import write
 
-        write(self, path, overwrite)
+        write(self, store)

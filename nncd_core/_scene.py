@@ -20,7 +20,9 @@ class Lens:
 
     rays: Array  # (F, 2, n): u for some points, in the scene's unit and not centred
     unit: float  # the scene's unit, as a share of the distance
-    mixing: Array | None = None  # (n, P): those points from the columns, unless they are the columns
+    mixing: Array | None = (
+        None  # (n, P): those points from the columns, unless they are the columns
+    )
     weight: float = 1.0  # how many points each of the n stands for
 
     def stretch(self, depths: Array) -> Array:

@@ -35,16 +35,22 @@ _TAKEN_BY = {
 
 def _check_options(method: str, seed: int, unknown: dict[str, Any], **given: Any) -> None:
     if unknown:
-        raise InputError(f"unknown option {', '.join(map(repr, unknown))}; see help(nncd_core.solve)")
+        raise InputError(
+            f"unknown option {', '.join(map(repr, unknown))}; see help(nncd_core.solve)"
+        )
     checks.check_choice("method", method, tuple(_METHODS))
     checks.check_integer("seed", seed, 0)
     for name, (kind, methods) in _TAKEN_BY.items():
         checks.check_type(name, given[name], kind)
         if given[name] is not None and method not in methods:
-            raise InputError(f"{name}= needs method={' or '.join(map(repr, methods))}, not {method!r}")
+            raise InputError(
+                f"{name}= needs method={' or '.join(map(repr, methods))}, not {method!r}"
+            )
 
 
-def _reduce(source: Source, method: str, intrinsics: Any, dtype: Any, seed: int) -> tuple[Frames, Sample, Keypoints | Compressed]:
+def _reduce(
+    source: Source, method: str, intrinsics: Any, dtype: Any, seed: int
+) -> tuple[Frames, Sample, Keypoints | Compressed]:
     """Read the tracks into a scene, once it is sure that the job fits in memory."""
     (length, points), exact = source.shape, method != "auto"
     # The published methods compress only when that loses nothing and saves something.
@@ -110,9 +116,14 @@ def solve(
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
     be = choose_backend(backend, tracks)
-    source = _input.open_source(tracks, mask, file.confidence if confidence is None else confidence, be)
+    source = _input.open_source(
+        tracks, mask, file.confidence if confidence is None else confidence, be
+    )
     _input.check_rank(rank, *source.shape)
-    rotations, intrinsics = _input.known_rotations(rotations, source.shape[0]), _input.camera_matrix(intrinsics)
+    rotations, intrinsics = (
+        _input.known_rotations(rotations, source.shape[0]),
+        _input.camera_matrix(intrinsics),
+    )
     edges = _input.skeleton(file.edges if edges is None else edges, source.shape[1])
     dtype = checks.float_type(be, tracks, dtype)
 
@@ -120,17 +131,27 @@ def solve(
         stages = Stages(be, callback)
         with stages("tracks"):
             frames, sample, columns = _reduce(source, method, intrinsics, dtype, seed)
-        known = start = None if rotations is None else be.xp.take(be.asarray(rotations), frames.kept, axis=0)
+        known = start = (
+            None if rotations is None else be.xp.take(be.asarray(rotations), frames.kept, axis=0)
+        )
         if known is not None:
             start = be.kernels.project_rows(known)
-            start = (frames.pinhole.turns @ with_third_row(start))[:, :2, :] if frames.pinhole else start
+            start = (
+                (frames.pinhole.turns @ with_third_row(start))[:, :2, :]
+                if frames.pinhole
+                else start
+            )
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
         settings = _methods.Settings(rank, start, penalty, seed, dtype, **options)
-        fit = _METHODS[method](replace(columns.scene, edges=columns.among_columns(edges)), settings, stages)
+        fit = _METHODS[method](
+            replace(columns.scene, edges=columns.among_columns(edges)), settings, stages
+        )
         checks.check_finite(f"method {method!r}", fit.points)
         with stages("points"):
             restorer = Restorer(frames, columns, fit).oriented(known)
-            points, observed, outliers, *depth_std = map(source.deliver, restorer.assemble(source, dtype))
+            points, observed, outliers, *depth_std = map(
+                source.deliver, restorer.assemble(source, dtype)
+            )
             small = frames.spread(restorer.fit.rotations, math.nan), restorer.centroids()
             rotations, centroids = (source.deliver(be.xp.astype(array, dtype)) for array in small)
             misfit, turn = restorer.reprojection_error(sample), cameras.view_spread(fit.rotations)

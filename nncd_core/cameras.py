@@ -40,7 +40,9 @@ def unit_triplet(basis: Array, rng: np.random.Generator) -> Array:
     """The (n, 3) triplet that brings the blocks of an (F, 2, n) basis nearest to unit cameras."""
     be = backend_of(basis)
     xp = be.xp
-    basis = xp.astype(xp.take(basis, spread(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32)
+    basis = xp.astype(
+        xp.take(basis, spread(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32
+    )
     starts = be.asarray(0.3 * rng.standard_normal((4, basis.shape[2], 3)), xp.float32)
     fitted = be.kernels.descend_triplets(basis, starts, _UNIT_ROWS, Adam(400, 0.03))
     fitted = be.kernels.descend_triplets(basis, fitted, _UNIT_ROWS, Adam(200, 0.003))
@@ -81,7 +83,9 @@ def corrected_blocks(
         trace=options.trace_weight / rank,
     )
     adam = Adam(options.steps, options.learning_rate, options.beta1, options.beta2, options.epsilon)
-    fitted = xp.take(motion, spread(motion.shape[0], most_frames or motion.shape[0], motion), axis=0)
+    fitted = xp.take(
+        motion, spread(motion.shape[0], most_frames or motion.shape[0], motion), axis=0
+    )
     single = xp.astype(fitted, xp.float32), xp.astype(starts, xp.float32)
     triplets = xp.astype(be.kernels.descend_triplets(*single, weights, adam), xp.float64)
     return motion @ _best(fitted, triplets, LossWeights(length=1.0, skew=1.0))

@@ -20,7 +20,9 @@ def _centred_pair(estimate: Any, truth: Any) -> list[np.ndarray]:
     if not frames.any():
         raise InputError("no frame has two points that are known on both sides")
     known, pair = known[frames], [np.where(known, points, 0)[frames] for points in pair]
-    return [known * (points - points.sum(axis=1, keepdims=True) / counts[frames]) for points in pair]
+    return [
+        known * (points - points.sum(axis=1, keepdims=True) / counts[frames]) for points in pair
+    ]
 
 
 def _relative(estimate: np.ndarray, truth: np.ndarray) -> float:

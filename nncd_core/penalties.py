@@ -30,7 +30,9 @@ def _sequence(name: str, values: Any, infinite: bool = False) -> np.ndarray:
     if (values < 0).any():
         raise InputError(f"{name} must not be negative, but holds {values.min():g}")
     if values.ndim and (values[1:] < values[:-1]).any():
-        raise InputError(f"{name} must not decrease, but does at index {np.argmax(values[1:] < values[:-1]) + 1}")
+        raise InputError(
+            f"{name} must not decrease, but does at index {np.argmax(values[1:] < values[:-1]) + 1}"
+        )
     return values
 
 

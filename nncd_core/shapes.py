@@ -26,7 +26,9 @@ class _Published:
 
     def __init__(self, start: Array, options: ShapeOptions) -> None:
         self.xp, self.options, self.rho = backend_of(start).xp, options, options.rho
-        self.weights = options.weight_scale * self.xp.sqrt(start[0]) / (start + options.weight_offset)
+        self.weights = (
+            options.weight_scale * self.xp.sqrt(start[0]) / (start + options.weight_offset)
+        )
         self.tail = 1 - (options.cap or 1.0)
 
     def rule(self, layer: int) -> Rule:
@@ -53,7 +55,9 @@ class _Chosen:
 
     def rule(self, layer: int) -> Rule:
         share = layer / (0.9 * self.options.layers)
-        self.terms = data_terms(self.start, 0.03 * 0.01**share, self.base) if share < 1 else self.base
+        self.terms = (
+            data_terms(self.start, 0.03 * 0.01**share, self.base) if share < 1 else self.base
+        )
         return partial(self.terms.prox, rho=1 / self.options.step)
 
     def cost(self, spectrum: Array) -> Array:
@@ -80,11 +84,15 @@ def estimate_shapes(
     tracks = tracks / unit
     shapes = rotations.mT @ tracks
     start = singular_values(xp.reshape(shapes, (frames, -1)))
-    prior = _Chosen(start, options, penalty.scaled(1 / unit)) if penalty else _Published(start, options)
+    prior = (
+        _Chosen(start, options, penalty.scaled(1 / unit)) if penalty else _Published(start, options)
+    )
     shrinker = Shrinker(options.route or be.shrinkage_route, prior.tail)
 
     def evaluate(shapes: Array, spectrum: Array) -> tuple[Array, Array]:
-        stepped, squares = be.kernels.gradient_step(shapes, rotations, tracks, weights, options.step)
+        stepped, squares = be.kernels.gradient_step(
+            shapes, rotations, tracks, weights, options.step
+        )
         return stepped, xp.sum(double(squares)) / 2 + prior.cost(spectrum)
 
     # The gradient step is affine, so momentum can act after it: one kernel call then gives both

@@ -36,7 +36,9 @@ def _pythagoras(vectors: Array, lengths: Array, tolerances: Array) -> tuple[Arra
     return xp.sqrt(squared), (tolerances * lengths) ** 2 / (squared + 0.7 * tolerances * lengths)
 
 
-def choose_signs(pairs: Pairs, points: Array, turns: Array, variances: Array, ordered: bool) -> Array:
+def choose_signs(
+    pairs: Pairs, points: Array, turns: Array, variances: Array, ordered: bool
+) -> Array:
     """The (F, bones) expected signs, within ±1, of the bones' depth differences.
 
     `points` is what the shape prior predicts without the bones, and `variances` how far its depth
@@ -56,7 +58,9 @@ def choose_signs(pairs: Pairs, points: Array, turns: Array, variances: Array, or
             return xp.tanh(single / 2)
         flat = turns[:, :2, :].mT @ vectors[:, :2, :]
         paths = [
-            flat + turns[:, 2, :, None] * ((sign * size * trust + predicted * own) / (trust + own))[:, None, :]
+            flat
+            + turns[:, 2, :, None]
+            * ((sign * size * trust + predicted * own) / (trust + own))[:, None, :]
             for sign in (1, -1)
         ]
 
@@ -93,6 +97,8 @@ def pulls(pairs: Pairs, points: Array, window: slice, signs: Array, seen: Array)
         exact = both_ends(seen[window, :], pairs.incidence[:, :count])
         in_depth[:, :count] = exact * stiffness
         lift[:, :count] = exact * stiffness * (depths[:, :count] - signs * size)
-        along[:, :count] = (1 - exact) / ((_UNSEEN_TOLERANCE * wanted[:, :count]) ** 2 + excess[:, :count] ** 2 / _FREEDOM)
+        along[:, :count] = (1 - exact) / (
+            (_UNSEEN_TOLERANCE * wanted[:, :count]) ** 2 + excess[:, :count] ** 2 / _FREEDOM
+        )
         force[:, :count] = along[:, :count] * excess[:, :count]
     return Pulls(directions, along, force, in_depth, lift)

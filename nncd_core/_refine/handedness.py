@@ -40,7 +40,9 @@ def same_handed(estimate: Estimate, pointwise: bool, ordered: bool) -> Estimate 
     be, frames = backend_of(estimate.points), estimate.points.shape[0]
     shapes = be.host(centred(estimate.points) if pointwise else estimate.points)
     shapes = shapes / np.linalg.matrix_norm(shapes, keepdims=True)
-    order, parents = (np.arange(frames), np.arange(-1, frames - 1).clip(0)) if ordered else _tree(shapes)
+    order, parents = (
+        (np.arange(frames), np.arange(-1, frames - 1).clip(0)) if ordered else _tree(shapes)
+    )
     overlaps = shapes @ shapes[parents].mT
     opposed = np.linalg.det(overlaps) < 0
     spectra = np.linalg.svdvals(overlaps[opposed])

@@ -12,7 +12,7 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile, spread
+from .._linalg import centred, quantile, spread
 from .._scene import Scene
 
 BONE_TOLERANCE = 3e-4  # as a share of the length
@@ -76,7 +76,7 @@ def _candidates(points: Array, zoom: Array) -> tuple[np.ndarray, np.ndarray]:
     distances = xp.sqrt(xp.maximum(own[:, :, None] + own[:, None, :] - 2 * gram, 0.0))
     mean, strays = be.host(xp.mean(distances, axis=0)), be.host(xp.std(distances, axis=0))
     edges = np.argwhere(np.triu(mean > 1e-5, 1))
-    costs = (strays[*edges.T] + 1e-12)
+    costs = strays[*edges.T] + 1e-12
     order = np.argsort(costs, kind="stable")
     return edges[order], costs[order]
 
@@ -106,7 +106,9 @@ def _zoom(points: Array, incidence: Array, sizes: Array) -> Array:
     for _ in range(2):
         vectors = differences(xp.take(points, chosen, axis=0), incidence)
         lengths = _norms(vectors)
-        mean, tolerance = _moments(lengths / xp.take(zoom, chosen)[:, None], _across(vectors, lengths))
+        mean, tolerance = _moments(
+            lengths / xp.take(zoom, chosen)[:, None], _across(vectors, lengths)
+        )
 
         def ratio(window: slice, mean: Array = mean, tolerance: Array = tolerance) -> Array:
             vectors = differences(points[window, ...], incidence)
@@ -119,22 +121,34 @@ def _zoom(points: Array, incidence: Array, sizes: Array) -> Array:
     return zoom
 
 
-def _greatest(scene: Scene, seen: Array, incidence: Array) -> tuple[Array, Array]:
-    """Each pair's greatest length in the image, and how many separate times it gets there."""
-    be = backend_of(incidence)
-    xp = be.xp
+def _greatest(scene: Scene, seen: Array, incidence: Array, shapes: Array) -> tuple[Array, Array]:
+    """Each pair's greatest length in the image, and whether it recurs as only a bone's does.
 
-    def count(edges: slice) -> tuple[Array, Array]:
-        image = _norms(differences(scene.tracks + scene.jumps, incidence[:, edges]))
+    It must be reached several times, with dips between, and in poses that differ.
+    """
+    be, frames = backend_of(incidence), shapes.shape[0]
+    xp, tracks = be.xp, scene.tracks + scene.jumps
+    poses = centred(xp.reshape(shapes, (frames, -1)).T).T
+    squares = xp.vecdot(poses, poses)
+
+    def examine(edges: slice) -> tuple[Array, Array]:
+        image = _norms(differences(tracks, incidence[:, edges]))
         both = both_ends(seen, incidence[:, edges]) > 0
         image, dipped = xp.where(both, image, 1e-12), xp.where(both, image, xp.inf)
         top = xp.max(image, axis=0)
+        reached = image > (1 - BONE_TOLERANCE) * top
         dips = xp.cumulative_sum(xp.astype(dipped < 0.97 * top, xp.int32), axis=0, dtype=xp.int32)
-        visits = xp.sort(xp.where(image > (1 - BONE_TOLERANCE) * top, dips, -1), axis=0, stable=False)
-        return top, xp.count_nonzero(visits[1:, :] != visits[:-1, :], axis=0)
+        visits = xp.sort(xp.where(reached, dips, -1).T, stable=False)
+        often = xp.count_nonzero(visits[:, 1:] != visits[:, :-1], axis=1) >= _BONE_VISITS
+        shares = xp.astype(reached, xp.float64).T
+        shares = shares / xp.sum(shares, axis=1, keepdims=True)
+        variety = shares @ squares - xp.sum((shares @ poses) ** 2, axis=1)
+        return top, often & (variety > 0.25 * xp.mean(squares))
 
-    tops, visits = zip(*be.map(count, be.slices(incidence.shape[1], 16 * scene.tracks.shape[0])), strict=True)
-    return xp.concat(tops), xp.concat(visits)
+    tops, recurs = zip(
+        *be.map(examine, be.slices(incidence.shape[1], 8 * frames, least=8)), strict=True
+    )
+    return xp.concat(tops), xp.concat(recurs)
 
 
 def _steadiest_view(scene: Scene, points: Array) -> tuple[Array, np.ndarray]:
@@ -148,7 +162,9 @@ def _steadiest_view(scene: Scene, points: Array) -> tuple[Array, np.ndarray]:
     if scene.lens is None and float(be.xp.std(guess)) < _LEAST_ZOOM:
         return zoom, edges
     for _ in range(3):
-        guess = _zoom(points, _incidence(be.asarray(_candidates(points, guess)[0][:few]), count), guess)
+        guess = _zoom(
+            points, _incidence(be.asarray(_candidates(points, guess)[0][:few]), count), guess
+        )
     zoomed_edges, zoomed_costs = _candidates(points, guess)
     gain = np.mean(np.log(costs[:few] / zoomed_costs[:few]))
     return (guess, zoomed_edges) if gain > 0.3 else (zoom, edges)
@@ -171,15 +187,18 @@ def find_pairs(scene: Scene, seen: Array, points: Array, turns: Array) -> Pairs 
         return None
     edges, chosen = _shortlist(scene, edges), spread(frames, _FRAMES, points)
     incidence = _incidence(be.asarray(edges), count)
-    vectors = differences(xp.take(points, chosen, axis=0), incidence) / xp.take(zoom, chosen)[:, None, None]
+    vectors = (
+        differences(xp.take(points, chosen, axis=0), incidence)
+        / xp.take(zoom, chosen)[:, None, None]
+    )
     lengths = _norms(vectors)
     mean, tolerance = _moments(lengths, _across(vectors, lengths))
     # The shape prior already knows a pair's length to first order. The pair adds only the second
     # order, which matters as far as it swings about within the object.
     directions = xp.take(turns, chosen, axis=0).mT @ (vectors / lengths[:, None, :])
     swing = xp.sum(xp.var(directions, axis=0), axis=0) * mean / tolerance
-    top, visits = _greatest(scene, seen, incidence)
-    exact = (visits >= _BONE_VISITS) & (xp.abs(quantile(lengths, 0.5, axis=0) / top - 1) < 0.25)
+    top, recurs = _greatest(scene, seen, incidence, centred(turns.mT @ points))
+    exact = recurs & (xp.abs(quantile(lengths, 0.5, axis=0) / top - 1) < 0.25)
     mean, tolerance, swing, top, exact = map(be.host, (mean, tolerance, swing, top, exact))
     exact, rank = exact & (scene.lens is None), np.arange(len(edges))
     tree = spanning_forest(edges, np.where(exact, 1e-4, 1) * tolerance / np.sqrt(mean))

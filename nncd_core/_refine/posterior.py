@@ -123,7 +123,9 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
     quadratic = xp.sum(gradients * deviations) / frames
     if smoothness:
         bands = smoothness.bands(frames)
-        gradients += smoothness.main_part(bands, deviations) + smoothness.corrected_part(bands, deviations)
+        gradients += smoothness.main_part(bands, deviations) + smoothness.corrected_part(
+            bands, deviations
+        )
         # Each frame's own system takes a share of the temporal energy, for its covariance and as
         # a preconditioner. Conjugate gradients see to the rest.
         share = 0.5 if smoothness.order == 1 else 1.5

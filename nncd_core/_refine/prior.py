@@ -49,7 +49,9 @@ def isotropic(covariance: Array) -> Array:
 def on_each_axis(matrix: Array) -> Array:
     """I₃ ⊗ matrix."""
     be, (rows, columns) = backend_of(matrix), matrix.shape
-    return be.xp.reshape(be.eye(3)[:, None, :, None] * matrix[None, :, None, :], (3 * rows, 3 * columns))
+    return be.xp.reshape(
+        be.eye(3)[:, None, :, None] * matrix[None, :, None, :], (3 * rows, 3 * columns)
+    )
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def learn_prior(
     free = xp.linalg.qr(xp.concat(free).T)[0]
     covariance = without(free, deviations.T @ deviations / frames + spread)
     if sharing:
-        covariance = without(free, (1 - sharing) * covariance + on_each_axis(sharing * isotropic(covariance)))
+        covariance = without(
+            free, (1 - sharing) * covariance + on_each_axis(sharing * isotropic(covariance))
+        )
     # A variance of 1, the whole shape's squared norm, is as good as free and keeps it invertible.
     covariance += free @ free.T + floor / columns * be.eye(3 * columns)
     precision = xp.linalg.inv(covariance)

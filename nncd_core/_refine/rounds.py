@@ -76,7 +76,9 @@ class Refinement:
         del shapes
         energy = Energy(self.prior, seen=self.seen)
         if self.weights is not None:
-            energy = replace(energy, tracks=tracks + scene.jumps, precisions=self.weights / self.noise)
+            energy = replace(
+                energy, tracks=tracks + scene.jumps, precisions=self.weights / self.noise
+            )
         smoothness = learn_smoothness(self.prior, turns, scene.pointwise) if timed else None
         self.ordered = bool(smoothness)
         if find or (sign and self.signs is not None):
@@ -86,7 +88,9 @@ class Refinement:
         points = self.posterior.points
         if scene.pointwise:
             points[:, 2, :] = centred(points[:, 2, :])
-        self.moved = xp.linalg.vector_norm(points[:, 2, :] - self.estimate.depths) ** 2 / points.shape[0]
+        self.moved = (
+            xp.linalg.vector_norm(points[:, 2, :] - self.estimate.depths) ** 2 / points.shape[0]
+        )
         self.estimate = Estimate(points, turns, self.posterior.spread)
         self.costs.append(self._cost())
         if self.weights is not None:
@@ -109,7 +113,9 @@ class Refinement:
         incidence = self.pairs.incidence[:, : self.pairs.bones]
         variances = xp.sum(incidence * (3 * isotropic(unpaired.spread) @ incidence), axis=0)
         guess = xp.concat([points[:, :2, :], unpaired.points[:, 2:, :]], axis=1)
-        self.signs = choose_signs(self.pairs, guess, turns, xp.maximum(variances, 1e-14), self.ordered)
+        self.signs = choose_signs(
+            self.pairs, guess, turns, xp.maximum(variances, 1e-14), self.ordered
+        )
         self.landed = None  # a change of sign is no direction to keep going in
 
     def _reweigh(self, tracks: Array) -> None:
@@ -129,7 +135,9 @@ class Refinement:
         xp, lens = self.be.xp, self.scene.lens
         magnification = xp.mean(xp.log(self.prior.sizes))
         if lens:  # the correction stretches each point's image by 1 + z
-            magnification -= xp.mean(xp.log(xp.maximum(1 + lens.stretch(self.estimate.depths), 1e-3)))
+            magnification -= xp.mean(
+                xp.log(xp.maximum(1 + lens.stretch(self.estimate.depths), 1e-3))
+            )
         return self.posterior.cost + self.prior.logdet + 4 * self.given.shape[1] * magnification
 
 

@@ -41,7 +41,9 @@ class Smoothness:
         """(bands ⊗ I ⊗ K) times (n, c, P) vectors."""
         xp = backend_of(vectors).xp
         mixed = _banded(bands, xp.reshape(vectors, (vectors.shape[0], -1)))
-        return xp.reshape(xp.reshape(mixed, (-1, vectors.shape[2])) @ self.among_points, vectors.shape)
+        return xp.reshape(
+            xp.reshape(mixed, (-1, vectors.shape[2])) @ self.among_points, vectors.shape
+        )
 
     def corrected_part(self, bands: list[Array], vectors: Array) -> Array:
         """(bands ⊗ U Vᵀ) times (n, 3, P) vectors."""
@@ -91,7 +93,12 @@ def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smooth
     free = prior.free[:, :4]
     image = xp.reshape(precision @ xp.reshape(free, (3, columns, 4)), free.shape)
     image = free @ (free.T @ image) / 2 - image
-    return Smoothness(order, weights, precision, (xp.concat([free, image], axis=1), xp.concat([image, free], axis=1)))
+    return Smoothness(
+        order,
+        weights,
+        precision,
+        (xp.concat([free, image], axis=1), xp.concat([image, free], axis=1)),
+    )
 
 
 def conjugate_gradients(

@@ -11,12 +11,12 @@ from .. import cameras
 from .._backend import backend_of
 from .._linalg import left_singular, with_third_row
 from .._methods import Settings
+from .._scene import Scene
 from ..options import CameraOptions, ShapeOptions
 from ..shapes import estimate_shapes
+from .estimate import Estimate
 from .prior import on_each_axis, realign
 from .rounds import Refinement, floors
-from .._scene import Scene
-from .estimate import Estimate
 
 _COLUMNS = 24
 _MOST_RANK = 6
@@ -43,7 +43,9 @@ def _sizes(tracks: Array, rotations: Array) -> Array:
 
 def rigid_start(tracks: Array, rotations: Array) -> Estimate:
     sizes = _sizes(tracks, rotations)
-    return lift(tracks, with_third_row(rotations), sizes * cameras.rigid_shape(rotations, tracks / sizes))
+    return lift(
+        tracks, with_third_row(rotations), sizes * cameras.rigid_shape(rotations, tracks / sizes)
+    )
 
 
 def _coarse(scene: Scene) -> tuple[Scene, Array]:
@@ -58,7 +60,7 @@ def _coarse(scene: Scene) -> tuple[Scene, Array]:
 
 
 def _starts(tracks: Array, settings: Settings) -> tuple[int, list[Estimate]]:
-    """K; the paper's two stages; and a rigid shape under cameras of unit length."""
+    """K; the paper's two stages; and rigid shapes under cameras of unit length."""
     rng, (spectrum, basis) = np.random.default_rng(settings.seed), cameras.factorise(tracks)
     rank, rotations = settings.rank or cameras.choose_rank(spectrum, _MOST_RANK), settings.rotations
     given = rotations is not None
@@ -66,18 +68,32 @@ def _starts(tracks: Array, settings: Settings) -> tuple[int, list[Estimate]]:
         options = settings.camera or _CAMERAS
         blocks = cameras.corrected_blocks(spectrum, basis, rank, options, rng, _CAMERA_FRAMES)
         rotations = cameras.project(blocks, tracks)
-    sizes, plain = _sizes(tracks, rotations), rotations
-    if not given:
-        leading = (basis / sizes)[..., : min(6, spectrum.shape[0])]
-        plain = cameras.project(leading @ cameras.unit_triplet(leading, rng), tracks)
-    shapes = estimate_shapes(tracks / sizes, rotations, None, settings.shape or _SHAPES).shapes * sizes
-    return rank, [lift(tracks, with_third_row(rotations), shapes), rigid_start(tracks, plain)]
+    sizes = _sizes(tracks, rotations)
+    shapes = (
+        estimate_shapes(tracks / sizes, rotations, None, settings.shape or _SHAPES).shapes * sizes
+    )
+    starts, leading = (
+        [lift(tracks, with_third_row(rotations), shapes)],
+        basis[..., : min(6, basis.shape[2])],
+    )
+    if given:
+        return rank, [*starts, rigid_start(tracks, rotations)]
+    # Where the apparent size varies, the cause may be the pose or a zoom.
+    for motion in [leading, leading / sizes][: 1 + (float(backend_of(sizes).xp.std(sizes)) > 0.03)]:
+        starts.append(
+            rigid_start(tracks, cameras.project(motion @ cameras.unit_triplet(motion, rng), tracks))
+        )
+    return rank, starts
 
 
 class Winner(NamedTuple):
     estimate: Estimate  # over the scene's own columns
     rank: int
     rival: Array  # the other start's depths
+
+
+def _cost(run: Refinement) -> float:
+    return float(run.costs[-1])
 
 
 def _facing(estimate: Estimate, other: Estimate) -> Estimate:
@@ -90,17 +106,23 @@ def race(scene: Scene, settings: Settings) -> Winner:
     """Refine each start a little, in a few columns, and keep the likeliest."""
     xp, (coarse, basis) = backend_of(scene.tracks).xp, _coarse(scene)
 
-    def ranked(scene: Scene, starts: list[Estimate], sharing: float = 0.03 * scene.pointwise) -> list[Estimate]:
+    def ranked(
+        scene: Scene, starts: list[Estimate], sharing: float = 0.03 * scene.pointwise
+    ) -> list[Estimate]:
         runs = [Refinement(scene, start) for start in starts]
         for run in runs:
             for floor in floors(1e-3, 1e-5, 6):
                 run.round(floor, sharing)
-        return [run.estimate for run in sorted(runs, key=lambda run: float(run.costs[-1]))]
+        # Rigid starts agree whatever the truth, so only one goes on. A zoom has to earn its place.
+        finalists = runs[0], runs[-1 if _cost(runs[-1]) < _cost(runs[1]) - 1 else 1]
+        return [run.estimate for run in sorted(finalists, key=_cost)]
 
     rank, starts = _starts(coarse.tracks, settings)
     best, rival = ranked(replace(coarse, lens=None), starts)
     if coarse.lens:  # perspective tells the mirror images apart; then race on corrected tracks
-        side = best if settings.rotations is not None else ranked(coarse, [best, best.mirrored()])[0]
+        side = (
+            best if settings.rotations is not None else ranked(coarse, [best, best.mirrored()])[0]
+        )
         starts = _starts(coarse.tracks + coarse.lens.shift(side.depths), settings)[1]
         best, rival = ranked(coarse, [_facing(start, side) for start in starts])
     rest = cameras.rigid_shape(best.turns[:, :2, :], scene.tracks)

@@ -38,7 +38,9 @@ def _size(rows: Array) -> float:
 def _disagreement(depths: Array, other: Array) -> float:
     """The distance between two frames' depths that a third of the frames exceed, mirror aside."""
     xp = backend_of(depths).xp
-    squares = xp.vecdot(depths, depths) + xp.vecdot(other, other) - 2 * xp.abs(xp.vecdot(depths, other))
+    squares = (
+        xp.vecdot(depths, depths) + xp.vecdot(other, other) - 2 * xp.abs(xp.vecdot(depths, other))
+    )
     return math.sqrt(max(float(quantile(squares, 2 / 3)), 0.0))
 
 
@@ -56,19 +58,22 @@ def judge(refinement: Refinement, winner: Winner, hold_back: bool) -> Verdict:
     depths, (frames, _, columns) = estimate.depths, estimate.points.shape
     turn, relief = view_spread(estimate.turns[:, :2, :]), max(_size(depths), 1e-9)
     parallax = relief * max(math.sin(math.radians(turn) / math.sqrt(12)), 1e-9)
-    ambiguity = max(_disagreement(depths, winner.rival) / relief, 0.2 * _size(prior.deviations) / parallax)
+    ambiguity = max(
+        _disagreement(depths, winner.rival) / relief, 0.2 * _size(prior.deviations) / parallax
+    )
     unsettled = _disagreement(depths, winner.estimate.depths) / relief
     doubt = refinement.scene.doubt
     if doubt:
         ambiguity = max(ambiguity, 0.35)
-    elif turn < _LEAST_TURN or (turn < _WIDE_TURN and ambiguity > _AGREEMENT):
+    elif turn < _LEAST_TURN:
         doubt = narrow_view(turn)
-        if turn >= _LEAST_TURN:
-            doubt = (
-                f"the view seems to turn {turn:.0f} degrees at most, too little for a subject that "
-                "deforms this much; move the camera further around it, to 120 degrees or more"
-            )
-    elif unsettled > 0.6 and ambiguity > _AGREEMENT:
+    elif turn < _WIDE_TURN and ambiguity > _AGREEMENT:
+        doubt = (
+            f"the view seems to turn {turn:.0f} degrees at most, too little for a subject that "
+            "deforms this much; move the camera further around it, to 120 degrees or more"
+        )
+    elif ambiguity > _AGREEMENT and unsettled > (0.5 if turn < 120 else 0.8):
+        hold_back = False  # with so wide a view, even a doubtful depth is better than none
         doubt = (
             "quite different depths fit the tracks equally well; move the camera around the "
             "subject, and faster than the subject changes its pose"

@@ -94,7 +94,9 @@ def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam:
     (frames, _, columns), count, lanes = motion.shape, len(triplets), BYTES // motion.itemsize
     spare = (0, -columns % 3)  # frames and columns of zeros add nothing to any gradient
     padded = np.pad(motion, [(0, -frames % lanes), (0, 0), spare])
-    tiles = np.ascontiguousarray(padded.reshape(-1, lanes, 2, padded.shape[2]).transpose(0, 3, 2, 1))
+    tiles = np.ascontiguousarray(
+        padded.reshape(-1, lanes, 2, padded.shape[2]).transpose(0, 3, 2, 1)
+    )
     flat = np.pad(triplets, [(0, 0), spare, (0, 0)]).reshape(count, -1)
     settings = np.array(weights, float), np.array(adam, float)
     split(_descend, count, 12.0 * tiles.size * count * adam.steps, tiles, frames, flat, *settings)

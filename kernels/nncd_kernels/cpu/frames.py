@@ -48,7 +48,10 @@ def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Arra
     (axes, points), (terms, entries), n = own.shape[2:], basis.shape, right.shape[1]
     lower, work, pivots = workspace(n, right)
     lanes = lower.shape[1]
-    weights, sums = np.empty((terms, lanes), mix.dtype), np.zeros((terms, entries, lanes), mix.dtype)
+    weights, sums = (
+        np.empty((terms, lanes), mix.dtype),
+        np.zeros((terms, entries, lanes), mix.dtype),
+    )
     vector, product = np.empty((n, lanes), mix.dtype), np.empty((n, lanes), mix.dtype)
     for first in range(start, stop, lanes):
         for lane in range(lanes):
@@ -78,7 +81,9 @@ def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Arra
             for a in range(axes):
                 for b in range(axes):
                     for p in range(points):
-                        own_inverse[f, a, b, p] = -lower[packed(a * points + p, b * points + p), lane]
+                        own_inverse[f, a, b, p] = -lower[
+                            packed(a * points + p, b * points + p), lane
+                        ]
             if len(inverses):
                 unpack(lower, lane, inverses[f])
         for m in range(terms):

@@ -108,7 +108,10 @@ def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> Fra
 
 def chain_margins(single: Array, triple: Array) -> Array:
     cupy, (frames, chains) = _cupy(), single.shape
-    before, margins = cupy.empty((frames, 4, chains), np.float64), cupy.empty_like(single, order="C")
+    before, margins = (
+        cupy.empty((frames, 4, chains), np.float64),
+        cupy.empty_like(single, order="C"),
+    )
     arguments = single, triple, before, margins, frames, chains
     _launch("chain_margins", single.dtype, -(-chains // THREADS), *arguments)
     return margins

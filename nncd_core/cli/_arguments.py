@@ -1,0 +1,149 @@
+"""The command line's grammar."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from .. import __version__
+from ._outcome import BAD_INPUT
+
+_CODES = (
+    "exit codes: 0 done, 1 failed, 2 bad input, 3 no depth in the tracks, 4 some files failed, "
+    "5 an extra is not installed, 130 interrupted"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _size(text: str) -> tuple[float, float]:
+    if not (match := re.fullmatch(r"(\d+\.?\d*) *[x×,] *(\d+\.?\d*)", text.strip().casefold())):
+        raise argparse.ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
+    return float(match[1]), float(match[2])
+
+
+def _intrinsics(text: str) -> list[list[float]]:
+    try:
+        fx, fy, cx, cy = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected four numbers FX,FY,CX,CY, not {text!r}"
+        ) from None
+    return [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+def _solve(solve: argparse.ArgumentParser) -> None:
+    solve.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="tracks, or a folder of OpenPose JSON"
+    )
+    solve.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help="a .npz, .mat, .csv, .ply, .trc, .c3d, .glb or .html to write, as often as wanted; "
+        "for many files, a folder (default: NAME.nncd.npz here)",
+    )
+    solve.add_argument(
+        "--view", nargs="?", type=Path, const=True, metavar="HTML", help="write the viewer too"
+    )
+    reading = solve.add_argument_group("reading")
+    reading.add_argument("--individual", help="which subject, by name or index")
+    reading.add_argument(
+        "--image-size",
+        type=_size,
+        metavar="WxH",
+        help="for coordinates that are fractions of the image",
+    )
+    reading.add_argument(
+        "--visibility", type=Path, metavar="FILE", help="a matrix with 1 where a point is seen"
+    )
+    reading.add_argument("--variable", help="the array that holds the tracks")
+    reading.add_argument("--fps", type=float, help="the frame rate")
+    solving = solve.add_argument_group("solving")
+    solving.add_argument("--method", choices=("auto", "paper", "unified"), default="auto")
+    solving.add_argument("--rank", type=_count, help="the number of basis shapes (default: chosen)")
+    solving.add_argument(
+        "--intrinsics", type=_intrinsics, metavar="FX,FY,CX,CY", help="use the perspective model"
+    )
+    many = solve.add_argument_group("many files")
+    many.add_argument(
+        "--format",
+        action="append",
+        default=[],
+        choices=("npz", "mat", "csv", "ply", "trc", "c3d", "glb"),
+        help="what to write into the folder, as often as wanted (default: npz)",
+    )
+    many.add_argument(
+        "--skip-existing",
+        action="store_true",
+        help="leave finished outputs, to go on after an interruption",
+    )
+    many.add_argument("--workers", type=_count, help="local processes (default: one a core)")
+    many.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers see these files"
+    )
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(
+        prog="nncd",
+        description="Cameras and 3D shapes from the 2D tracks of a deforming object.",
+        epilog=_CODES,
+    )
+    root.add_argument("--version", action="version", version=f"nncd {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, writes: bool = True, solves: bool = False
+    ) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary, epilog=_CODES)
+        own.add_argument("--json", action="store_true", help="print the outcome as JSON")
+        own.add_argument("-q", "--quiet", action="store_true", help="print only errors")
+        if writes:
+            own.add_argument("--force", action="store_true", help="replace existing outputs")
+        if solves:
+            own.add_argument("--backend", choices=("numpy", "cupy"), default="numpy")
+            own.add_argument("--seed", type=int, default=0)
+        return own
+
+    _solve(command("solve", "reconstruct one or many track files", solves=True))
+    view = command("view", "write the viewer for a saved result")
+    view.add_argument("result", type=Path, help="a .npz from nncd solve")
+    view.add_argument(
+        "-o", "--output", type=Path, metavar="HTML", help="default: beside the result"
+    )
+    evaluate = command("evaluate", "compare a saved result with the true 3D points", writes=False)
+    evaluate.add_argument("result", type=Path, help="a .npz from nncd solve")
+    evaluate.add_argument(
+        "truth", type=Path, help="(F, P, 3) or (3F, P) points in .npy, .npz, .mat or text"
+    )
+    evaluate.add_argument("--variable", help="the array that holds the points")
+    complete = command("complete", "fill in a low-rank matrix", solves=True)
+    complete.add_argument(
+        "matrix", type=Path, help=".npy, .npz, .mat or text, with NaN or empty cells where unseen"
+    )
+    complete.add_argument(
+        "-o", "--output", type=Path, required=True, help="a .npy, .csv, .tsv or .txt"
+    )
+    complete.add_argument(
+        "--mask", type=Path, metavar="FILE", help="a matrix with 1 where an entry is seen"
+    )
+    complete.add_argument("--variable", help="the array that holds the matrix")
+    complete.add_argument("--method", choices=("auto", "unified"), default="auto")
+    complete.add_argument("--rank", type=_count, help="the highest rank (default: found)")
+    demo = command("demo", "solve a built-in sequence and write its viewer", solves=True)
+    demo.add_argument("-o", "--output", type=Path, default=Path("nncd-demo.html"), metavar="HTML")
+    command("info", "show the versions, extras and backends in use", writes=False)
+    return root

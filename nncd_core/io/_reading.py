@@ -1,0 +1,78 @@
+"""Recognising a tracker's file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from .._errors import InputError
+from .._tracks import Tracks
+from ._arrays import read_arrays, with_visibility
+from ._files import PathLike, reading
+from ._hdf5 import read_hdf5
+from ._matrix import is_array_file, read_matrix
+from ._openpose import read_openpose
+from ._subjects import Subject, choose, in_pixels, unseen_as_nan
+from ._tables import read_table
+
+_NOT_TRACKS = {
+    ".trc": "a TRC file holds 3D markers, not 2D tracks",
+    ".c3d": "a C3D file holds 3D markers, not 2D tracks",
+    ".json": "give the folder of OpenPose's JSON files, not one of them",
+    ".xlsx": "save the sheet as CSV first",
+    ".pkl": "pickles can run code, so they are not read; save the tracks as .npz",
+    ".pickle": "pickles can run code, so they are not read; save the tracks as .npz",
+    ".pt": "PyTorch files are pickles, so they are not read; save the tracks as .npz",
+}
+
+
+def _subjects(path: Path, variable: str | None) -> list[Subject]:
+    if path.is_dir():
+        return read_openpose(path)
+    if advice := _NOT_TRACKS.get(path.suffix.casefold()):
+        raise InputError(advice)
+    if is_array_file(path):
+        return read_arrays(path, variable)
+    with path.open("rb") as file:
+        hdf5 = file.read(4) == b"\x89HDF"
+    return read_hdf5(path, variable) if hdf5 else read_table(path)
+
+
+def read_tracks(
+    path: PathLike,
+    *,
+    individual: str | int | None = None,
+    image_size: tuple[float, float] | None = None,
+    visibility: PathLike | None = None,
+    variable: str | None = None,
+    fps: float | None = None,
+) -> Tracks:
+    """Read 2D tracks from a tracker's file or folder, whose format is recognised by its content.
+
+    Args:
+        individual: which subject, by name or index, where there are several.
+        image_size: the width and height, for coordinates that are fractions of the image.
+        visibility: a second file, (F, P) or (2F, P), with 1 where a point is seen.
+        variable: which array holds the tracks, where its name does not tell.
+        fps: the frame rate, in place of the file's.
+    """
+    path = Path(path)
+    if fps is not None and not 0 < fps < np.inf:
+        raise InputError(f"the frame rate must be positive, not {fps!r}")
+    visible = None if visibility is None else read_matrix(visibility)
+    with reading(path):
+        found = choose(_subjects(path, variable), individual)
+        if visible is not None:
+            found = with_visibility(found, str(visibility), visible)
+        tracks = unseen_as_nan(
+            found.tracks, found.confidence, found.format not in ("arrays", "text matrix")
+        )
+        tracks = in_pixels(
+            tracks, image_size, found.format in ("wide table", "long table", "OpenPose")
+        )
+        confidence = (
+            None
+            if found.confidence is None
+            else np.where(np.isnan(tracks[..., 0]), 0, found.confidence)
+        )
+    return replace(found, tracks=tracks, confidence=confidence, fps=fps or found.fps)

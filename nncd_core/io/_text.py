@@ -1,0 +1,179 @@
+"""Delimited text as people save it: finding the separator, the header and the numbers."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError, require
+
+_HEAD_LINES = 60
+_BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "<na>")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+_SPACES = r"\s+"
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_blank(cell: str) -> bool:
+    return cell.casefold() in _BLANKS
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = (
+        line.split()
+        if separator == _SPACES
+        else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    )
+    return [cell.strip() for cell in cells]
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that hold something, numbered from 0."""
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file):
+            if line.strip(' \t\r\n,;|"'):
+                yield number, line.rstrip("\n")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A text file's separator and first rows."""
+
+    path: Path
+    separator: str
+    head: list[tuple[int, list[str]]]  # line numbers from 0, and cells
+
+    @classmethod
+    def open(cls, path: Path) -> "Table":
+        lines = list(islice(_lines(path), _HEAD_LINES))
+        if not lines:
+            raise InputError("the file holds no data")
+
+        def numbers(separator: str) -> int:
+            """How many numbers it yields, in rows of one width. A wrong one cuts fewer clean ones."""
+            rows = [_cells(line[:20000], separator) for _, line in lines[-12:]]
+            width = Counter(map(len, rows)).most_common(1)[0][0]
+            return sum(is_number(cell) for row in rows if width > 1 for cell in row)
+
+        # With decimal commas, a comma also cuts numbers into more numbers, so it is asked last.
+        usual = [
+            s for s in ";\t|" if 2 * sum(s in line for _, line in lines) > len(lines) and numbers(s)
+        ]
+        spaced = re.search(r"\d,\d+ +-?\d+,\d", lines[-1][1])
+        separator = usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers)
+        return cls(path, separator, [(number, _cells(line, separator)) for number, line in lines])
+
+    def body(self, first_line: int, width: int, text: tuple[int, ...] = ()) -> "Body":
+        """The rows from this line on, with `width` columns; those in `text` are labels."""
+        pandas = require("pandas", "io")
+        sample = [
+            c for n, row in self.head if n >= first_line for i, c in enumerate(row) if i not in text
+        ]
+        comma = self.separator != "," and any("," in cell and is_number(cell) for cell in sample)
+        wide = max([width, *(len(row) for number, row in self.head if number >= first_line)])
+        try:
+            frame = pandas.read_csv(
+                self.path,
+                sep=self.separator,
+                header=None,
+                names=range(wide),
+                index_col=False,
+                skiprows=first_line,
+                decimal="," if comma else ".",
+                dtype=dict.fromkeys(text, "category"),
+                keep_default_na=False,
+                na_values={i: [""] if i in text else ["", "nan", "NaN", "NA"] for i in range(wide)},
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                encoding="utf-8-sig",
+                low_memory=False,
+            )
+        except pandas.errors.ParserError as error:
+            raise InputError(
+                f"the rows differ in length: {str(error).rpartition('error: ')[2].strip()}"
+            ) from error
+        filled = frame.notna().to_numpy()
+        if filled[:, width:].any():
+            line = first_line + int(filled[:, width:].any(axis=1).argmax()) + 1
+            raise InputError(f"line {line} has more than the {width} cells of the header")
+        keep = filled.any(axis=1)
+        if not keep.any():
+            raise InputError("there are no rows of data under the header")
+        return Body(
+            frame if keep.all() else frame[keep], first_line + 1 + np.flatnonzero(keep), comma
+        )
+
+    def matrix(self) -> np.ndarray:
+        """The file as a matrix of numbers, below any title. Rows of NaN are kept."""
+        rows = [
+            (n, row)
+            for n, row in self.head
+            if all(is_number(c) or is_blank(c) for c in row) and len(row) > 1
+        ]
+        if not rows:
+            raise InputError("no row of numbers was found")
+        parsed = [
+            (n, _cells(line, self.separator)) for n, line in _lines(self.path) if n >= rows[0][0]
+        ]
+        width = Counter(len(row) for _, row in parsed).most_common(1)[0][0]
+        while width > 1 and all(len(row) < width or not row[width - 1] for _, row in parsed):
+            width -= 1  # a separator ends every line
+        matrix = np.empty((len(parsed), width))
+        for index, (number, row) in enumerate(parsed):
+            if len(row) < width or any(row[width:]):
+                raise InputError(
+                    f"line {number + 1} has {len(row)} cells, and most lines have {width}"
+                )
+            try:
+                matrix[index] = row[:width]
+            except ValueError:
+                matrix[index] = [
+                    _number(cell, number + 1, self.separator != ",") for cell in row[:width]
+                ]
+        return matrix
+
+
+def _number(cell: str, line: int, comma: bool) -> float:
+    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if is_blank(cell):
+        return np.nan
+    if not is_number(cell):
+        raise InputError(f"line {line}: {cell!r} is not a number")
+    if "," in cell and not comma and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
+        raise InputError(f"line {line}: the comma in {cell!r} could mark decimals or thousands")
+    return float(cell.replace(",", "."))
+
+
+@dataclass(frozen=True)
+class Body:
+    frame: Any  # a pandas DataFrame
+    lines: np.ndarray  # each row's line, counted from 1
+    comma: bool  # whether commas mark decimals
+
+    def numbers(self, column: int) -> np.ndarray:
+        values = self.frame[column]
+        if values.dtype.kind in "fiub":
+            return values.to_numpy(float)
+        cells = values.astype(object).fillna("")
+        return np.array(
+            [_number(str(c), line, self.comma) for c, line in zip(cells, self.lines, strict=True)]
+        )
+
+    def labels(self, column: int, what: str) -> tuple[list[str], np.ndarray]:
+        """The distinct labels in order of appearance, whatever their letter case, and each row's."""
+        codes, given = self.frame[column].factorize()
+        if (codes < 0).any():
+            raise InputError(f"line {self.lines[codes.argmin()]} has no {what}")
+        names: dict[str, str] = {}
+        keys = [names.setdefault(str(name).strip().casefold(), str(name).strip()) for name in given]
+        order = {name: index for index, name in enumerate(names.values())}
+        return list(order), np.array([order[key] for key in keys])[codes]
