@@ -1,14 +1,12 @@
 """The one place that knows which array library is in use."""
 
 import os
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import array_api_compat as compat
 import numpy as np
@@ -16,49 +14,9 @@ import numpy as np
 from nncd_kernels import Array
 from nncd_kernels.threads import thread_map
 
+from ._blas import SERIAL_BLAS
 from ._errors import BackendFallbackWarning, InputError, SolverError
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any solve is running, then puts the setting back.
-
-    The solvers share the cores among frames and blocks of points themselves. BLAS threads that
-    spin beside them make both many times slower.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.limits: Any = None
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.limits = _blas_controller().limit(limits=1, user_api="blas")
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.limits.restore_original_limits()
-
-    def forget_parent(self) -> None:
-        """In a forked child, the parent's other threads will never leave."""
-        if self.users:
-            self.limits.restore_original_limits()
-        self.lock, self.users = threading.Lock(), 0
-
-
-@cache
-def _blas_controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-_SERIAL_BLAS = _SerialBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_SERIAL_BLAS.forget_parent)
+from .options import Route
 
 
 @dataclass(frozen=True)
@@ -70,7 +28,7 @@ class Backend:
     device: Any
 
     kernel_module = "definitions"
-    shrinkage_route = "subspace"  # for the published method; see `Shrinker`
+    shrinkage_route: ClassVar[Route] = "subspace"  # for the published method; see `Shrinker`
     block_bytes = 2**28  # the size of a temporary array that is worked on in one go
 
     @property
@@ -149,7 +107,7 @@ class _Numpy(Backend):
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
     def _settings(self) -> AbstractContextManager[Any]:
-        return _SERIAL_BLAS
+        return SERIAL_BLAS
 
 
 class _Cupy(Backend):

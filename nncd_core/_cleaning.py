@@ -36,7 +36,7 @@ def _squares(vectors: Array) -> Array:
 
 
 def shows_outliers(residuals: Array, least: float) -> bool:
-    """Whether some (F, 2, n) residual is a clear outlier: large, and far beyond its point's usual."""
+    """Whether some (F, 2, n) residual is large, and far beyond what is usual for its point."""
     xp, misses = backend_of(residuals).xp, _squares(residuals)
     if not bool(xp.any(misses > 4 * least)):
         return False
@@ -69,13 +69,15 @@ def temporal_noise(tracks: Array, seen: Array | None) -> float:
     xp, (frames, _, points) = backend_of(tracks).xp, tracks.shape
     if frames < 8:
         return math.inf
-    starts = spread(frames - 3, max(64, 8192 // points), tracks)
-    a, b, c, d = (xp.take(tracks[..., :128], starts + lag, axis=0) for lag in range(4))
+    some = min(points, 128)
+    starts = spread(frames - 3, 8192 // some, tracks)
+    a, b, c, d = (xp.take(tracks[..., :some], starts + lag, axis=0) for lag in range(4))
     jerks = _squares(a - d + 3 * (c - b))
     if seen is not None:
         jerks = jerks[
             xp.all(
-                xp.stack([xp.take(seen[:, :128], starts + lag, axis=0) for lag in range(4)]), axis=0
+                xp.stack([xp.take(seen[:, :some], starts + lag, axis=0) for lag in range(4)]),
+                axis=0,
             )
         ]
     return (
@@ -133,7 +135,7 @@ class Filler:
         )
 
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
-        """The values with estimates for the unseen and the outliers; and which ones are outliers."""
+        """The values, each moved to its estimate as far as it is not trusted; and the outliers."""
         xp = backend_of(values).xp
         weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
         estimate, seen = self._estimate(values, weights), weights > 0
@@ -149,7 +151,8 @@ class Filler:
                     )
                     misses = _squares(values - estimate) * weights
                 outliers = seen & (_squares(values - estimate) > limit)
-        return xp.where((seen & ~outliers)[:, None, :], values, estimate), outliers
+        trust = xp.where(outliers, 0.0, weights)[:, None, :]
+        return xp.where(trust == 1, values, estimate + trust * (values - estimate)), outliers
 
 
 def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, Array | float]:

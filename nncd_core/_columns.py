@@ -38,8 +38,8 @@ def _check_depth(spectrum: Array, rounding: float, filled: bool) -> None:
     least = max(1e-5 if filled else 2e-7, 4 * rounding)
     if spectrum.shape[0] < 3 or float(spectrum[2]) <= least * float(spectrum[0]):
         raise DegenerateInputError(
-            "the tracks hold no depth: every frame is a linear map of one flat image, as for a rigid "
-            "object that only slides or rolls in the image, or a planar rigid scene"
+            "the tracks hold no depth: every frame is a linear map of one flat image, as for "
+            "a rigid object that only slides or rolls in the image, or a planar rigid scene"
         )
 
 
@@ -59,7 +59,7 @@ class Keypoints:
     ) -> "Keypoints":
         (values, weights), be = sample.reading, backend_of(sample.indices)
         xp, (length, _, points) = be.xp, values.shape
-        filled = weights is not None and not bool(xp.all(weights > 0))
+        filled = weights is not None
         if robust and not filled:
             tracks = centred(values)
             residuals = cleaning.left_out_residuals(tracks)
@@ -69,18 +69,24 @@ class Keypoints:
             filler = cleaning.Filler.learn(values, weights, points > 2 * length, robust, seed)
             values, outliers = filler.fill(values, weights)
             seen = ~outliers if weights is None else ~outliers & (weights > 0)
-            jumps = xp.where(outliers[:, None, :], sample.reading.values - values, 0.0)
+            given = xp.ones_like(seen) if weights is None else weights > 0
+            jumps = xp.where(given[:, None, :], sample.reading.values - values, 0.0)
         centroids = xp.mean(values, axis=2, keepdims=True)
         tracks = values - centroids
         spectrum = singular_values(xp.reshape(tracks, (-1, points)))
         _check_depth(spectrum, frames.rounding, filled)
         energy = xp.sum(spectrum**2)
-        noise = (
-            filler.model.noise
-            if filled
-            else cleaning.spectral_noise(spectrum, energy, 2 * length, points)
+        # A fit of high rank absorbs noise, so the tracks as they were seen get a say too.
+        seen_tracks = (
+            tracks if seen is None else centred(xp.where(seen[:, None, :], tracks + jumps, tracks))
         )
-        noise = min(noise, cleaning.temporal_noise(tracks, seen))
+        if filled:
+            spectrum = singular_values(xp.reshape(seen_tracks, (-1, points)))
+        noise = cleaning.spectral_noise(spectrum, xp.sum(spectrum**2), 2 * length, points)
+        noise = min(
+            max(noise, filler.model.noise if filled else 0),
+            cleaning.temporal_noise(seen_tracks, seen),
+        )
         scale = math.sqrt(float(energy) / length)
         lens = Lens(values / scale, scale * frames.unit) if frames.pinhole else None
         scene = Scene(
@@ -143,7 +149,7 @@ class Keypoints:
 class _Moments(NamedTuple):
     """What the Gram pass sums over points. Tracks are columns of length 2F."""
 
-    count: int
+    points: int
     total: Array  # of the tracks
     gram: Array  # of their coefficients in the basis
     energy: Array
@@ -236,7 +242,7 @@ class Compressed:
     ) -> "Compressed":
         """`exact` keeps every mode and seeks no outliers, as the published methods need."""
         xp, (values, weights) = source.be.xp, sample.reading
-        needs_filler = weights is not None and not bool(xp.all(weights > 0))
+        needs_filler = weights is not None
         while True:  # twice if gaps or outliers turn up unannounced
             filler = (
                 cleaning.Filler.learn(values, weights, True, not exact, seed)
@@ -249,17 +255,17 @@ class Compressed:
             if not wild and not (moments := _Moments(*source.total(projector))).surprises:
                 break
             needs_filler = True
-        basis, centroids = projector.basis, moments.total[:, None] / moments.count
+        basis, centroids = projector.basis, moments.total[:, None] / moments.points
         mean = centroids if basis is None else basis.T @ centroids
-        spectrum, modes = eigen(moments.gram - moments.count * mean * mean.T)
+        spectrum, modes = eigen(moments.gram - moments.points * mean * mean.T)
         _check_depth(spectrum, frames.rounding, needs_filler)
         columns, height = int(xp.count_nonzero(spectrum > 1e-7 * spectrum[0])), centroids.shape[0]
-        energy = moments.energy - moments.count * xp.sum(centroids**2)
+        energy = moments.energy - moments.points * xp.sum(centroids**2)
         if exact:
             noise = (
                 filler.model.noise
                 if filler
-                else cleaning.spectral_noise(spectrum, energy, height, moments.count)
+                else cleaning.spectral_noise(spectrum, energy, height, moments.points)
             )
         spectrum, modes = (
             spectrum[:columns],
@@ -268,13 +274,13 @@ class Compressed:
         rest = float(energy - xp.sum(spectrum**2))
         keeps_rest = not exact and rest > 2 * noise * (
             height - columns
-        ) * moments.count + 1e-13 * float(energy)
+        ) * moments.points + 1e-13 * float(energy)
         scale = math.sqrt(float(xp.sum(spectrum**2)) / (height // 2))
         unmixing, matrix = (modes / spectrum).T, projector.matrix(sample.reading)[0]
         mixing, lens = unmixing @ (matrix - centroids), None
         if frames.pinhole:
             rays = xp.reshape(matrix, values.shape) / scale
-            lens = Lens(rays, scale * frames.unit, mixing.T, moments.count / values.shape[2])
+            lens = Lens(rays, scale * frames.unit, mixing.T, moments.points / values.shape[2])
         tracks = xp.reshape(modes * (spectrum / scale), (-1, 2, columns))
         scene = Scene(
             tracks, noise / scale**2, False, lens=lens, doubt=filler.doubt if filler else None

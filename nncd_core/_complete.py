@@ -128,9 +128,9 @@ def complete(
             raise InputError(
                 "matrix holds infinite values; mark unseen entries with NaN or the mask"
             )
-        estimate, found = entries, 0
-        if unit:
-            entries /= unit
+        entries /= unit or 1
+        estimate, found = entries, int(unit > 0)
+        if unit and (min(entries.shape) > 1 or penalty):  # a single row is its own best estimate
             if by_admm:
                 penalty = FixedRank(rank) if rank else penalty and penalty.scaled(1 / unit)
                 estimate, found = _by_admm(entries, seen, penalty, admm or AdmmOptions(), report)

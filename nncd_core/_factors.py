@@ -200,7 +200,7 @@ class _Fit:
         loadings, codes = model.loadings @ change, self.codes @ xp.linalg.inv(change).T
         energy = xp.sum(loadings[:, :rank] ** 2, axis=0) * xp.sum(codes[:, :rank] ** 2, axis=0)
         floor = 0.25 * model.noise * (samples + features) * samples * features / self.seen
-        alive = xp.nonzero(energy > xp.minimum(xp.max(energy) / 2, floor))[0]
+        alive = xp.nonzero(energy >= xp.minimum(xp.max(energy) / 2, floor))[0]
         kept = xp.concat([alive, be.arange(rank, size)])
         change, self.codes = xp.take(change, kept, axis=1), xp.take(codes, kept, axis=1)
         self.model = replace(
@@ -241,7 +241,7 @@ def fit_factors(
     (samples, features), gained = entries.shape, 1
     max_rank = min(max_rank, features - (offset == "sample"), samples - (offset == "feature"))
     while gained > 0 and (rank := fit.model.rank) < max_rank:
-        if fit.model.noise <= enough * fit.variance:
+        if rank and fit.model.noise <= enough * fit.variance:
             break
         fit.grow(min(max_rank - rank, max(3, min(rank, 2 * gained))), rng)
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))

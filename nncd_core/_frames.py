@@ -137,7 +137,7 @@ class Frames:
         return (self.pinhole.turns.mT * distances[:, None, None]) @ points
 
     def distances(self, zoom: Array) -> Array:
-        """Each frame's distance, so that the mean depth is the focal length; 1 without a pinhole."""
+        """Each frame's distance, such that the mean depth is the focal length; else 1."""
         xp = backend_of(zoom).xp
         if not self.pinhole:
             return xp.ones_like(zoom)

@@ -78,7 +78,8 @@ def known_rotations(rotations: Any, frames: int) -> np.ndarray | None:
     rotations = np.array(to_host(checks.as_array("rotations", rotations)), dtype=float)
     if rotations.shape not in [(frames, 2, 3), (2 * frames, 3)]:
         raise InputError(
-            f"rotations must have shape {(frames, 2, 3)} or {(2 * frames, 3)}, not {rotations.shape}"
+            f"rotations must have shape {(frames, 2, 3)} or {(2 * frames, 3)}, "
+            f"not {rotations.shape}"
         )
     rotations = rotations.reshape(frames, 2, 3)
     bounded = np.clip(np.nan_to_num(rotations), -2, 2)

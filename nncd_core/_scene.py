@@ -44,7 +44,7 @@ class Scene:
     pointwise: bool  # whether the columns are points, not mixtures of them
     weights: Array | None = None  # (F, P) within [0, 1], zero where unseen; None if all are 1
     outliers: Array | None = None  # (F, P): seen, but estimated in `tracks`
-    jumps: Array | float = 0.0  # (F, 2, P): from those estimates to what was seen
+    jumps: Array | float = 0.0  # (F, 2, P): from `tracks` to what was seen, where they differ
     lens: Lens | None = None
     edges: Edges = ()  # pairs known to keep their distance
     doubt: str | None = None  # why no depth from these tracks can be trusted

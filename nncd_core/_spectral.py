@@ -1,14 +1,14 @@
 """Applying a rule to a matrix's singular values. Every low-rank solver here goes through it."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from nncd_kernels import Array
 
 from ._backend import backend_of
 from ._linalg import double, eigen
+from .options import Route
 
-Route: TypeAlias = Literal["svd", "gram", "subspace"]
 Rule: TypeAlias = Callable[[Array], Array]
 
 _SPARE = 6  # directions tracked beyond those that the rule keeps

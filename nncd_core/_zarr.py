@@ -18,14 +18,15 @@ def write(result: "Reconstruction", store: Any) -> None:
         group = zarr.open_group(store, mode="w-")
     except FileExistsError as error:
         raise InputError(f"{store} exists; remove it, or choose another name") from error
-    sources, targets = [], []
+    sources: list[Any] = []
+    targets: list[Any] = []
     for name in ("points", "rotations", "centroids", "observed", "outliers", "depth_std"):
         if (array := getattr(result, name)) is not None:
             array = array if isinstance(array, da.Array) else da.from_array(to_host(array))
             array = array.rechunk(array.chunksize)  # tasks must not share a stored chunk
             sources.append(array)
             # Coordinates hardly compress, and trying takes longer than the solve.
-            packing = "auto" if array.dtype == bool else None
+            packing: Any = "auto" if array.dtype == bool else None
             targets.append(
                 group.create_array(
                     name,

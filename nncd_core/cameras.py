@@ -17,6 +17,7 @@ from .options import CameraOptions
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
 _UNIT_ROWS = LossWeights(length=0.5, skew=2.0, unit=2.0)  # ‖Ω Ωᵀ − I‖²
 _UNIT_FRAMES = 256  # enough to fix the eighteen unknowns of the first triplet
+_UNIT_STARTS = 10
 MAX_RANK = 13
 
 
@@ -29,11 +30,14 @@ def factorise(tracks: Array) -> tuple[Array, Array]:
 
 
 def choose_rank(spectrum: Array, most: int = MAX_RANK) -> int:
-    """The smallest K whose 3K modes leave under a thousandth of the tracks unexplained."""
+    """The smallest K whose 3K modes leave under a thousandth of the tracks unexplained.
+
+    A quarter of the modes stay unused: with all of them, a flat shape fits the loss exactly.
+    """
     xp = backend_of(spectrum).xp
     energy = xp.cumulative_sum(spectrum**2)
     modes = int(xp.count_nonzero(energy < (1 - 1e-6) * energy[-1])) + 1
-    return max(1, min(-(-modes // 3), spectrum.shape[0] // 3, most))
+    return max(1, min(-(-modes // 3), spectrum.shape[0] // 4, most))
 
 
 def unit_triplet(basis: Array, rng: np.random.Generator) -> Array:
@@ -43,10 +47,14 @@ def unit_triplet(basis: Array, rng: np.random.Generator) -> Array:
     basis = xp.astype(
         xp.take(basis, spread(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32
     )
-    starts = be.asarray(0.3 * rng.standard_normal((4, basis.shape[2], 3)), xp.float32)
+    starts = 0.3 * rng.standard_normal((_UNIT_STARTS, basis.shape[2], 3))
+    starts[0] = 0.8 * np.eye(basis.shape[2], 3)  # right for a nearly rigid object
+    starts = be.asarray(starts, xp.float32)
     fitted = be.kernels.descend_triplets(basis, starts, _UNIT_ROWS, Adam(400, 0.03))
-    fitted = be.kernels.descend_triplets(basis, fitted, _UNIT_ROWS, Adam(200, 0.003))
-    return xp.astype(_best(basis, fitted, _UNIT_ROWS), xp.float64)
+    best = _best(basis, fitted, _UNIT_ROWS)[None, ...]
+    return xp.astype(
+        be.kernels.descend_triplets(basis, best, _UNIT_ROWS, Adam(200, 0.003))[0, ...], xp.float64
+    )
 
 
 def _best(motion: Array, triplets: Array, weights: LossWeights) -> Array:

@@ -126,10 +126,10 @@ def figure(frames: int = 240, path: Path = "orbit", seed: int = 0, extra: int = 
     names = tuple(joint[0] for joint in joints)
     edges = tuple((names.index(joint[1]), index) for index, joint in enumerate(joints) if index)
     world, turns = np.zeros((frames, len(joints), 3)), [np.eye(3)]
-    for parent, child in edges:
+    for inner, child in edges:
         roll, pitch = joints[child][3] * _wander(frames, 2, rng)
-        turns.append(turns[parent] @ _about(2, roll / 2) @ _about(0, pitch))
-        world[:, child] = world[:, parent] + turns[child] @ np.array(joints[child][2])
+        turns.append(turns[inner] @ _about(2, roll / 2) @ _about(0, pitch))
+        world[:, child] = world[:, inner] + turns[child] @ np.array(joints[child][2])
     return replace(film(world, path, seed), names=names, edges=edges)
 
 

@@ -1,4 +1,4 @@
-"""Errors against a known truth. Points are (F, P, 3); those that are NaN on either side are left out."""
+"""Errors against a known truth. Points are (F, P, 3); those that are NaN are left out."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def _relative(estimate: np.ndarray, truth: np.ndarray) -> float:
 
 
 def e3d(estimate: Any, truth: Any) -> float:
-    """The published error: mean ‖S_f − T_f‖ / ‖T_f‖, each frame first turned, mirrored and scaled."""
+    """The published error: mean ‖S_f − T_f‖ / ‖T_f‖, each frame turned, mirrored and scaled."""
     estimate, truth = _centred_pair(estimate, truth)
     left, spectrum, right = np.linalg.svd(estimate.mT @ truth)
     scales = spectrum.sum(axis=1) / np.maximum(np.linalg.matrix_norm(estimate) ** 2, 1e-300)
@@ -61,7 +61,7 @@ def rotation_error(estimate: Any, truth: Any) -> float:
     estimate, truth = (cameras.reshape(-1, 2, 3) for cameras in pair)
     known = np.isfinite(estimate + truth).all(axis=(1, 2))
     left, _, right = np.linalg.svd((estimate.mT @ truth)[known].sum(axis=0))
-    return float(np.linalg.matrix_norm(estimate @ (left @ right) - truth)[known].mean())
+    return float(np.linalg.matrix_norm((estimate @ (left @ right) - truth)[known]).mean())
 
 
 def reprojection_error(points: Any, tracks: Any, intrinsics: Any = None) -> float:

@@ -193,7 +193,7 @@ class FixedRank(Unified):
         if not isinstance(rank, Integral) or rank < 0:
             raise InputError(f"the rank must be a non-negative integer, not {rank!r}")
         super().__init__(0.0, 0.0)
-        self.rank = rank
+        self.rank: int = int(rank)
 
     def _leading(self, count: int) -> list[np.ndarray]:
         return [np.zeros(count), np.where(np.arange(count) < self.rank, 0.0, np.inf)]

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MIN_FLOPS = 1e7  # below this, waking a thread costs more than it saves
 _local = threading.local()

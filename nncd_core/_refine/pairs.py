@@ -17,6 +17,7 @@ from .._scene import Scene
 
 BONE_TOLERANCE = 3e-4  # as a share of the length
 _BONE_VISITS = 4
+_LEAST_BONES = 3  # one or two among hundreds of pairs may be chance
 _ACROSS = 0.15  # the sine of the tilt within which a pair counts as lying across the view
 _LEAST_ZOOM = 0.025  # a smaller spread of the frames' scales is left to the tolerances
 _FRAMES = 512  # lengths and tolerances are read from at most this many frames
@@ -68,7 +69,7 @@ def both_ends(seen: Array, incidence: Array) -> Array:
 
 def _candidates(points: Array, zoom: Array) -> tuple[np.ndarray, np.ndarray]:
     """Every pair of distinct points, steadiest first, and how much each one's length strays."""
-    be, count = backend_of(points), points.shape[2]
+    be = backend_of(points)
     xp, chosen = be.xp, spread(points.shape[0], 48, points)
     points = xp.take(points, chosen, axis=0) / xp.take(zoom / xp.mean(zoom), chosen)[:, None, None]
     gram = points.mT @ points
@@ -202,6 +203,7 @@ def find_pairs(scene: Scene, seen: Array, points: Array, turns: Array) -> Pairs 
     mean, tolerance, swing, top, exact = map(be.host, (mean, tolerance, swing, top, exact))
     exact, rank = exact & (scene.lens is None), np.arange(len(edges))
     tree = spanning_forest(edges, np.where(exact, 1e-4, 1) * tolerance / np.sqrt(mean))
+    exact &= np.sum(tree & exact) >= _LEAST_BONES
     bones, known = tree & exact, rank < len(scene.edges)
     steady = (tree | (rank < len(scene.edges) + 2 * count)) & (tolerance < 0.2 * mean)
     order = np.concatenate([np.flatnonzero(bones), np.flatnonzero(~bones & (known | steady))])

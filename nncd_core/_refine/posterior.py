@@ -21,7 +21,7 @@ class Posterior(NamedTuple):
     points: Array  # (F, 3, P), in the camera frame
     spread: Array  # (3P, 3P): the mean covariance of the aligned shapes
     depth_variances: Array  # (F, P)
-    image_variances: Array | None  # (F, P), of each of x and y, where those are unknowns
+    image_variances: Array  # (F, P), of each of x and y, where those are unknowns
     cost: Array  # the mean of the prior's quadratic and the log-determinant of a frame's precision
 
 
@@ -35,7 +35,7 @@ class Energy:
     signs: Array = None  # of the bones
     seen: Array = None  # (F, P)
     tracks: Array = None  # (F, 2, P), with the next
-    precisions: Array | None = None  # (F, P); None holds x and y where they are
+    precisions: Array = None  # (F, P); None holds x and y where they are
 
 
 class _Depths:

@@ -29,7 +29,7 @@ class Refinement:
         xp, self.outliers = self.be.xp, scene.outliers
         self.given = xp.ones_like(scene.tracks[:, 0, :]) if scene.weights is None else scene.weights
         self.seen = self.given > 0 if scene.outliers is None else (self.given > 0) & ~scene.outliers
-        self.weights: Array | None = None  # without them, x and y stay as tracked
+        self.weights: Array = None  # without them, x and y stay as tracked
         # The scene's noise is an upper bound, and the floor keeps the systems well conditioned.
         self.noise = max(0.8 * scene.noise, 1e-7 / scene.tracks.shape[2])
         self.pairs: Pairs | None = None
@@ -100,7 +100,7 @@ class Refinement:
             points[:, 2, :] += momentum * (self.landed - before)
 
     def _renew_pairs(self, energy: Energy, turns: Array, find: bool) -> None:
-        """Pairs are judged by what the shape prior says without them, or they would confirm themselves."""
+        """Pairs are judged by a step without them, or they would confirm themselves."""
         xp, points = self.be.xp, self.estimate.points
         unpaired = update(points, turns, energy)
         if find:
@@ -108,7 +108,8 @@ class Refinement:
         if not self.pairs or not self.pairs.bones:
             self.signs = None
             return
-        if self.pairs.is_skeleton:  # lengths cannot recur exactly through noise
+        # Lengths cannot recur exactly through noise, unless only some observations are noisy.
+        if self.pairs.is_skeleton and bool(xp.all((self.given == 0) | (self.given == 1))):
             self.noise = 1e-8 / points.shape[2]
         incidence = self.pairs.incidence[:, : self.pairs.bones]
         variances = xp.sum(incidence * (3 * isotropic(unpaired.spread) @ incidence), axis=0)

@@ -75,7 +75,7 @@ def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smooth
     steps = _difference(deviations, 1)
     if float(quantile(xp.vecdot(steps, steps), 0.5)) > 0.5 * float(xp.sum(deviations**2)) / frames:
         return None
-    # A view that jumps about sees each motion from all sides, so it can bear the sharper prior.
+    # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
     views = _difference(turns[:, 2, :], 2)
     jumpy = float(quantile(xp.vecdot(views, views), 0.5)) > 0.01
     order = 2 if jumpy else 1
@@ -104,7 +104,7 @@ def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smooth
 def conjugate_gradients(
     inverses: Array, coupling: Callable[[Array], Array], right: Array, steps: int
 ) -> Array:
-    """Solve (M + coupling) x = right for (n, c, P) unknowns, given the (n, cP, cP) blocks of M⁻¹."""
+    """Solve (M + coupling) x = right for (n, c, P) unknowns, given each frame's block of M⁻¹."""
     xp = backend_of(right).xp
     solution, direction, image = (xp.zeros_like(right) for _ in range(3))
     residual, before = right, 1.0

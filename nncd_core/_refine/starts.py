@@ -50,7 +50,7 @@ def rigid_start(tracks: Array, rotations: Array) -> Estimate:
 
 def _coarse(scene: Scene) -> tuple[Scene, Array]:
     """The scene in its leading columns, and the (P, columns) basis of those."""
-    xp, (frames, _, count) = backend_of(scene.tracks).xp, scene.tracks.shape
+    xp, count = backend_of(scene.tracks).xp, scene.tracks.shape[2]
     spectrum, basis = left_singular(xp.reshape(scene.tracks, (-1, count)).T)
     columns = min(_COLUMNS, int(xp.count_nonzero(spectrum > 1e-6 * spectrum[0])))
     basis, lens = basis[:, : max(columns, 3)], scene.lens

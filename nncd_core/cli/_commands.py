@@ -76,7 +76,8 @@ def complete(arguments: Namespace) -> Outcome:
     if done.unseen_rows or done.unseen_columns:
         lines.insert(
             1,
-            f"{len(done.unseen_rows)} rows and {len(done.unseen_columns)} columns are never seen, and hold the mean",
+            f"{len(done.unseen_rows)} rows and {len(done.unseen_columns)} columns "
+            "are never seen, and hold the mean",
         )
     return Outcome(record | {"outputs": [str(arguments.output)]}, lines)
 

@@ -12,7 +12,7 @@ from .._result import Diagnostics, Reconstruction
 from ._files import PathLike, reading
 
 FORMAT_VERSION = 1
-AXES = "x and y are the image's (usually right and down), z points away from the camera; all in the tracks' unit"
+AXES = "x and y as in the image, z away from the camera, all in the unit of the tracks"
 
 _ARRAYS = (
     "points",
@@ -37,7 +37,7 @@ def header(result: Reconstruction) -> dict[str, Any]:
 
 
 def write_npz(result: Reconstruction, path: Path, tracks: np.ndarray | None) -> None:
-    arrays = {name: getattr(result, name) for name in _ARRAYS} | {"tracks": tracks}
+    arrays: dict[str, Any] = {name: getattr(result, name) for name in _ARRAYS} | {"tracks": tracks}
     with path.open("wb") as file:
         np.savez(
             file,
@@ -65,7 +65,8 @@ def load(path: PathLike) -> Reconstruction:
         rest = _tuples(json.loads(str(arrays["nncd"])))
         if (version := rest.pop("format_version")) > FORMAT_VERSION:
             raise InputError(
-                f"its format is version {version}, and this nncd reads up to {FORMAT_VERSION}; upgrade nncd"
+                f"its format is version {version}, and this nncd reads up to "
+                f"{FORMAT_VERSION}; upgrade nncd"
             )
         del rest["axes"]
         rest["diagnostics"] = Diagnostics(**rest["diagnostics"])

@@ -63,7 +63,7 @@ def write_mat(result: Reconstruction, path: Path) -> None:
 
 
 def _write_rows(path: Path, head: str, pattern: str, blocks: Iterator[list[Any]]) -> None:
-    """Text rows from blocks of cells. One format call a block is several times faster than one a row."""
+    """Text rows from blocks of cells. One format call a block is far faster than one a row."""
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(head)
         for cells in blocks:
@@ -148,7 +148,8 @@ def write_c3d(result: Reconstruction, path: Path) -> None:
     frames, points, _ = result.points.shape
     if frames > _MOST_C3D or points > 255:
         raise InputError(
-            f"C3D holds up to {_MOST_C3D} frames of 255 points, not {frames} of {points}; use .trc or .npz"
+            f"C3D holds up to {_MOST_C3D} frames of 255 points, not {frames} of {points}; "
+            "use .trc or .npz"
         )
     file = require("ezc3d", "io").c3d()
     parameters = file["parameters"]["POINT"]

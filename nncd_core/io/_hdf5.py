@@ -106,11 +106,12 @@ def read_hdf5(path: Path, variable: str | None) -> list[Subject]:
         ]
         if len(tables) > 1:
             raise InputError(
-                f"holds several tables; choose with --variable (variable= in Python) among {', '.join(tables)}"
+                "holds several tables; choose with --variable (variable= in Python) "
+                f"among {', '.join(tables)}"
             )
         if tables:
             return _pandas(file[tables[0]])
         raise InputError(
-            f"this HDF5 file holds {', '.join(file) or 'nothing'}, and is neither a DeepLabCut table nor a "
-            "SLEAP analysis file (for a .slp project, export the analysis HDF5)"
+            f"this HDF5 file holds {', '.join(file) or 'nothing'}, and is neither a DeepLabCut "
+            "table nor a SLEAP analysis file (for a .slp project, export the analysis HDF5)"
         )

@@ -37,7 +37,7 @@ def read_matrix(path: PathLike, variable: str | None = None) -> np.ndarray:
 
 
 def read_points(path: PathLike, variable: str | None = None) -> np.ndarray:
-    """(F, P, 3) points from a .npy, .npz or .mat file that has them so, or as (3F, P) or (3, P, F)."""
+    """(F, P, 3) points from a file that has them so, or as (3F, P) or (3, P, F)."""
     path = Path(path)
     with reading(path):
         if is_array_file(path):
@@ -57,7 +57,7 @@ def read_points(path: PathLike, variable: str | None = None) -> np.ndarray:
 
 
 def save_matrix(matrix: np.ndarray, path: PathLike, force: bool = False) -> None:
-    """Write a matrix as .npy, or as text separated by commas (.csv), tabs (.tsv) or spaces (.txt)."""
+    """Write a matrix as .npy, or as text with commas (.csv), tabs (.tsv) or spaces (.txt)."""
     path = Path(path)
     if (suffix := path.suffix.casefold()) not in MATRIX_SUFFIXES:
         raise InputError(f"{path}: a matrix is saved as {', '.join(MATRIX_SUFFIXES)}")

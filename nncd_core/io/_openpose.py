@@ -10,7 +10,7 @@ import numpy as np
 from .._errors import InputError
 from .._tracks import Tracks
 from ._files import reading
-from ._skeletons import OPENPOSE
+from ._skeletons import openpose_model
 from ._subjects import Subject, whole_timeline
 
 _MEMORY = 60  # frames for which a person who has gone may come back
@@ -52,11 +52,13 @@ def _numbered(folder: Path) -> dict[int, Path]:
     files: dict[int, Path] = {}
     for file in sorted(folder.iterdir()):
         digits = re.findall(r"\d+", file.stem)
-        if file.suffix.casefold() == ".json" and digits and not file.name.startswith("."):
-            if (other := files.setdefault(int(digits[-1]), file)) != file:
-                raise InputError(
-                    f"{other.name} and {file.name} are both frame {int(digits[-1])}; keep one video to a folder"
-                )
+        if file.suffix.casefold() != ".json" or not digits or file.name.startswith("."):
+            continue
+        if (other := files.setdefault(int(digits[-1]), file)) != file:
+            raise InputError(
+                f"{other.name} and {file.name} are both frame {int(digits[-1])}; "
+                "keep one video to a folder"
+            )
     if not files:
         raise InputError("the folder holds no numbered OpenPose .json files")
     return dict(sorted(files.items()))
@@ -66,7 +68,9 @@ def read_openpose(folder: Path) -> list[Subject]:
     """People are followed by optimal assignment, and listed with the most prominent first."""
     from scipy.optimize import linear_sum_assignment
 
-    files, people, present = _numbered(folder), [], []
+    files = _numbered(folder)
+    people: list[_Person] = []
+    present: list[_Person] = []
     for row, file in enumerate(files.values()):
         poses = _poses(file)
         if len({len(pose) for pose in [*poses, *(person.pose for person in people[:1])]}) > 1:
@@ -90,7 +94,7 @@ def read_openpose(folder: Path) -> list[Subject]:
     people = [person for person in people if len(person.rows) >= min(longest, max(3, longest / 50))]
     people.sort(key=lambda person: -sum(pose[:, 2].sum() for pose in person.rows.values()))
     timeline, rows = whole_timeline(np.array(list(files)), points)
-    names, edges = OPENPOSE.get(points, (None, ()))
+    names, edges = openpose_model(np.array(list(people[0].rows.values())))
     subjects = []
     for index, person in enumerate(people):
         table = np.zeros((len(timeline), points, 3))

@@ -38,7 +38,8 @@ def choose(subjects: list[Subject], individual: str | int | None) -> Tracks:
         f"holds {len(names)} subjects" if individual is None else f"has no subject {individual!r}"
     )
     raise InputError(
-        f"{problem}; choose one by name or index with --individual (individual= in Python): {listing}"
+        f"{problem}; choose one by name or index with --individual "
+        f"(individual= in Python): {listing}"
     )
 
 
@@ -89,8 +90,8 @@ def in_pixels(tracks: np.ndarray, size: tuple[float, float] | None, detected: bo
         return tracks
     if size is None:
         raise InputError(
-            "the coordinates look like fractions of the image, which distorts any image that is not "
-            "square; give its size with --image-size WIDTHxHEIGHT (image_size= in Python), or 1x1 "
+            "the coordinates look like fractions of the image; give its size with "
+            "--image-size WIDTHxHEIGHT (image_size= in Python), or 1x1 "
             "if x and y already have the same unit"
         )
     return tracks * np.asarray(size, float)

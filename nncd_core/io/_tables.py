@@ -129,7 +129,8 @@ def _long(table: Table, line: int, width: int, roles: dict[str, int]) -> list[Su
     timeline, rows = whole_timeline(frames, len(names))
     if len(subjects) * len(timeline) * len(names) > max(50_000_000, 100 * len(rows)):
         raise InputError(
-            f"{len(rows)} rows name {len(timeline)} frames and {len(names)} points, so almost nothing is seen"
+            f"{len(rows)} rows name {len(timeline)} frames and {len(names)} points, "
+            "so almost nothing is seen"
         )
     result = []
     for index, subject in enumerate(subjects):
@@ -227,7 +228,7 @@ def read_table(path: Path) -> list[Subject]:
             and len(cells) == matrix.shape[1]
         ):
             raise InputError(
-                f"line {line + 1}: the header names no x and y columns; expected frame, point, x, y, "
-                "or two columns a point such as nose_x, nose_y, or a 2F x P matrix with no header"
+                f"line {line + 1}: the header names no x and y columns; expected frame, point, "
+                "x, y, or two columns a point such as nose_x, nose_y, or a bare 2F x P matrix"
             )
     return [Subject("", Tracks(as_tracks("the matrix", matrix), format="text matrix"))]

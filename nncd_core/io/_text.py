@@ -59,7 +59,7 @@ class Table:
             raise InputError("the file holds no data")
 
         def numbers(separator: str) -> int:
-            """How many numbers it yields, in rows of one width. A wrong one cuts fewer clean ones."""
+            """How many numbers it yields. A wrong separator cuts fewer clean ones."""
             rows = [_cells(line[:20000], separator) for _, line in lines[-12:]]
             width = Counter(map(len, rows)).most_common(1)[0][0]
             return sum(is_number(cell) for row in rows if width > 1 for cell in row)
@@ -169,7 +169,7 @@ class Body:
         )
 
     def labels(self, column: int, what: str) -> tuple[list[str], np.ndarray]:
-        """The distinct labels in order of appearance, whatever their letter case, and each row's."""
+        """The labels in order of appearance, whatever their letter case, and each row's."""
         codes, given = self.frame[column].factorize()
         if (codes < 0).any():
             raise InputError(f"line {self.lines[codes.argmin()]} has no {what}")

@@ -32,11 +32,10 @@ def convergence(result: Reconstruction) -> Any:
 def page(result: Reconstruction, tracks: Any = None) -> str:
     """Both figures as an HTML document that needs no network."""
     to_html = require("plotly.io", "view").to_html
-    shared = {
-        "full_html": False,
-        "validate": False,
-        "config": {"displaylogo": False, "responsive": True},
-    }
+    # Plotly's own toolbar may offer to upload the data, so only these buttons are shown.
+    buttons = [["toImage", "zoom3d", "pan3d", "orbitRotation", "tableRotation", "resetViews"]]
+    config = {"displaylogo": False, "responsive": True, "modeBarButtons": buttons}
+    shared = {"full_html": False, "validate": False, "config": config}
     return _PAGE.format(
         viewer=to_html(
             viewer_spec(result, tracks),

@@ -107,21 +107,15 @@ class _Shown:
             limb | {"line": {"color": "#9db4c8", "width": width}} for width in (2, 5)
         ]
         for name, colour, symbol in _KINDS:
-            for solid, size in enumerate(
-                (8, 2.5 if symbol == "x" else 4.5) if self.few else (3, 1.6)
-            ):
-                marker = {"color": colour, "symbol": symbol, "size": size}
-                hover = "text" if self.few else "skip"
-                styles.append(
-                    {
-                        "mode": "markers",
-                        "marker": marker,
-                        "hoverinfo": hover,
-                        "name": name,
-                        "showlegend": False,
-                    }
-                )
-                styles[-1]["legendgroup"] = name
+            for size in (8, 2.5 if symbol == "x" else 4.5) if self.few else (3, 1.6):
+                marker = {"color": colour, "symbol": symbol if self.few else "circle", "size": size}
+                style = {
+                    "mode": "markers",
+                    "marker": marker,
+                    "legendgroup": name,
+                    "showlegend": False,
+                }
+                styles.append(style | {"hoverinfo": "text" if self.few else "skip"})
         return styles
 
 
@@ -209,7 +203,7 @@ def viewer_spec(result: Reconstruction, tracks: Any) -> Spec:
             "zaxis": {"range": y[::-1], "title": {"text": "y"}},
             "aspectmode": "manual",
             "aspectratio": dict(zip("xyz", (1.3 * sides / sides.max()).tolist(), strict=True)),
-            "camera": {"eye": {"x": 1.2, "y": -1.6, "z": 0.5}},
+            "camera": {"eye": {"x": 1.35, "y": -1.85, "z": 0.5}},
         },
         "updatemenus": [
             menu | {"x": 0, "xanchor": "left", "showactive": False, "buttons": buttons},

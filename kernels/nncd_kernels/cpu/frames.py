@@ -102,7 +102,7 @@ def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> Fra
     frames, n, dtype = len(right), systems.basis.shape[1], right.dtype
     basis = systems.basis[:, np.tri(n, dtype=bool)]
     inputs = (systems.mix, basis, *systems[2:], right.reshape(frames, n))
-    inputs = tuple(np.require(array, requirements="CW") for array in inputs)
+    inputs = tuple(np.require(array, requirements=["C", "W"]) for array in inputs)
     outputs = tuple(
         np.empty(shape, dtype)
         for shape in [(frames, n), systems.point_blocks.shape, frames, (frames * keep, n, n)]

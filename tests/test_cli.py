@@ -1,0 +1,142 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nncd_core as nncd
+from nncd_core.cli import main
+from test_reading import SAMPLES
+
+TRUTH = nncd.datasets.figure(60)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.save("walk.npy", TRUTH.tracks)
+
+    def run(*arguments):
+        try:
+            code = main([*map(str, arguments)])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
+
+
+def test_solve_view_evaluate(run):
+    code, out, err = run("solve", "walk.npy", "-o", "r.npz", "-o", "r.csv", "--view", "--json")
+    assert (code, err, json.loads(out)["outputs"]) == (0, "", ["r.npz", "r.csv", "r.html"])
+    assert run("view", "r.npz", "-o", "again.html", "-q") == (0, "", "")
+    assert Path("again.html").read_bytes() == Path("r.html").read_bytes()
+    np.save("truth.npy", TRUTH.points.mT.reshape(-1, 19))
+    scores = json.loads(run("evaluate", "r.npz", "truth.npy", "--json")[1])
+    assert scores["e3d"] == pytest.approx(
+        nncd.metrics.e3d(nncd.solve(TRUTH.tracks).points, TRUTH.points)
+    )
+    assert scores["e3d"] <= scores["camera_error"] < scores["flat_e3d"]
+
+
+def test_complete(run):
+    Path("m.csv").write_text(
+        "\n".join(
+            ";".join("" if i == j else f"{i * j},0" for j in range(1, 9)) for i in range(1, 9)
+        )
+    )
+    assert run("complete", "m.csv", "-o", "full.csv")[0] == 0
+    np.testing.assert_allclose(
+        np.loadtxt("full.csv", delimiter=",").diagonal(), np.arange(1, 9) ** 2, rtol=1e-3
+    )
+
+
+def test_demo_and_info(run):
+    record = json.loads(run("demo", "--json")[1])
+    assert record["e3d"] < 0.05 * record["flat_e3d"]
+    assert Path(record["outputs"][0]).stat().st_size > 1e6
+    assert "no viewer was written" in run("demo")[1]
+    assert "backends: numpy" in run("info")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        (["solve", "absent.csv"], 2, "no such file"),
+        (["solve", "flat.npy"], 3, "no depth"),
+        (["solve", "walk.npy", "-o", "r.xyz"], 2, "must end in"),
+        (["solve", "walk.npy", "-o", "nowhere/r.npz"], 2, "does not exist"),
+        (["solve", "walk.npy", "-o", "taken.npz"], 2, "--force"),
+        (["solve", "taken.npz", "-o", "./taken.npz", "--force"], 2, "never replaced"),
+        (["solve", "taken.npz", "-o", "link.npz", "--force"], 2, "never replaced"),
+        (["solve", "walk.npy", "flat.npy", "-o", "r.npz"], 2, "one folder"),
+        (["solve", "walk.npy", "--image-size", "wide"], 2, "WIDTHxHEIGHT"),
+        (["view", "taken.npz"], 2, "not a result"),
+        (["dance"], 2, "invalid choice"),
+    ],
+)
+def test_errors_are_one_line_with_a_code(run, arguments, code, cause):
+    np.save("flat.npy", TRUTH.tracks[[0] * 5])
+    np.savez("taken.npz", tracks=TRUTH.tracks)
+    os.link("taken.npz", "link.npz")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (code, "", 1)
+    assert cause in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_missing_extra_says_what_to_install(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly", None)
+    code, _, err = run("solve", "walk.npy", "--view")
+    assert code == 5
+    assert "[view]" in err
+
+
+def test_many_files_go_on_past_a_failure_and_resume(run):
+    Path("day2").mkdir()
+    np.save("day2/walk.npy", 2 * TRUTH.tracks)
+    Path("bad.csv").write_text("nothing")
+    command = "solve", "walk.npy", "bad.csv", "day2/walk.npy", "-o", "out", "--json"
+    code, out, err = run(*command)
+    assert (code, ["error" in record for record in json.loads(out)]) == (4, [False, True, False])
+    assert "bad.csv" in err
+    first, second = (nncd.io.load(f"out/{folder}walk.nncd.npz").points for folder in ("", "day2/"))
+    np.testing.assert_allclose(second, 2 * first, atol=1e-6)
+    os.remove("out/walk.nncd.npz")
+    records = json.loads(run(*command, "--skip-existing")[1])
+    assert ["skipped" in record for record in records] == [False, False, True]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses a named pipe and a signal")
+def test_interrupt_is_clean(tmp_path):
+    os.mkfifo(pipe := tmp_path / "tracks.csv")
+    command = [sys.executable, "-m", "nncd_core", "solve", pipe, "-o", tmp_path / "r.npz"]
+    process = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    with pipe.open("w"):  # returns once the command is reading
+        time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1] == "nncd: interrupted\n"
+    assert process.returncode == 130
+    assert list(tmp_path.iterdir()) == [pipe]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_real_files_reach_a_viewer_and_an_export(run, data, name):
+    options = "--individual", "0", "--image-size", "1920x1080", "-o", "r.glb", "--view", "r.html"
+    code, _, err = run("solve", data / "files" / name, *options)
+    if name == "deeplabcut_openfield.h5":
+        assert code == 3
+        assert "4 points" in err
+    else:
+        assert (code, Path("r.glb").exists(), Path("r.html").exists()) == (0, True, True)

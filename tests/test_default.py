@@ -1,0 +1,210 @@
+"""The default method's accuracy and its verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import nncd_core as nncd
+from nncd_core import RefineOptions, datasets
+from nncd_core._linalg import with_third_row
+from nncd_core._refine.estimate import Estimate
+from nncd_core._refine.handedness import same_handed
+from nncd_core.metrics import camera_error, e3d, flat_error
+
+
+def error(sequence, **options):
+    result = nncd.solve(sequence.tracks, intrinsics=sequence.intrinsics, **options)
+    return camera_error(result.points, sequence.points, perspective=sequence.intrinsics is not None)
+
+
+@pytest.mark.parametrize("path", ["orbit", "handheld", "random"])
+def test_far_more_accurate_than_the_paper(path):
+    sequence = datasets.figure(240, path, seed=3)
+    assert error(sequence) < min(0.03, error(sequence, method="paper") / 3)
+
+
+def test_bones_are_found_and_are_real():
+    sequence = datasets.figure(300)
+    bones = np.array(nncd.solve(sequence.tracks).diagnostics.bones)
+    lengths = np.linalg.norm(np.subtract(*sequence.points[:, bones.T].swapaxes(0, 1)), axis=2)
+    assert len(bones) >= 16
+    assert np.all(lengths.std(axis=0) < 1e-6 * lengths.mean(axis=0))
+
+
+def test_shuffling_a_slow_sequence_makes_no_false_bones(rng):
+    sheet = datasets.sheet(40, 20, "orbit")
+    slow = np.repeat(sheet.tracks, 8, axis=0) + rng.normal(0, 1e-4, (320, 20, 2))
+    assert not nncd.solve(rng.permutation(slow)).diagnostics.bones
+
+
+def test_each_prior_earns_its_place(figure):
+    assert error(figure) < error(figure, refine=RefineOptions(rigid_pairs=False)) / 2
+    noisy = datasets.figure(160, "random").with_noise(0.02)
+    assert error(noisy) < 0.8 * error(noisy, refine=RefineOptions(temporal=False))
+
+
+def test_a_known_skeleton_helps_under_noise(figure):
+    noisy = figure.with_noise(0.01)
+    assert error(noisy, edges=figure.edges) < 1.02 * error(noisy)
+
+
+def test_repeatable_and_nearly_free_of_the_seed(figure):
+    first, again, other = (nncd.solve(figure.tracks, seed=seed).points for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first, again)
+    assert camera_error(other, first) < 0.01
+
+
+def _zoomed(sequence):
+    points = sequence.points * np.linspace(1, 1.6, len(sequence.points))[:, None, None]
+    return replace(sequence, points=points, tracks=points[..., :2])
+
+
+def _shuffled(sequence):
+    order = np.random.default_rng(0).permutation(len(sequence.points))
+    return replace(sequence, points=sequence.points[order], tracks=sequence.tracks[order])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda s: s.with_missing(0.3),
+        lambda s: s.with_gaps(0.25),
+        lambda s: s.with_noise(0.01),
+        lambda s: s.with_outliers(0.03),
+        lambda s: s.in_perspective(),
+        _zoomed,
+        _shuffled,
+    ],
+    ids=["missing", "gaps", "noise", "outliers", "perspective", "zoom", "shuffled"],
+)
+@pytest.mark.parametrize(
+    "clean",
+    [datasets.figure(200, extra=11), datasets.sheet(80, 500, "orbit")],
+    ids=["figure", "sheet"],
+)
+def test_spoiled_tracks(clean, spoil):
+    assert error(spoil(clean)) < 0.25 * flat_error(clean.points)
+
+
+@pytest.mark.parametrize(
+    "clean", [datasets.figure(160), datasets.sheet(60, 500)], ids=["figure", "sheet"]
+)
+def test_outliers_are_marked_and_removed(clean):
+    tracks = clean.with_outliers(0.03).tracks
+    result, wrong = nncd.solve(tracks), (tracks != clean.tracks).any(axis=2)
+    assert np.sum(result.outliers & wrong) > 0.9 * np.sum(result.outliers | wrong)
+    assert np.median(np.abs(result.points[..., :2] - clean.tracks)[wrong]) < 0.02 * clean.radius
+    assert not nncd.solve(clean.tracks).outliers.any()
+
+
+@pytest.mark.parametrize(
+    "clean", [datasets.figure(160), datasets.sheet(60, 500)], ids=["figure", "sheet"]
+)
+def test_noise_is_estimated_and_reduced(clean):
+    tracks, level = clean.with_noise(0.02).tracks, 0.02 * clean.radius
+    result = nncd.solve(tracks)
+    assert result.diagnostics.noise == pytest.approx(level, rel=0.25)
+    assert np.std(result.points[..., :2] - clean.tracks) < 0.85 * level
+
+
+@pytest.mark.parametrize(
+    "clean",
+    [datasets.figure(160), datasets.figure(160, extra=70), datasets.sheet(60, 500)],
+    ids=["figure", "markers", "sheet"],
+)
+def test_confidence_weighs_observations(clean, rng):
+    poor = rng.random(clean.tracks.shape[:2]) < 0.2
+    tracks = clean.tracks + rng.normal(0, 0.03 * clean.radius, clean.tracks.shape) * poor[..., None]
+    plain, weighted = (
+        np.std(nncd.solve(tracks, confidence=scores).points[..., :2] - clean.tracks)
+        for scores in (None, np.where(poor, 0.02, 0.9))
+    )
+    assert weighted < 0.9 * plain
+
+
+def test_perspective_is_metric_off_axis_and_as_the_subject_nears(figure):
+    travel = figure.radius * np.linspace([-3, 1, 9], [2, -1, 5], 160)[:, None]
+    points, camera = figure.points + travel, np.array([[900.0, 0, 640], [0, 1100, 360], [0, 0, 1]])
+    tracks = (points @ camera.T)[..., :2] / points[..., 2:]
+    result = nncd.solve(tracks, intrinsics=camera)
+    assert result.points[..., 2].mean() == pytest.approx(1000, rel=1e-3)
+    assert nncd.metrics.reprojection_error(result.points, tracks, camera) < 0.5
+    np.testing.assert_allclose(
+        result.centroids * points[..., 2].mean() / 1000, travel[:, 0], atol=0.25 * figure.radius
+    )
+    assert camera_error(result.points, points, perspective=True) < 0.07
+    with pytest.raises(ValueError, match="mirror"):
+        result.mirrored()
+
+
+def test_short_lived_tracks_do_not_bend(rng):
+    sheet = datasets.sheet(100, 800)
+    since = np.arange(100)[:, None] - rng.integers(-8, 92, 800)
+    result = nncd.solve(sheet.tracks, (since >= 0) & (since < 16))
+    assert e3d(result.points, sheet.points) < 0.3 * flat_error(sheet.points)
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_mirrored_frames_are_put_right(figure, ordered):
+    points, turns = figure.points.mT.copy(), with_third_row(figure.rotations)
+    assert same_handed(Estimate(points, turns), True, ordered) is None
+    points[50:70, 2] *= -1
+    np.testing.assert_array_equal(
+        same_handed(Estimate(points, turns), True, ordered).points, figure.points.mT
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rolling", [False, True])
+def test_a_fixed_camera_is_doubted_and_never_much_worse_than_flat(seed, rolling):
+    points = datasets.figure(200, "fixed", seed).points
+    if rolling:  # as an animal filmed from above
+        turned = (points[..., 0] + 1j * points[..., 1]) * np.exp(0.05j * np.arange(200))[:, None]
+        points = np.stack([turned.real, turned.imag, points[..., 2]], axis=2)
+    result = nncd.solve(points[..., :2] + np.random.default_rng(seed).normal(0, 0.3, (200, 19, 2)))
+    assert not result.reliable
+    assert "move the camera" in result.diagnostics.reason
+    assert e3d(result.points, points) < 1.1 * flat_error(points)
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_a_view_that_barely_turns_says_so(method, rng):
+    angles = np.radians(np.linspace(-3, 3, 40))[:, None]
+    x, y, z = rng.standard_normal((3, 20))
+    result = nncd.solve(
+        np.stack([x * np.cos(angles) + z * np.sin(angles), y + 0 * angles], axis=2), method=method
+    )
+    assert not result.reliable
+    assert "turns only" in result.diagnostics.reason
+
+
+def test_depth_std_tracks_the_error():
+    stated, actual = [], []
+    for path, noise in [("random", 0), ("orbit", 0), ("orbit", 0.03), ("fixed", 0)]:
+        sequence = datasets.figure(160, path).with_noise(noise)
+        result = nncd.solve(sequence.tracks)
+        stated.append(np.sqrt(np.mean(result.depth_std**2)) / sequence.radius)
+        actual.append(camera_error(result.points, sequence.points))
+    assert np.argsort(stated).tolist() == np.argsort(actual).tolist()
+    assert np.median(np.abs(np.log(np.divide(stated, actual)))) < np.log(3)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("giraffe", 0.4), ("dinosaur", 1.5)])
+def test_held_out_points_of_real_tracks(data, name, limit, rng):
+    tracks = np.load(data / "tracks" / f"{name}.npz")["tracks"]
+    held = rng.random(tracks.shape[:2]) < 0.1
+    result = nncd.solve(tracks, ~held)
+    assert np.nanmedian(np.linalg.norm(result.points[..., :2] - tracks, axis=2)[held]) < limit
+    if name == "dinosaur":
+        shapes = np.delete(result.shapes, result.diagnostics.unsolved_points, axis=1)
+        assert np.linalg.norm(shapes - shapes.mean(axis=0)) < 0.03 * np.linalg.norm(shapes)
+
+
+@pytest.mark.parametrize(
+    ("name", "best_known"),
+    [("pickup", 0.0118), ("stretch", 0.0124), ("walking", 0.0344), ("shark", 0.0081)],
+)
+def test_ahead_of_the_best_known(data, name, best_known):
+    points = np.load(data / "mocap" / f"{name}.npz")["points"].astype(float)
+    assert e3d(nncd.solve(points[..., :2]).points, points) < best_known

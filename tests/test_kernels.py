@@ -1,0 +1,197 @@
+"""Every form of every kernel against its definition, and the definitions against first principles."""
+
+import itertools
+import shutil
+from importlib import resources
+
+import numpy as np
+import pytest
+
+import emulated_cupy
+from nncd_core._backend import to_host
+from nncd_kernels import Adam, FrameSystems, LossWeights, cpu, cuda, definitions
+
+WEIGHTS = LossWeights(length=1.0, skew=0.7, unit=0.3, scale=0.2, target=1.1, trace=0.05)
+SOURCES = sorted(f.name[:-3] for f in resources.files(cuda).iterdir() if f.name.endswith(".cu"))
+
+
+def blocks(rng):
+    values = rng.standard_normal((300, 2, 3))
+    values[0], values[1, 0], values[2, 1] = 0, 0, -2 * values[2, 0]
+    values[3] *= 1e30
+    values[4] *= 1e-30
+    return (values,)
+
+
+def shapes(rng, weighted=True):
+    sizes = (5, 3, 300), (5, 2, 3), (5, 2, 300)
+    return *map(rng.standard_normal, sizes), rng.random((5, 300)) if weighted else None, 0.8
+
+
+def triplets(rng, frames=270, columns=11):
+    start = 0.2 * rng.standard_normal((3, columns, 3))
+    return rng.standard_normal((frames, 2, columns)), start, WEIGHTS, Adam(12, 0.01)
+
+
+def positive(rng, count=11, size=19):
+    roots = rng.standard_normal((count, size, 3 * size))
+    return (roots @ roots.mT / size,)
+
+
+def systems(rng, axes=3, edges=((0, 1), (4, 2), (6, 1), (1, 0)), keep=True):
+    def outer(count):
+        vectors = rng.standard_normal((9, axes, count))
+        return vectors[:, :, None] * vectors[:, None]
+
+    basis, pairs = positive(rng, 2, 7 * axes)[0], np.array(edges, np.int64).reshape(-1, 2)
+    system = FrameSystems(0.5 + rng.random((9, 2)), basis, outer(7), outer(len(edges)), pairs)
+    return system, rng.standard_normal((9, axes, 7)), keep
+
+
+def chains(rng, frames=9):
+    return rng.standard_normal((frames, 5)), 2 * rng.random((frames - 2, 8, 5))
+
+
+def pooling(rng, slack=2.0):
+    shrink, charge = np.sort(rng.random((2, 12)) * 3)
+    charge[-2:] = np.inf
+    return np.sort(5 * rng.random(12))[::-1], shrink, shrink + charge, slack
+
+
+CASES = [
+    ("project_rows", blocks, {}),
+    ("gradient_step", shapes, {}),
+    ("gradient_step", shapes, {"weighted": False}),
+    ("descend_triplets", triplets, {}),
+    ("descend_triplets", triplets, {"frames": 3, "columns": 3}),
+    ("invert_positive", positive, {}),
+    ("invert_positive", positive, {"count": 1, "size": 1}),
+    ("solve_frames", systems, {}),
+    ("solve_frames", systems, {"axes": 1, "edges": (), "keep": False}),
+    ("chain_margins", chains, {}),
+    ("chain_margins", chains, {"frames": 3}),
+    ("pool", pooling, {}),
+    ("pool", pooling, {"slack": 0.0}),
+]
+
+
+def converted(value, dtype, move):
+    if isinstance(value, FrameSystems):
+        return FrameSystems(*(converted(part, dtype, move) for part in value))
+    if isinstance(value, np.ndarray):
+        return move(value.astype(dtype) if value.dtype.kind == "f" else value)
+    return value
+
+
+@pytest.fixture(params=["numba", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def form(request, monkeypatch):
+    """A module of kernels, and how to move an array to it."""
+    if request.param == "cuda":
+        cuda._kernel.cache_clear()
+        return cuda, pytest.importorskip("cupy").asarray
+    if request.param == "emulated":
+        if not shutil.which("g++"):
+            pytest.skip("running CUDA source on the CPU needs g++")
+        monkeypatch.setattr(cuda, "_cupy", lambda: emulated_cupy)
+        monkeypatch.setattr(cuda, "_kernel", cuda._kernel.__wrapped__)
+    return (cpu if request.param == "numba" else cuda), np.asarray
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "make", "options"), CASES)
+def test_form_matches_definition(form, name, make, options, dtype, rng):
+    (module, move), arguments = form, make(rng, **options)
+    given = [converted(value, dtype, move) for value in arguments]
+    outputs = getattr(module, name)(*given)
+    reference = [converted(value, dtype, np.asarray) for value in arguments]
+    expected = getattr(definitions, name)(*reference)
+    tolerance = 2e-4 if dtype == np.float32 else 1e-10
+    for got, wanted in zip(
+        *(o if isinstance(o, tuple) else (o,) for o in (outputs, expected)), strict=True
+    ):
+        assert got.dtype == dtype
+        np.testing.assert_allclose(to_host(got), wanted, rtol=tolerance, atol=tolerance)
+    for after, before in zip(given, reference, strict=True):
+        if isinstance(before, np.ndarray):
+            np.testing.assert_array_equal(to_host(after), before)
+
+
+def test_every_kernel_is_covered():
+    assert {name for name, *_ in CASES} == set(cpu.__all__)
+    assert set(SOURCES) - {"common", "add_blocks"} == set(cpu.__all__) - {"solve_frames"}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", [name for name in SOURCES if name != "common"])
+def test_source_compiles_with_nvrtc(name, dtype):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    _, program = nvrtc.nvrtcCreateProgram(cuda.source(name).encode(), b"kernel.cu", 0, [], [])
+    options = [option.encode() for option in (*cuda.options(dtype), "-arch=sm_90")]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    assert b"warning" not in log
+
+
+@pytest.mark.parametrize(("dtype", "condition"), [(np.float32, 1e5), (np.float64, 1e12)])
+def test_projection_is_the_polar_factor_at_any_condition(form, dtype, condition, rng):
+    left, _, right = np.linalg.svd(rng.standard_normal((40, 2, 3)), full_matrices=False)
+    spectra = np.stack([np.ones(40), np.geomspace(1, 1 / condition, 40)], axis=1)
+    inputs = np.concatenate([left * spectra[:, None] @ right, blocks(rng)[0][:5]]).astype(dtype)
+    projected = to_host(form[0].project_rows(form[1](inputs)))
+    np.testing.assert_allclose(
+        projected @ projected.mT - np.eye(2), 0, atol=20 * np.finfo(dtype).eps
+    )
+    np.testing.assert_allclose(projected[:40], left @ right, atol=0.05)
+    nearness = np.sum(projected * inputs.astype(float), axis=(1, 2))
+    np.testing.assert_allclose(
+        nearness, np.linalg.svdvals(inputs.astype(float)).sum(axis=1), rtol=1e-5
+    )
+
+
+def finite_differences(function, point):
+    steps = 1e-6 * np.eye(point.size).reshape(-1, *point.shape)
+    return (
+        np.reshape([function(point + s) - function(point - s) for s in steps], point.shape) / 2e-6
+    )
+
+
+@pytest.mark.parametrize("term", ["length", "skew", "unit", "scale", "trace"])
+def test_each_loss_term_has_the_right_gradient(term, rng):
+    motion, start, *_ = triplets(rng, 20, 6)
+    weights = LossWeights(0.0, 0.0, target=1.3)._replace(**{term: 1.0})
+    numeric = finite_differences(
+        lambda y: definitions.triplet_loss(motion, y, weights).sum(), start
+    )
+    np.testing.assert_allclose(
+        definitions.triplet_gradient(motion, start, weights), numeric, atol=1e-7
+    )
+
+
+def test_masked_gradient_is_that_of_the_masked_residual(rng):
+    points, rotations, tracks = (rng.standard_normal(s) for s in [(2, 3, 4), (2, 2, 3), (2, 2, 4)])
+    rest = rotations, tracks, rng.integers(0, 2, (2, 4)).astype(float), 1.0
+    numeric = finite_differences(lambda s: definitions.gradient_step(s, *rest)[1].sum() / 2, points)
+    np.testing.assert_allclose(
+        points - definitions.gradient_step(points, *rest)[0], numeric, atol=1e-7
+    )
+
+
+def test_adam_first_step_has_the_length_of_its_rate(rng):
+    motion, start, *_ = triplets(rng)
+    moved = definitions.descend_triplets(motion, start, WEIGHTS, Adam(1, 0.01)) - start
+    np.testing.assert_allclose(
+        moved, -0.01 * np.sign(definitions.triplet_gradient(motion, start, WEIGHTS)), rtol=1e-4
+    )
+
+
+def test_chain_margins_match_enumeration(rng):
+    single, triple = chains(rng, 7)
+    paths = np.array(list(itertools.product((0, 1), repeat=7)))
+    states = 4 * paths[:, :-2] + 2 * paths[:, 1:-1] + paths[:, 2:]
+    costs = paths @ single + triple[np.arange(5), states].sum(axis=1)
+    margins = [
+        costs[column == 1].min(axis=0) - costs[column == 0].min(axis=0) for column in paths.T
+    ]
+    np.testing.assert_allclose(definitions.chain_margins(single, triple), margins)

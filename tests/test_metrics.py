@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from nncd_core import datasets, metrics
+
+
+def test_e3d_forgives_each_frame_and_camera_error_does_not(figure, rng):
+    turns = np.linalg.qr(rng.standard_normal((160, 3, 3)))[0] * rng.uniform(0.5, 2, (160, 1, 1))
+    moved = figure.points @ turns + 7
+    assert metrics.e3d(moved, figure.points) < 1e-12
+    assert metrics.camera_error(moved, figure.points) > 0.5
+    assert metrics.camera_error(figure.points * [1, 1, -1] + 7, figure.points) < 1e-12
+    assert metrics.camera_error(3 * figure.points, figure.points, perspective=True) < 1e-12
+
+
+def test_known_values():
+    octahedron = np.concatenate([np.eye(3), -np.eye(3)])[None]
+    assert metrics.flat_error(octahedron) == pytest.approx(np.sqrt(1 / 3))
+    assert metrics.camera_error(1.1 * octahedron, octahedron) == pytest.approx(0.1)
+    assert metrics.reprojection_error(octahedron, octahedron[..., :2] + [3, 4]) == pytest.approx(5)
+
+
+def test_unsolved_entries_are_left_out(figure):
+    points = figure.points.copy()
+    points[3], points[:, 5] = np.nan, np.nan
+    assert metrics.e3d(points, figure.points) < 1e-12
+
+
+def test_rotation_error_allows_one_alignment(figure, rng):
+    turn = np.linalg.qr(rng.standard_normal((3, 3)))[0]
+    assert metrics.rotation_error(figure.rotations @ turn, figure.rotations.reshape(-1, 3)) < 1e-12
+    assert metrics.rotation_error(rng.permutation(figure.rotations), figure.rotations) > 0.5
+
+
+def test_generators_are_consistent():
+    figure = datasets.figure(50, "handheld", extra=4)
+    ends = figure.points[:, np.array(figure.edges)]
+    assert np.linalg.norm(ends[:, :, 0] - ends[:, :, 1], axis=2).std(axis=0).max() < 1e-9
+    assert np.isnan(figure.with_gaps(0.2).tracks[..., 0]).sum(axis=0).tolist() == [10] * 23
+    near = figure.in_perspective()
+    assert metrics.reprojection_error(near.points, near.tracks, near.intrinsics) < 1e-9
