@@ -1,4 +1,4 @@
-"""Every form of every kernel against its definition, and the definitions against first principles."""
+"""Every form of each kernel against its definition, and that against first principles."""
 
 import itertools
 import shutil

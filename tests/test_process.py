@@ -27,13 +27,19 @@ def python(code, **environment):
 
 
 def test_imports_stay_light_and_never_include_torch():
-    heavy = "print(*sorted({'numpy', 'numba', 'pandas', 'plotly', 'dask', 'torch'} & set(sys.modules)), '.')"
-    code = f"import sys, nncd_core as n, nncd_core.cli; {heavy}; n.solve(n.datasets.figure(20).tracks); {heavy}"
+    code = """
+import sys, nncd_core as nncd, nncd_core.cli
+heavy = {'numpy', 'numba', 'pandas', 'plotly', 'dask', 'torch'}
+print(*sorted(heavy & set(sys.modules)), '.')
+nncd.solve(nncd.datasets.figure(20).tracks)
+print(*sorted(heavy & set(sys.modules)), '.')
+"""
     assert python(code) == [".", "numba", "numpy", "."]
 
 
 def test_works_where_no_cache_can_be_written():
-    code = "import numpy, nncd_kernels.cpu as k; print(k.project_rows(2 * numpy.eye(2, 3)[None]).sum().round(6))"
+    code = "from nncd_kernels.cpu import *; import numpy as np\n"
+    code += "print(project_rows(2 * np.eye(2, 3)[None]).sum().round(6))"
     assert python(code, NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator") == ["2.0"]
 
 

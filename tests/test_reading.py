@@ -133,12 +133,30 @@ def changed(rows, row, column, value):
         (long_rows()[:1], "no rows"),
         ([list("abcde"), *matrix_rows()], "line 1: the header names no x and y"),
         (matrix_rows()[1:], "odd"),
+        (changed(changed(matrix_rows(), 0, 1, "#DIV/0!"), 1, 1, "#DIV/0!"), "line 1: .#DIV"),
         ([*matrix_rows(), [1.0, 2.0]], "line 13 has 2 cells"),
     ],
 )
 def test_bad_tables_name_the_line_and_the_cause(tmp_path, rows, cause):
     with pytest.raises(InputError, match=f"a.csv: .*{cause}"):
         read_tracks(write(tmp_path / "a.csv", rows))
+
+
+@pytest.mark.parametrize(("cell", "comma"), [("1,234", False), ("1.234", True)])
+@pytest.mark.parametrize("make", [long_rows, matrix_rows])
+def test_a_possible_thousands_mark_is_refused(tmp_path, make, cell, comma):
+    with pytest.raises(InputError, match=r"line 4: .* decimals or thousands"):
+        read_tracks(write(tmp_path / "a.csv", changed(make(), 3, 2, cell), ";", comma))
+
+
+def test_a_matrix_with_numbered_rows_and_columns(tmp_path):
+    rows = [["", *range(5)], *([index, *row] for index, row in enumerate(matrix_rows()))]
+    np.testing.assert_array_equal(read_matrix(write(tmp_path / "a.csv", rows)), matrix_rows())
+
+
+def test_a_position_without_a_score_is_seen(tmp_path):
+    found = read_tracks(write(tmp_path / "a.csv", changed(long_rows(), 1, 4, "")))
+    np.testing.assert_array_equal(found.confidence, SCORES)
 
 
 def test_fractions_need_the_image_size(tmp_path):

@@ -14,6 +14,10 @@ FLAGS = [
     "--enable-unsafe-swiftshader",
     "--disable-background-networking",
 ]
+HOVER_ON_THE_SCRIPT = """Plotly.Fx.hover(viewer, [{
+    curveNumber: viewer.data.findIndex(trace => trace.text?.[0]?.includes("script")),
+    pointNumber: 0,
+}])"""
 
 
 def test_notebook_figures(solved):
@@ -45,9 +49,7 @@ def test_the_page_works_offline_in_a_browser(solved, tmp_path):
         page.wait_for_selector("#viewer .gl-container canvas")
         assert "Depth is" in page.text_content("#viewer .gtitle")
 
-        page.evaluate(
-            "Plotly.Fx.hover(viewer, viewer.data.flatMap((t, i) => t.type == 'scatter' && t.text?.[0]?.includes('script') ? [{curveNumber: i, pointNumber: 0}] : []))"
-        )
+        page.evaluate(HOVER_ON_THE_SCRIPT)
         assert solved[1].names[0] in page.text_content("#viewer .hoverlayer")
         assert page.evaluate("window.hacked") is None
 

@@ -88,8 +88,7 @@ def _sleap(file: Any) -> list[Subject]:
     )
     subjects = []
     for index, own in enumerate(tracks):
-        # Points that a person placed have no score.
-        confidence = None if scores is None else np.nan_to_num(scores[index].T, nan=1.0)
+        confidence = None if scores is None else scores[index].T
         found = Tracks(
             own.T, confidence, names, np.arange(own.shape[2]), edges=edges, format="SLEAP"
         )

@@ -70,9 +70,8 @@ def read_tracks(
         tracks = in_pixels(
             tracks, image_size, found.format in ("wide table", "long table", "OpenPose")
         )
-        confidence = (
-            None
-            if found.confidence is None
-            else np.where(np.isnan(tracks[..., 0]), 0, found.confidence)
-        )
+        confidence = found.confidence
+        if confidence is not None:  # a point that a person placed has a position but no score
+            top = np.fmax.reduce(confidence, axis=None, initial=0) or 1
+            confidence = np.where(np.isnan(tracks[..., 0]), 0, np.nan_to_num(confidence, nan=top))
     return replace(found, tracks=tracks, confidence=confidence, fps=fps or found.fps)

@@ -53,12 +53,12 @@ def _describe(subject: Subject) -> str:
 
 
 def unseen_as_nan(tracks: np.ndarray, confidence: np.ndarray | None, detected: bool) -> np.ndarray:
-    """A point is lost if it has no score or half a position, or a detector has put it at 0, 0."""
+    """Lost points have a score of zero or half a position, or a detector put them at 0, 0."""
     lost = np.isnan(tracks[..., 0]) | np.isnan(tracks[..., 1])
     if detected and (zero := (tracks[..., 0] == 0) & (tracks[..., 1] == 0)).any():
         lost |= zero & ~zero.all(axis=0)  # one that is always there is the origin
     if confidence is not None:
-        lost |= ~(confidence > 0)
+        lost |= confidence <= 0
     return np.where(lost[..., None], np.nan, tracks) if lost.any() else tracks
 
 

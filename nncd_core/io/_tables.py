@@ -162,7 +162,7 @@ def _deeplabcut(table: Table, last: int) -> list[Subject]:
         ) or part
         labels.append((owner, part, coordinate) if part else None)
     body = table.body(line + 1, len(coordinates))
-    numbered = coordinates[0].casefold() != "x" and body.frame[0].dtype.kind in "fi"
+    numbered = coordinates[0].casefold() != "x" and is_number(str(body.frame[0].iloc[0]))
     frames = frame_numbers(body.numbers(0), body.lines) if numbered else np.arange(len(body.lines))
     return wide_subjects(labels, body.numbers, frames, "DeepLabCut", body.lines)
 

@@ -72,13 +72,16 @@ class Table:
         separator = usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers)
         return cls(path, separator, [(number, _cells(line, separator)) for number, line in lines])
 
+    def _decimal_comma(self, first_line: int, text: tuple[int, ...] = ()) -> bool:
+        rows = [row for number, row in self.head if number >= first_line]
+        cells = [c for row in rows for i, c in enumerate(row) if i not in text and is_number(c)]
+        marks = "".join(cells)
+        return self.separator != "," and marks.count(",") > marks.count(".")
+
     def body(self, first_line: int, width: int, text: tuple[int, ...] = ()) -> "Body":
         """The rows from this line on, with `width` columns; those in `text` are labels."""
         pandas = require("pandas", "io")
-        sample = [
-            c for n, row in self.head if n >= first_line for i, c in enumerate(row) if i not in text
-        ]
-        comma = self.separator != "," and any("," in cell and is_number(cell) for cell in sample)
+        comma = self._decimal_comma(first_line, text)
         wide = max([width, *(len(row) for number, row in self.head if number >= first_line)])
         try:
             frame = pandas.read_csv(
@@ -113,32 +116,46 @@ class Table:
         )
 
     def matrix(self) -> np.ndarray:
-        """The file as a matrix of numbers, below any title. Rows of NaN are kept."""
-        rows = [
-            (n, row)
-            for n, row in self.head
-            if all(is_number(c) or is_blank(c) for c in row) and len(row) > 1
-        ]
-        if not rows:
+        """The file as a matrix of numbers, below any title."""
+
+        def is_data(row: list[str]) -> bool:
+            """Even with a few bad cells, which must be reported and not skipped as a title."""
+            filled = [cell for cell in row if cell]
+            numeric = [c for c in filled if is_blank(c) or re.fullmatch(r"[\d\s.,eE+-]+", c)]
+            return len(row) > 1 and 2 * len(numeric) > len(filled)
+
+        first = next((number for number, row in self.head if is_data(row)), None)
+        if first is None:
             raise InputError("no row of numbers was found")
-        parsed = [
-            (n, _cells(line, self.separator)) for n, line in _lines(self.path) if n >= rows[0][0]
+        lines = [(number, line) for number, line in _lines(self.path) if number >= first]
+        try:  # clean numbers, at NumPy's speed
+            separator = None if self.separator == _SPACES else self.separator
+            return np.loadtxt(
+                [line for _, line in lines], delimiter=separator, comments=None, ndmin=2
+            )
+        except ValueError:
+            matrix = self._cell_by_cell(lines, self._decimal_comma(first))
+        counted = [
+            (edge == np.arange(len(edge))).all()
+            for edge in (matrix[0, 1:], matrix[1:, 0])
         ]
-        width = Counter(len(row) for _, row in parsed).most_common(1)[0][0]
-        while width > 1 and all(len(row) < width or not row[width - 1] for _, row in parsed):
+        # pandas numbers the rows and columns from 0, and leaves the corner empty.
+        return (
+            matrix[1:, 1:]
+            if np.isnan(matrix[0, 0]) and all(counted) and min(matrix.shape) > 2
+            else matrix
+        )
+
+    def _cell_by_cell(self, lines: list[tuple[int, str]], comma: bool) -> np.ndarray:
+        rows = [(number + 1, _cells(line, self.separator)) for number, line in lines]
+        width = Counter(len(row) for _, row in rows).most_common(1)[0][0]
+        while width > 1 and all(len(row) < width or not row[width - 1] for _, row in rows):
             width -= 1  # a separator ends every line
-        matrix = np.empty((len(parsed), width))
-        for index, (number, row) in enumerate(parsed):
+        matrix = np.empty((len(rows), width))
+        for index, (line, row) in enumerate(rows):
             if len(row) < width or any(row[width:]):
-                raise InputError(
-                    f"line {number + 1} has {len(row)} cells, and most lines have {width}"
-                )
-            try:
-                matrix[index] = row[:width]
-            except ValueError:
-                matrix[index] = [
-                    _number(cell, number + 1, self.separator != ",") for cell in row[:width]
-                ]
+                raise InputError(f"line {line} has {len(row)} cells, and most lines have {width}")
+            matrix[index] = [_number(cell, line, comma) for cell in row[:width]]
         return matrix
 
 
@@ -148,8 +165,9 @@ def _number(cell: str, line: int, comma: bool) -> float:
         return np.nan
     if not is_number(cell):
         raise InputError(f"line {line}: {cell!r} is not a number")
-    if "," in cell and not comma and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"line {line}: the comma in {cell!r} could mark decimals or thousands")
+    other, name = (".", "point") if comma else (",", "comma")
+    if other in cell and re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cell):
+        raise InputError(f"line {line}: the {name} in {cell!r} could mark decimals or thousands")
     return float(cell.replace(",", "."))
 
 
