@@ -30,6 +30,7 @@ class Backend:
     kernel_module = "definitions"
     shrinkage_route: ClassVar[Route] = "subspace"  # for the published method; see `Shrinker`
     block_bytes = 2**28  # the size of a temporary array that is worked on in one go
+    window_frames = 2**15  # frames whose systems are solved in one go
 
     @property
     def kernels(self) -> Any:
@@ -94,6 +95,7 @@ class Backend:
 class _Numpy(Backend):
     kernel_module = "cpu"
     block_bytes = 2**21
+    window_frames = 300
 
     def host(self, array: Array) -> np.ndarray:
         return np.asarray(array)

@@ -183,13 +183,14 @@ class _Projector:
             lost = (start + np.flatnonzero(~be.host(usable))).tolist()
             matrix *= xp.astype(usable, xp.float64)
         coefficients = matrix if self.basis is None else self.basis.T @ matrix
-        energies = xp.sum(matrix * matrix, axis=0)
-        wild = bool(xp.any(energies - xp.sum(coefficients**2, axis=0) > self.limit))
-        total = matrix @ xp.ones_like(energies)
-        gram, surprises = coefficients @ coefficients.T, int(not self.filler and (gaps or wild))
-        return _Moments(
-            matrix.shape[1] - len(lost), total, gram, xp.sum(energies), surprises, (*lost,)
-        )
+        gram, total = coefficients @ coefficients.T, matrix @ (be.zeros(matrix.shape[1]) + 1)
+        energy, wild = xp.linalg.trace(gram), False
+        if self.basis is not None:
+            energies = (be.zeros(matrix.shape[0]) + 1) @ (matrix * matrix)
+            energy = xp.sum(energies)
+            wild = bool(xp.any(energies - xp.sum(coefficients**2, axis=0) > self.limit))
+        surprises = int(not self.filler and (gaps or wild))
+        return _Moments(matrix.shape[1] - len(lost), total, gram, energy, surprises, (*lost,))
 
 
 def _sketch(
@@ -306,10 +307,15 @@ class Compressed:
     def expand(self, fit: Fit, reading: Reading, start: int) -> Expansion:
         xp, columns = backend_of(fit.points).xp, fit.points
         matrix, outliers = self.projector.matrix(reading)
-        mixing = self.unmixing @ matrix - self.unmixing @ self.centroids
         if self.keeps_rest:
             columns = xp.concat([columns[:, :2, :] - self.scene.tracks, columns[:, 2:, :]], axis=1)
-        points = self._mixed(columns, mixing)
+        if fit.depth_variances is None and 5 * columns.shape[2] > 3 * matrix.shape[0]:
+            # With nearly all modes kept, one product costs less than two.
+            operator = xp.reshape(self._mixed(columns, self.unmixing), (-1, matrix.shape[0]))
+            points = xp.reshape(operator @ (matrix - self.centroids), (columns.shape[0], 3, -1))
+        else:
+            mixing = self.unmixing @ matrix - self.unmixing @ self.centroids
+            points = self._mixed(columns, mixing)
         base = matrix if self.keeps_rest else self.centroids
         points[:, :2, :] += xp.reshape(base, (-1, 2, base.shape[1]))
         variances = (

@@ -181,11 +181,12 @@ def _draw(source: Source, wanted: int) -> tuple[Reading, Array]:
 def _centres(reading: Reading) -> tuple[Array, Array]:
     """Each frame's (2, 1) mean of the seen points, and their largest offset from it."""
     xp, (values, weights) = backend_of(reading.values).xp, reading
-    shares = xp.ones_like(values[:1, :1, :]) if weights is None else xp.sign(weights)[:, None, :]
-    means = xp.sum(
-        values * (shares / xp.maximum(xp.sum(shares, axis=2, keepdims=True), 1.0)), axis=2
-    )
-    return means[..., None], xp.max(xp.abs(values - means[..., None]) * shares, axis=(1, 2))
+    if weights is None:
+        means = xp.sum(values / values.shape[2], axis=2, keepdims=True)
+        return means, xp.max(xp.abs(values - means), axis=(1, 2))
+    seen = xp.sign(weights)[:, None, :]
+    means = values @ (seen / xp.maximum(xp.sum(seen, axis=2, keepdims=True), 1.0)).mT
+    return means, xp.max(xp.abs(values - means) * seen, axis=(1, 2))
 
 
 def survey(source: Source, wanted: int, intrinsics: np.ndarray | None) -> tuple[Frames, Sample]:

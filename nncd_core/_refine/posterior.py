@@ -11,8 +11,6 @@ from .pairs import Pairs
 from .prior import ShapePrior
 from .smoothness import Smoothness, conjugate_gradients
 
-_WINDOW_BYTES = 2**26
-_WINDOW_FRAMES = 2048
 _CG_STEPS = 4  # each round starts from the last, so few are needed
 _UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
@@ -170,7 +168,10 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         return moved, solved.moments, solved.logdets, variances[:, 0, :], variances[:, 1, :]
 
     stored = 8 * frames * (axes * count) ** 2 * bool(smoothness)
-    parts = max(-(-frames // _WINDOW_FRAMES), min(-(-stored // _WINDOW_BYTES), frames // 32))
+    parts = max(
+        -(-frames // be.window_frames), min(-(-stored // (32 * be.block_bytes)), frames // 32)
+    )
+    parts += parts > 1 and parts % 2
     windows = [slice(frames * i // parts, frames * (i + 1) // parts) for i in range(parts)]
     moved, moments, logdets, *variances = zip(*be.map(solve, windows), strict=True)
     return Posterior(

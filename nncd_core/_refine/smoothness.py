@@ -67,7 +67,7 @@ def _difference(rows: Array, order: int) -> Array:
 
 
 def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smoothness | None:
-    """The prior that the present shapes support; None if the frames are in no order."""
+    """The prior that the present shapes support; None if it would not help, as without order."""
     be, deviations = backend_of(turns), prior.deviations
     xp, frames = be.xp, deviations.shape[0]
     if frames < 8:
@@ -78,6 +78,8 @@ def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smooth
     # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
     views = _difference(turns[:, 2, :], 2)
     jumpy = float(quantile(xp.vecdot(views, views), 0.5)) > 0.01
+    if not (jumpy or pointwise):  # with no rigid pairs to oppose it, it flattens dense shapes
+        return None
     order = 2 if jumpy else 1
     changes = _difference(deviations, order)
     sizes = xp.vecdot(changes, changes)

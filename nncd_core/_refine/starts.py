@@ -59,10 +59,13 @@ def _coarse(scene: Scene) -> tuple[Scene, Array]:
     return Scene(scene.tracks @ basis, scene.noise, False, lens=lens), basis
 
 
-def _starts(tracks: Array, settings: Settings) -> tuple[int, list[Estimate]]:
+def _starts(tracks: Array, pointwise: bool, settings: Settings) -> tuple[int, list[Estimate]]:
     """K; the paper's two stages; and rigid shapes under cameras of unit length."""
     rng, (spectrum, basis) = np.random.default_rng(settings.seed), cameras.factorise(tracks)
-    rank, rotations = settings.rank or cameras.choose_rank(spectrum, _MOST_RANK), settings.rotations
+    # Compressed columns already stop at the noise, so all of them can be used.
+    modes = min(_MOST_RANK, spectrum.shape[0] // 3)
+    rank = settings.rank or (cameras.choose_rank(spectrum, _MOST_RANK) if pointwise else modes)
+    rotations = settings.rotations
     given = rotations is not None
     if not given:
         options = settings.camera or _CAMERAS
@@ -92,6 +95,13 @@ class Winner(NamedTuple):
     rival: Array  # the other start's depths
 
 
+def _run(scene: Scene, sharing: float, start: Estimate) -> Refinement:
+    run = Refinement(scene, start)
+    for floor in floors(1e-3, 1e-5, 6):
+        run.round(floor, sharing)
+    return run
+
+
 def _cost(run: Refinement) -> float:
     return float(run.costs[-1])
 
@@ -109,21 +119,20 @@ def race(scene: Scene, settings: Settings) -> Winner:
     def ranked(
         scene: Scene, starts: list[Estimate], sharing: float = 0.03 * scene.pointwise
     ) -> list[Estimate]:
-        runs = [Refinement(scene, start) for start in starts]
-        for run in runs:
-            for floor in floors(1e-3, 1e-5, 6):
-                run.round(floor, sharing)
+        runs = [_run(scene, sharing, start) for start in starts]
         # Rigid starts agree whatever the truth, so only one goes on. A zoom has to earn its place.
         finalists = runs[0], runs[-1 if _cost(runs[-1]) < _cost(runs[1]) - 1 else 1]
         return [run.estimate for run in sorted(finalists, key=_cost)]
 
-    rank, starts = _starts(coarse.tracks, settings)
+    rank, starts = _starts(coarse.tracks, scene.pointwise, settings)
     best, rival = ranked(replace(coarse, lens=None), starts)
     if coarse.lens:  # perspective tells the mirror images apart; then race on corrected tracks
         side = (
             best if settings.rotations is not None else ranked(coarse, [best, best.mirrored()])[0]
         )
-        starts = _starts(coarse.tracks + coarse.lens.shift(side.depths), settings)[1]
+        starts = _starts(coarse.tracks + coarse.lens.shift(side.depths), scene.pointwise, settings)[
+            1
+        ]
         best, rival = ranked(coarse, [_facing(start, side) for start in starts])
     rest = cameras.rigid_shape(best.turns[:, :2, :], scene.tracks)
     rest = rest - rest @ basis @ basis.T

@@ -135,10 +135,7 @@ class Table:
             )
         except ValueError:
             matrix = self._cell_by_cell(lines, self._decimal_comma(first))
-        counted = [
-            (edge == np.arange(len(edge))).all()
-            for edge in (matrix[0, 1:], matrix[1:, 0])
-        ]
+        counted = [(edge == np.arange(len(edge))).all() for edge in (matrix[0, 1:], matrix[1:, 0])]
         # pandas numbers the rows and columns from 0, and leaves the corner empty.
         return (
             matrix[1:, 1:]

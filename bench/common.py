@@ -1,0 +1,82 @@
+"""What the benchmark scripts share."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from nncd_core import datasets
+
+OUT = Path(__file__).parent / "out"
+
+# "No Cones, No Duals", Tables 2 and 3: K, e3d and rotation error. It gives no K for the last four.
+PUBLISHED = {
+    "drink": (11, 0.0166, 0.0060),
+    "pickup": (12, 0.0267, 0.1082),
+    "yoga": (11, 0.0148, 0.0996),
+    "stretch": (13, 0.0128, 0.0647),
+    "dance": (4, 0.1218, None),
+    "face": (7, 0.0179, None),
+    "walking": (8, 0.0592, None),
+    "shark": (3, 0.0540, None),
+}
+CMU = tuple(PUBLISHED)[:4]
+
+
+def parser(description, data=False):
+    own = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+    own.add_argument("--backend", choices=("numpy", "cupy"), default="numpy")
+    if data:
+        own.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    return own
+
+
+def mocap(data, name):
+    with np.load(data / "mocap" / f"{name}.npz") as file:
+        points = file["points"].astype(float)
+        return datasets.Sequence(points[..., :2].copy(), points, file.get("rotations"))
+
+
+def synthetic(frames, points):
+    """Keypoints on a figure, or a dense sheet."""
+    if 19 <= points <= 140:
+        return datasets.figure(frames, extra=points - 19)
+    return datasets.sheet(frames, points).with_noise(1e-3)
+
+
+def timed(function, repeats=1):
+    """The median time of some calls, and the last one's result."""
+    times = []
+    for _ in range(repeats):
+        start, result = time.perf_counter(), None
+        result = function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times)), result
+
+
+def table(title, header, rows):
+    """Print a Markdown table, each row as it comes."""
+    print(f"\n## {title}\n\n| {' | '.join(map(str, header))} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = ("" if c is None else f"{c:.3g}" if isinstance(c, float) else str(c) for c in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def plot(name, panels, x_label, y_label):
+    """Save a row of panels, each a dict of named (x, y) curves."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.2 * len(panels), 3.6), layout="constrained")
+    for axes, (title, curves) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        for label, (x, y) in curves.items():
+            axes.semilogy(x, y, ".-", label=label)
+        axes.set(title=title, xlabel=x_label, ylabel=y_label)
+    axes.legend()
+    OUT.mkdir(exist_ok=True)
+    figure.savefig(OUT / f"{name}.png", dpi=110)
+    print(f"\nwrote {OUT.name}/{name}.png")

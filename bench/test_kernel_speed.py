@@ -1,0 +1,77 @@
+"""Each fused kernel beside its array-API definition, which it has to beat."""
+
+import numpy as np
+import pytest
+
+from nncd_kernels import Adam, FrameSystems, LossWeights, definitions
+
+
+@pytest.fixture(params=["fused", "definition"])
+def kernels(request, be):
+    return be.kernels if request.param == "fused" else definitions
+
+
+@pytest.fixture
+def normal(be, dtype):
+    rng = np.random.default_rng(0)
+    return lambda *shape: be.asarray(rng.standard_normal(shape).astype(dtype))
+
+
+def positive(normal, count, size):
+    roots = normal(count, size, 2 * size)
+    return roots @ roots.mT
+
+
+@pytest.mark.parametrize("frames", [300, 30_000])
+def test_project_rows(measure, kernels, normal, frames):
+    projected = measure(kernels.project_rows, normal(frames, 2, 3))
+    assert float((projected**2).sum()) == pytest.approx(2 * frames, rel=1e-4)
+
+
+@pytest.mark.parametrize(("frames", "points"), [(357, 41), (99, 28_887)])
+def test_gradient_step(measure, kernels, normal, frames, points):
+    arrays = normal(frames, 3, points), normal(frames, 2, 3), normal(frames, 2, points)
+    assert measure(kernels.gradient_step, *arrays, normal(frames, points) ** 2, 1.0)[1].min() > 0
+
+
+@pytest.mark.parametrize(("frames", "rank"), [(99, 1), (357, 12), (5000, 8)])
+def test_descend_triplets(measure, kernels, normal, frames, rank):
+    motion, start, weights = (
+        normal(frames, 2, 3 * rank),
+        normal(rank, 3 * rank, 3),
+        LossWeights(1, 1),
+    )
+    fitted = measure(kernels.descend_triplets, motion, start, weights, Adam(100, 1e-2))
+    before, after = (definitions.triplet_loss(motion, y, weights).sum() for y in (start, fitted))
+    assert after < before
+
+
+@pytest.mark.parametrize(("count", "size"), [(30_000, 12), (357, 41)])
+def test_invert_positive(measure, kernels, normal, count, size):
+    assert measure(kernels.invert_positive, positive(normal, count, size))[1].min() > 0
+
+
+@pytest.mark.parametrize("axes", [1, 3])
+def test_solve_frames(measure, kernels, normal, be, axes):
+    edges, terms = be.asarray(np.c_[np.arange(40), np.arange(1, 41)]), 6 if axes == 1 else 1
+    blocks = [0 * normal(357, axes, axes, count) for count in (41, 40)]
+    systems = FrameSystems(
+        1 + normal(357, terms) ** 2, positive(normal, terms, 41 * axes), *blocks, edges
+    )
+    assert measure(kernels.solve_frames, systems, normal(357, axes, 41)).logdets.min() > 0
+
+
+@pytest.mark.parametrize("frames", [300, 3000])
+def test_chain_margins(measure, kernels, normal, frames):
+    single = normal(frames, 30)
+    assert (
+        abs(measure(kernels.chain_margins, single, 0 * normal(frames - 2, 8, 30)) - single).max()
+        < 1e-2
+    )
+
+
+@pytest.mark.parametrize("size", [20, 120])
+def test_pool(measure, kernels, normal, be, size):
+    shrink = be.xp.sort(normal(size) ** 2)
+    pooled = measure(kernels.pool, be.xp.sort(normal(size) ** 2)[::-1], shrink, 2 * shrink, 10.0)
+    assert (pooled[1:] <= pooled[:-1]).all()
