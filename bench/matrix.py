@@ -26,13 +26,8 @@ SIZES = [
     (10, 10, ""), (300, 31, ""), (300, 31, "30%"), (1000, 31, ""), (10_000, 31, ""),
     (10, 28_887, ""), (99, 28_887, ""), (99, 28_887, "30%"), (100, 10_000, "short"), (100, 100_000, ""),
 ]  # fmt: skip
-LARGE = [
-    (100_000, 31, ""),
-    (100, 1_000_000, ""),
-    (2000, 5000, ""),
-    (2000, 5000, "30%"),
-    (2000, 5000, "short"),
-]
+LARGE = [(100_000, 31, ""), (100, 1_000_000, "")]
+LARGE += [(2000, 5000, hidden) for hidden in ("", "30%", "short")]
 
 
 @cache
@@ -201,10 +196,9 @@ def process_rows(folder, backend):
     }
     code = f"import nncd_core as n, numpy; n.solve(numpy.load('small.npy'), backend='{backend}')"
     commands["first solve() of 357 x 41"] = ["-c", code]
-    for line in (
-        "--help", "solve small.npy -o r.npz", "solve small.npy -o r.npz --method paper", "solve small.npy -o r.npz --method unified",
-        "view r.npz", "solve dense.npy -o d.npz", "solve dense.npy -o d.npz --view", "complete holes.npy -o c.npy",
-    ):  # fmt: skip
+    lines = [f"solve small.npy -o r.npz --method {name}" for name in ("paper", "unified", "auto")]
+    lines += ["view r.npz", "solve dense.npy -o d.npz", "solve dense.npy -o d.npz --view"]
+    for line in ["--help", *lines, "complete holes.npy -o c.npy"]:
         extra = ["--force"] * (line != "--help") + ["--backend", backend] * line.startswith(
             ("solve", "complete")
         )

@@ -33,14 +33,14 @@ def against_pytorch(data, backend):
 
 
 def against_plain_admm(data, backend):
-    """The plain one has a full SVD and no momentum, and gets more iterations until it is as good."""
+    """The plain one has a full SVD and no momentum, and runs longer until it is as good."""
     truth = mocap(data, "pickup")
     solve = partial(
         nncd.solve, truth.tracks, method="unified", rotations=truth.rotations, backend=backend
     )
     spent, result = timed(solve, 3)
     yield "default", spent, (target := e3d(result.points, truth.points))
-    for iterations in (50, 100, 200, 300, 500, 1000, 2000):
+    for iterations in (40, 80, 150, 300, 500, 1000, 2000):
         plain = nncd.AdmmOptions(route="svd", momentum=False, iterations=iterations)
         spent, result = timed(partial(solve, admm=plain))
         yield f"plain, {iterations} a level", spent, (error := e3d(result.points, truth.points))

@@ -100,12 +100,12 @@ class _Iteration:
         self.scale = float(self.xp.linalg.vector_norm(self.v))
         self.history: list[Array] = []
 
-    def run(self, terms: Terms, tolerance: float) -> LowRankFit:
+    def run(self, terms: Terms, tolerance: float, iterations: int) -> LowRankFit:
         xp, rho = self.xp, self.options.rho
         rule, plain = partial(terms.prox, rho=rho), self.v
         gap = xp.inf + xp.zeros_like(terms.a[0])
         age = xp.zeros_like(gap)
-        for iteration in range(1, self.options.iterations + 1):
+        for iteration in range(1, iterations + 1):
             x, spectrum = self.shrinker(self.v, rule)
             move = self.data.prox(2 * x - self.v, rho)
             move -= x
@@ -144,11 +144,13 @@ def minimise(
     for index in range(levels):
         level = max(0.5 ** (index + 1), options.least_level)
         terms = data_terms(spectrum, level, base)
-        fit = iteration.run(terms, max(options.tolerance, 3e-3 * level))
+        fit = iteration.run(terms, max(options.tolerance, 3e-3 * level), options.iterations)
         report((index + 1) / (levels + 1))
         threshold = float(terms.thresholds[min(fit.rank, last)])
         if base is None and threshold < 1.5 * data.noise_edge(fit.matrix, fit.rank) and index > 2:
             break
         if base is not None and threshold < 1.5 * float(base.thresholds[min(fit.rank, last)]):
             break
-    return iteration.run(base or data_terms(spectrum, level), options.tolerance)
+    return iteration.run(
+        base or data_terms(spectrum, level), options.tolerance, options.final_iterations
+    )

@@ -84,14 +84,15 @@ class AdmmOptions(_Checked):
     """ADMM with the unified penalty."""
 
     rho: float = 1.1
-    iterations: int = 300  # at most, at each level of the continuation
+    iterations: int = 40  # at most, at each level of the continuation
+    final_iterations: int = 200
     tolerance: float = 1e-5  # on the change in an iteration, as a share of the data's norm
     continuation: bool = True
     least_level: float = 1e-4  # the smallest √b_1, as a share of the largest singular value
     momentum: bool = True
     route: Route | None = None  # None: "subspace"
 
-    _positive = ("rho", "iterations", "least_level")
+    _positive = ("rho", "iterations", "final_iterations", "least_level")
     _at_most_one = ("least_level",)
 
 

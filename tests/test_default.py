@@ -24,6 +24,12 @@ def test_far_more_accurate_than_the_paper(path):
     assert error(sequence) < min(0.03, error(sequence, method="paper") / 3)
 
 
+@pytest.mark.parametrize("path", ["handheld", "random"])
+def test_a_long_sequence_races_on_some_frames_and_solves_all(path):
+    sequence = datasets.figure(1600, path)
+    assert error(sequence, refine=RefineOptions(rounds=8)) < 0.02
+
+
 def test_bones_are_found_and_are_real():
     sequence = datasets.figure(300)
     bones = np.array(nncd.solve(sequence.tracks).diagnostics.bones)

@@ -21,7 +21,10 @@ QUICK = {
         "camera": nncd.CameraOptions(steps=20),
         "shape": nncd.ShapeOptions(layers=10, route="gram"),
     },
-    "unified": {"camera": nncd.CameraOptions(steps=20), "admm": nncd.AdmmOptions(iterations=5)},
+    "unified": {
+        "camera": nncd.CameraOptions(steps=20),
+        "admm": nncd.AdmmOptions(iterations=5, final_iterations=5),
+    },
 }
 
 

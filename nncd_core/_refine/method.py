@@ -7,8 +7,8 @@ from .._methods import Settings
 from .._progress import Report, Stages
 from .._scene import Fit, Scene
 from ..options import RefineOptions
+from .race import race
 from .rounds import Refinement, floors
-from .starts import race
 from .verdict import judge
 
 _MOST_LOOSE = 80  # points; with x and y unknown too, a round costs 27 times the arithmetic
@@ -71,17 +71,18 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     """Race the starts, refine the winner, and judge the result."""
     be, options = backend_of(scene.tracks), settings.refine or RefineOptions()
     with stages("starts"):
-        winner = race(scene, settings)
+        start, outcome = race(scene, settings)
     with stages("refinement") as report:
-        refinement = Refinement(scene, winner.estimate)
+        refinement = Refinement(scene, start)
+        del start
         _refine(refinement, options, report)
-        verdict = judge(refinement, winner, options.hold_back)
+        verdict = judge(refinement, outcome, options.hold_back)
     estimate, pairs = refinement.estimate, refinement.pairs
     depths = verdict.depth_scale * estimate.points[:, 2:, :]
     return Fit(
         points=be.xp.concat([_images(refinement), depths], axis=1),
         rotations=estimate.turns[:, :2, :],
-        rank=winner.rank,
+        rank=outcome.rank,
         objective=be.xp.stack(refinement.costs),
         doubt=verdict.doubt,
         depth_variances=verdict.depth_variances,

@@ -9,7 +9,7 @@ from .._backend import backend_of
 from .bones import Pulls, pulls
 from .pairs import Pairs
 from .prior import ShapePrior
-from .smoothness import Smoothness, conjugate_gradients
+from .smoothness import Smoothness, conjugate_gradients, within
 
 _CG_STEPS = 4  # each round starts from the last, so few are needed
 _UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
@@ -116,25 +116,26 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
     xp, prior, smoothness, pairs = be.xp, energy.prior, energy.smoothness, energy.pairs
     kind = _Depths if energy.precisions is None else _Coordinates
     axes, precision = 1 if kind is _Depths else 3, prior.precision
-    deviations = xp.reshape(prior.deviations, points.shape)
-    gradients = xp.reshape(prior.deviations @ precision, points.shape)
-    quadratic = xp.sum(gradients * deviations) / frames
     if smoothness:
         bands = smoothness.bands(frames)
-        gradients += smoothness.main_part(bands, deviations) + smoothness.corrected_part(
-            bands, deviations
-        )
         # Each frame's own system takes a share of the temporal energy, for its covariance and as
         # a preconditioner. Conjugate gradients see to the rest.
         share = 0.5 if smoothness.order == 1 else 1.5
-        precision, bands[0] = precision + share * smoothness.precision, bands[0] - share
+        precision = precision + share * smoothness.precision
     basis = kind.basis(precision)
     edges = pairs.edges if pairs else be.zeros((0, 2), xp.int64)
 
     def solve(window: slice) -> tuple[Array, ...]:
         own, sizes = points[window, ...], prior.sizes[window, None, None]
         unknowns, length = kind(turns[window, ...]), own.shape[0]
-        gradient = unknowns.from_object(gradients[window, ...])
+        gradient = prior.deviations[window, :] @ prior.precision
+        quadratics, gradient = (
+            xp.vecdot(gradient, prior.deviations[window, :]),
+            xp.reshape(gradient, own.shape),
+        )
+        if smoothness:
+            gradient += smoothness.gradient(bands, prior.deviations, window)
+        gradient = unknowns.from_object(gradient)
         blocks, links = be.zeros((length, axes, axes, count)), be.zeros((length, axes, axes, 0))
         if isinstance(unknowns, _Coordinates):
             weights = energy.precisions[window, None, :] * sizes
@@ -150,7 +151,8 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         solved = be.kernels.solve_frames(systems, gradient, bool(smoothness))
         step = solved.solutions
         if smoothness:
-            inner = [band[window.start : window.stop - lag] for lag, band in enumerate(bands)]
+            inner = within(bands, window)
+            inner[0] = inner[0] - share
             between = unknowns.between_frames(inner)
 
             def coupling(moves: Array) -> Array:
@@ -161,11 +163,17 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         variances = solved.point_blocks * sizes[..., None] ** 2
         if isinstance(unknowns, _Depths):
             moved = xp.concat([own[:, :2, :], own[:, 2:, :] - sizes * step], axis=1)
-            return moved, solved.moments, solved.logdets, variances[:, 0, 0, :]
+            return moved, solved.moments, quadratics + solved.logdets, variances[:, 0, 0, :]
         views = xp.reshape(xp.stack([unknowns.viewing, unknowns.imaging / 2], axis=1), (-1, 2, 9))
         variances = views @ xp.reshape(variances, (length, 9, count))
         moved = own - sizes * (unknowns.turns @ step)
-        return moved, solved.moments, solved.logdets, variances[:, 0, :], variances[:, 1, :]
+        return (
+            moved,
+            solved.moments,
+            quadratics + solved.logdets,
+            variances[:, 0, :],
+            variances[:, 1, :],
+        )
 
     stored = 8 * frames * (axes * count) ** 2 * bool(smoothness)
     parts = max(
@@ -173,11 +181,11 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
     )
     parts += parts > 1 and parts % 2
     windows = [slice(frames * i // parts, frames * (i + 1) // parts) for i in range(parts)]
-    moved, moments, logdets, *variances = zip(*be.map(solve, windows), strict=True)
+    moved, moments, costs, *variances = zip(*be.map(solve, windows), strict=True)
     return Posterior(
         xp.concat(moved),
         kind.covariance(sum(moments) / frames),
         xp.concat(variances[0]),
         xp.concat(variances[1]) if axes == 3 else None,
-        quadratic + xp.mean(xp.concat(logdets)),
+        xp.mean(xp.concat(costs)),
     )

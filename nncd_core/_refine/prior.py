@@ -3,7 +3,7 @@
 This is the Procrustean normal distribution of Lee, Cho, Choi and Oh (2013).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -19,14 +19,14 @@ def _generators(be: Backend) -> Array:
     return be.asarray(np.cross(np.eye(3)[:, None], np.eye(3)).mT.reshape(3, 9))
 
 
-def realign(turns: Array, shapes: Array) -> tuple[Array, Array]:
+def realign(turns: Array, shapes: Array, mean: Array = None) -> tuple[Array, Array]:
     """One step of the turns towards those that bring each shape nearest to the mean shape.
 
     The step is the least-squares Cayley rotation, which has Procrustes' fixed point.
     """
     be, frames = backend_of(shapes), shapes.shape[0]
     xp, generators, eye = be.xp, _generators(be), be.eye(3)
-    mean = xp.mean(shapes, axis=0)
+    mean = xp.mean(shapes, axis=0) if mean is None else mean
     outer = xp.reshape(xp.reshape(shapes, (3 * frames, -1)) @ mean.T, (frames, 3, 3))
     own = shapes @ shapes.mT
     size = xp.sqrt(xp.sum(mean * mean) / xp.linalg.trace(own))[:, None, None]
@@ -61,6 +61,19 @@ class ShapePrior:
     free: Array  # (3P, 4 or 7), orthonormal: three turns of the mean, its scale, three shifts
     precision: Array  # (3P, 3P)
     logdet: Array  # of the covariance
+    mean: Array  # (3P,)
+
+    def applied_to(self, shapes: Array) -> "ShapePrior":
+        """The same prior, with the deviations and sizes of other aligned shapes."""
+        flat = backend_of(shapes).xp.reshape(shapes, (shapes.shape[0], -1))
+        sizes = _sizes(flat, self.mean)
+        return replace(self, deviations=flat / sizes[:, None] - self.mean, sizes=sizes)
+
+
+def _sizes(flat: Array, mean: Array) -> Array:
+    """Each shape's share of the mean, kept well above zero however unlike the mean it is."""
+    xp, norm = backend_of(flat).xp, backend_of(flat).xp.linalg.vector_norm(mean)
+    return xp.maximum(flat @ mean / norm, 0.3 * xp.sqrt(xp.vecdot(flat, flat))) / norm
 
 
 def without(free: Array, matrix: Array) -> Array:
@@ -80,9 +93,7 @@ def learn_prior(
     """
     be, (frames, _, columns) = backend_of(shapes), shapes.shape
     xp, flat = be.xp, be.xp.reshape(shapes, (frames, -1))
-    mean = xp.mean(flat, axis=0)
-    along, norms = flat @ mean, xp.sqrt(xp.vecdot(flat, flat))
-    sizes = xp.maximum(along, 0.3 * norms * xp.linalg.vector_norm(mean))
+    sizes = _sizes(flat, xp.mean(flat, axis=0))
     sizes = sizes / xp.mean(sizes)
     deviations = flat / sizes[:, None]
     mean = xp.mean(deviations, axis=0)
@@ -101,4 +112,4 @@ def learn_prior(
     covariance += free @ free.T + floor / columns * be.eye(3 * columns)
     precision = xp.linalg.inv(covariance)
     logdet = xp.linalg.slogdet(covariance).logabsdet
-    return ShapePrior(deviations, sizes, free, (precision + precision.T) / 2, logdet)
+    return ShapePrior(deviations, sizes, free, (precision + precision.T) / 2, logdet, mean)

@@ -71,6 +71,7 @@ class Refinement:
         if self.weights is None and scene.lens:
             points = xp.concat([tracks, self.estimate.points[:, 2:, :]], axis=1)
             self.estimate = replace(self.estimate, points=points)
+        vars(self).pop("prior", None)  # on a long sequence, two at once are too much memory
         turns, shapes = realign(self.estimate.turns, self.estimate.shapes(scene.pointwise))
         self.prior = learn_prior(shapes, self.estimate.spread, floor, scene.pointwise, sharing)
         del shapes

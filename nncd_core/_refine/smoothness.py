@@ -37,6 +37,17 @@ class Smoothness:
                 band[i : i + frames - self.order] += stencil[i] * stencil[i + lag] * self.weights
         return bands
 
+    def gradient(self, bands: list[Array], deviations: Array, window: slice) -> Array:
+        """The energy's (n, 3, P) gradient in a window of the frames' (F, 3P) shapes."""
+        xp, frames = backend_of(deviations).xp, deviations.shape[0]
+        wide = slice(max(0, window.start - self.order), min(frames, window.stop + self.order))
+        bands, shapes = (
+            within(bands, wide),
+            xp.reshape(deviations[wide, :], (wide.stop - wide.start, 3, -1)),
+        )
+        gradient = self.main_part(bands, shapes) + self.corrected_part(bands, shapes)
+        return gradient[window.start - wide.start : window.stop - wide.start, ...]
+
     def main_part(self, bands: list[Array], vectors: Array) -> Array:
         """(bands ⊗ I ⊗ K) times (n, c, P) vectors."""
         xp = backend_of(vectors).xp
@@ -50,6 +61,11 @@ class Smoothness:
         xp, (left, right) = backend_of(vectors).xp, self.correction
         along = xp.reshape(vectors, (vectors.shape[0], -1)) @ right
         return xp.reshape(_banded(bands, along) @ left.T, vectors.shape)
+
+
+def within(bands: list[Array], window: slice) -> list[Array]:
+    """The bands of the block that a window of frames makes on the diagonal."""
+    return [band[window.start : window.stop - lag] for lag, band in enumerate(bands)]
 
 
 def _banded(bands: list[Array], rows: Array) -> Array:
@@ -73,7 +89,10 @@ def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smooth
     if frames < 8:
         return None
     steps = _difference(deviations, 1)
-    if float(quantile(xp.vecdot(steps, steps), 0.5)) > 0.5 * float(xp.sum(deviations**2)) / frames:
+    if (
+        float(quantile(xp.vecdot(steps, steps), 0.5))
+        > 0.5 * float(xp.linalg.vector_norm(deviations)) ** 2 / frames
+    ):
         return None
     # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
     views = _difference(turns[:, 2, :], 2)
@@ -81,11 +100,13 @@ def learn_smoothness(prior: ShapePrior, turns: Array, pointwise: bool) -> Smooth
     if not (jumpy or pointwise):  # with no rigid pairs to oppose it, it flattens dense shapes
         return None
     order = 2 if jumpy else 1
-    changes = _difference(deviations, order)
+    changes = _difference(steps, order - 1)
+    del steps
     sizes = xp.vecdot(changes, changes)
     weights = xp.minimum(25 * xp.mean(sizes) / (sizes + 1e-300), 1.0)
     columns = deviations.shape[1] // 3
-    changes = xp.reshape(changes * xp.sqrt(weights)[:, None], (-1, columns))
+    changes *= xp.sqrt(weights)[:, None]
+    changes = xp.reshape(changes, (-1, columns))
     covariance = changes.T @ changes / changes.shape[0]
     floor = (1e-2 * xp.linalg.trace(covariance) + 1e-9) / columns
     precision = xp.linalg.inv(covariance + floor * be.eye(columns))

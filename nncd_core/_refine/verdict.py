@@ -14,8 +14,8 @@ from .._backend import backend_of
 from .._linalg import quantile
 from .._methods import narrow_view
 from ..cameras import view_spread
+from .race import Outcome
 from .rounds import Refinement
-from .starts import Winner
 
 _WIDE_TURN = 100.0  # degrees; enough for an object that deforms freely
 _LEAST_TURN = 30.0  # enough for one that hardly deforms
@@ -53,15 +53,16 @@ def _parallax_error(refinement: Refinement) -> float:
     return 0.1 * ratio * (1.05 - (pairs.bones if pairs else 0) / (deviations.shape[1] / 3))
 
 
-def judge(refinement: Refinement, winner: Winner, hold_back: bool) -> Verdict:
+def judge(refinement: Refinement, race: Outcome, hold_back: bool) -> Verdict:
     xp, estimate, prior = refinement.be.xp, refinement.estimate, refinement.prior
     depths, (frames, _, columns) = estimate.depths, estimate.points.shape
     turn, relief = view_spread(estimate.turns[:, :2, :]), max(_size(depths), 1e-9)
+    raced = xp.take(depths, race.frames, axis=0)
     parallax = relief * max(math.sin(math.radians(turn) / math.sqrt(12)), 1e-9)
     ambiguity = max(
-        _disagreement(depths, winner.rival) / relief, 0.2 * _size(prior.deviations) / parallax
+        _disagreement(raced, race.rival) / relief, 0.2 * _size(prior.deviations) / parallax
     )
-    unsettled = _disagreement(depths, winner.estimate.depths) / relief
+    unsettled = _disagreement(raced, race.winner) / relief
     doubt = refinement.scene.doubt
     if doubt:
         ambiguity = max(ambiguity, 0.35)
