@@ -24,7 +24,8 @@ from common import parser, synthetic, table, timed
 # Frames, points, and what is hidden.
 SIZES = [
     (10, 10, ""), (300, 31, ""), (300, 31, "30%"), (1000, 31, ""), (10_000, 31, ""),
-    (10, 28_887, ""), (99, 28_887, ""), (99, 28_887, "30%"), (100, 10_000, "short"), (100, 100_000, ""),
+    (10, 28_887, ""), (99, 28_887, ""), (99, 28_887, "30%"),
+    (100, 10_000, "short"), (100, 100_000, ""),
 ]  # fmt: skip
 LARGE = [(100_000, 31, ""), (100, 1_000_000, "")]
 LARGE += [(2000, 5000, hidden) for hidden in ("", "30%", "short")]
@@ -105,7 +106,7 @@ def completion_rows(large, backend):
         )
         matrix, mask = rng.normal(truth, 0.1), rng.random(truth.shape) < 0.5
         svd = timed(partial(np.linalg.svd, matrix, full_matrices=False))[0]
-        for method in ("auto", "unified"):
+        for method in ("auto", "unified")[: 1 + (rows < 2000)]:
             complete = partial(nncd.complete, matrix, mask, method=method, backend=backend)
             spent, done = timed(complete)
             error, done = np.linalg.norm(done.matrix - truth) / np.linalg.norm(truth), None

@@ -144,7 +144,7 @@ def minimise(
     for index in range(levels):
         level = max(0.5 ** (index + 1), options.least_level)
         terms = data_terms(spectrum, level, base)
-        fit = iteration.run(terms, max(options.tolerance, 3e-3 * level), options.iterations)
+        fit = iteration.run(terms, max(options.tolerance, 3e-2 * level), options.iterations)
         report((index + 1) / (levels + 1))
         threshold = float(terms.thresholds[min(fit.rank, last)])
         if base is None and threshold < 1.5 * data.noise_edge(fit.matrix, fit.rank) and index > 2:

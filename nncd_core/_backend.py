@@ -14,8 +14,8 @@ import numpy as np
 from nncd_kernels import Array
 from nncd_kernels.threads import thread_map
 
-from ._blas import SERIAL_BLAS
 from ._errors import BackendFallbackWarning, InputError, SolverError
+from ._process import SOLVING
 from .options import Route
 
 
@@ -109,7 +109,7 @@ class _Numpy(Backend):
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
     def _settings(self) -> AbstractContextManager[Any]:
-        return SERIAL_BLAS
+        return SOLVING
 
 
 class _Cupy(Backend):

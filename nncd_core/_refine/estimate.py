@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import centred
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,9 @@ class Estimate:
 
     def shapes(self, pointwise: bool) -> Array:
         shapes = self.turns.mT @ self.points
-        return centred(shapes) if pointwise else shapes
+        if pointwise:
+            shapes -= backend_of(shapes).xp.mean(shapes, axis=2, keepdims=True)
+        return shapes
 
     def mirrored(self) -> "Estimate":
         be, columns = backend_of(self.points), self.points.shape[2]

@@ -7,7 +7,7 @@ a tree that joins them all.
 
 import numpy as np
 
-from .._backend import backend_of
+from .._backend import NUMPY, backend_of
 from .._linalg import centred
 from .estimate import Estimate
 
@@ -38,12 +38,15 @@ def _tree(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def same_handed(estimate: Estimate, pointwise: bool, ordered: bool) -> Estimate | None:
     """The estimate with its mirrored frames put right; None if there are none."""
     be, frames = backend_of(estimate.points), estimate.points.shape[0]
-    shapes = be.host(centred(estimate.points) if pointwise else estimate.points)
-    shapes = shapes / np.linalg.matrix_norm(shapes, keepdims=True)
+    shapes = be.host(estimate.points)
+    shapes = centred(shapes) if pointwise else shapes.copy()
+    shapes /= np.sqrt(np.einsum("fap,fap->f", shapes, shapes))[:, None, None]
     order, parents = (
         (np.arange(frames), np.arange(-1, frames - 1).clip(0)) if ordered else _tree(shapes)
     )
-    overlaps = shapes @ shapes[parents].mT
+    overlaps = np.concatenate(
+        [shapes[part] @ shapes[parents[part]].mT for part in NUMPY.slices(frames, shapes[0].nbytes)]
+    )
     opposed = np.linalg.det(overlaps) < 0
     spectra = np.linalg.svdvals(overlaps[opposed])
     mirrored_miss = 2 - 2 * spectra.sum(axis=1)

@@ -122,14 +122,23 @@ def _zoom(points: Array, incidence: Array, sizes: Array) -> Array:
     return zoom
 
 
-def _greatest(scene: Scene, seen: Array, incidence: Array, shapes: Array) -> tuple[Array, Array]:
+def _greatest(
+    scene: Scene, seen: Array, incidence: Array, points: Array, turns: Array
+) -> tuple[Array, Array]:
     """Each pair's greatest length in the image, and whether it recurs as only a bone's does.
 
     It must be reached several times, with dips between, and in poses that differ.
     """
-    be, frames = backend_of(incidence), shapes.shape[0]
-    xp, tracks = be.xp, scene.tracks + scene.jumps
-    poses = centred(xp.reshape(shapes, (frames, -1)).T).T
+    be, chosen = backend_of(incidence), spread(points.shape[0], 8 * _FRAMES, points)
+    xp, frames = be.xp, chosen.shape[0]
+    arrays = (
+        scene.tracks if scene.outliers is None else scene.tracks + scene.jumps,
+        seen,
+        points,
+        turns,
+    )
+    tracks, seen, points, turns = (xp.take(array, chosen, axis=0) for array in arrays)
+    poses = centred(xp.reshape(centred(turns.mT @ points), (frames, -1)).T).T
     squares = xp.vecdot(poses, poses)
 
     def examine(edges: slice) -> tuple[Array, Array]:
@@ -198,7 +207,7 @@ def find_pairs(scene: Scene, seen: Array, points: Array, turns: Array) -> Pairs 
     # order, which matters as far as it swings about within the object.
     directions = xp.take(turns, chosen, axis=0).mT @ (vectors / lengths[:, None, :])
     swing = xp.sum(xp.var(directions, axis=0), axis=0) * mean / tolerance
-    top, recurs = _greatest(scene, seen, incidence, centred(turns.mT @ points))
+    top, recurs = _greatest(scene, seen, incidence, points, turns)
     exact = recurs & (xp.abs(quantile(lengths, 0.5, axis=0) / top - 1) < 0.25)
     mean, tolerance, swing, top, exact = map(be.host, (mean, tolerance, swing, top, exact))
     exact, rank = exact & (scene.lens is None), np.arange(len(edges))

@@ -16,7 +16,6 @@ _UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
 
 class Posterior(NamedTuple):
-    points: Array  # (F, 3, P), in the camera frame
     spread: Array  # (3P, 3P): the mean covariance of the aligned shapes
     depth_variances: Array  # (F, P)
     image_variances: Array  # (F, P), of each of x and y, where those are unknowns
@@ -107,7 +106,7 @@ class _Coordinates:
 
 
 def update(points: Array, turns: Array, energy: Energy) -> Posterior:
-    """Step (F, 3, P) camera-frame points towards the least energy.
+    """Step (F, 3, P) camera-frame points towards the least energy, in place.
 
     Frames are taken in windows, to bound the memory. Only the temporal prior joins windows, and
     each holds its neighbours where they were.
@@ -124,6 +123,8 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         precision = precision + share * smoothness.precision
     basis = kind.basis(precision)
     edges = pairs.edges if pairs else be.zeros((0, 2), xp.int64)
+
+    variances = be.zeros((frames, min(axes, 2), count))
 
     def solve(window: slice) -> tuple[Array, ...]:
         own, sizes = points[window, ...], prior.sizes[window, None, None]
@@ -160,20 +161,18 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
                 return smoothness.main_part(between, moves) + unknowns.from_object(corrected)
 
             step = conjugate_gradients(solved.inverses, coupling, gradient, _CG_STEPS)
-        variances = solved.point_blocks * sizes[..., None] ** 2
+        blocks = solved.point_blocks * sizes[..., None] ** 2
         if isinstance(unknowns, _Depths):
-            moved = xp.concat([own[:, :2, :], own[:, 2:, :] - sizes * step], axis=1)
-            return moved, solved.moments, quadratics + solved.logdets, variances[:, 0, 0, :]
-        views = xp.reshape(xp.stack([unknowns.viewing, unknowns.imaging / 2], axis=1), (-1, 2, 9))
-        variances = views @ xp.reshape(variances, (length, 9, count))
-        moved = own - sizes * (unknowns.turns @ step)
-        return (
-            moved,
-            solved.moments,
-            quadratics + solved.logdets,
-            variances[:, 0, :],
-            variances[:, 1, :],
-        )
+            own[:, 2:, :] -= sizes * step
+            variances[window, ...] = blocks[:, 0, ...]
+        else:
+            own -= sizes * (unknowns.turns @ step)
+            views = xp.reshape(
+                xp.stack([unknowns.viewing, unknowns.imaging / 2], axis=1), (-1, 2, 9)
+            )
+            variances[window, ...] = views @ xp.reshape(blocks, (length, 9, count))
+        points[window, ...] = own
+        return solved.moments, xp.sum(quadratics + solved.logdets)
 
     stored = 8 * frames * (axes * count) ** 2 * bool(smoothness)
     parts = max(
@@ -181,11 +180,6 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
     )
     parts += parts > 1 and parts % 2
     windows = [slice(frames * i // parts, frames * (i + 1) // parts) for i in range(parts)]
-    moved, moments, costs, *variances = zip(*be.map(solve, windows), strict=True)
-    return Posterior(
-        xp.concat(moved),
-        kind.covariance(sum(moments) / frames),
-        xp.concat(variances[0]),
-        xp.concat(variances[1]) if axes == 3 else None,
-        xp.mean(xp.concat(costs)),
-    )
+    moments, cost = be.sum(solve, windows)
+    in_image = variances[:, 1, :] if axes == 3 else None
+    return Posterior(kind.covariance(moments / frames), variances[:, 0, :], in_image, cost / frames)

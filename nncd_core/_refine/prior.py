@@ -90,12 +90,14 @@ def learn_prior(
 
     No direction gets a variance below floor / P. `sharing` is the part of the covariance that
     is replaced by its average over the axes, as if depth deformed like the other directions.
+    It takes over the memory of `shapes`.
     """
     be, (frames, _, columns) = backend_of(shapes), shapes.shape
     xp, flat = be.xp, be.xp.reshape(shapes, (frames, -1))
     sizes = _sizes(flat, xp.mean(flat, axis=0))
     sizes = sizes / xp.mean(sizes)
-    deviations = flat / sizes[:, None]
+    deviations = flat
+    deviations /= sizes[:, None]
     mean = xp.mean(deviations, axis=0)
     deviations -= mean
     turned = xp.reshape(_generators(be), (9, 3)) @ xp.reshape(mean, (3, columns))

@@ -7,7 +7,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._cleaning import OUTLIER_JUMP, OUTLIER_SCORE
-from .._linalg import centred, quantile
+from .._linalg import quantile
 from .._scene import Scene
 from .bones import choose_signs
 from .estimate import Estimate
@@ -25,9 +25,11 @@ class Refinement:
     posterior: Posterior
 
     def __init__(self, scene: Scene, estimate: Estimate) -> None:
+        """It takes over the estimate's memory."""
         self.be, self.scene, self.estimate = backend_of(scene.tracks), scene, estimate
         xp, self.outliers = self.be.xp, scene.outliers
-        self.given = xp.ones_like(scene.tracks[:, 0, :]) if scene.weights is None else scene.weights
+        ones = xp.broadcast_to(self.be.zeros(1) + 1, estimate.depths.shape)
+        self.given = ones if scene.weights is None else scene.weights
         self.seen = self.given > 0 if scene.outliers is None else (self.given > 0) & ~scene.outliers
         self.weights: Array = None  # without them, x and y stay as tracked
         # The scene's noise is an upper bound, and the floor keeps the systems well conditioned.
@@ -71,7 +73,8 @@ class Refinement:
         if self.weights is None and scene.lens:
             points = xp.concat([tracks, self.estimate.points[:, 2:, :]], axis=1)
             self.estimate = replace(self.estimate, points=points)
-        vars(self).pop("prior", None)  # on a long sequence, two at once are too much memory
+        for name in ("prior", "posterior"):  # on a long sequence, two of each are too much memory
+            vars(self).pop(name, None)
         turns, shapes = realign(self.estimate.turns, self.estimate.shapes(scene.pointwise))
         self.prior = learn_prior(shapes, self.estimate.spread, floor, scene.pointwise, sharing)
         del shapes
@@ -85,13 +88,12 @@ class Refinement:
         if find or (sign and self.signs is not None):
             self._renew_pairs(energy, turns, find)
         energy = replace(energy, smoothness=smoothness, pairs=self.pairs, signs=self.signs)
-        self.posterior = update(self.estimate.points, turns, energy)
-        points = self.posterior.points
+        points, start = self.estimate.points, xp.asarray(self.estimate.depths, copy=True)
+        self.posterior = update(points, turns, energy)
         if scene.pointwise:
-            points[:, 2, :] = centred(points[:, 2, :])
-        self.moved = (
-            xp.linalg.vector_norm(points[:, 2, :] - self.estimate.depths) ** 2 / points.shape[0]
-        )
+            points[:, 2, :] -= xp.mean(points[:, 2, :], axis=1, keepdims=True)
+        start -= points[:, 2, :]
+        self.moved = xp.linalg.vector_norm(start) ** 2 / points.shape[0]
         self.estimate = Estimate(points, turns, self.posterior.spread)
         self.costs.append(self._cost())
         if self.weights is not None:
@@ -103,9 +105,10 @@ class Refinement:
     def _renew_pairs(self, energy: Energy, turns: Array, find: bool) -> None:
         """Pairs are judged by a step without them, or they would confirm themselves."""
         xp, points = self.be.xp, self.estimate.points
-        unpaired = update(points, turns, energy)
+        guess = xp.asarray(points, copy=True)
+        spread = update(guess, turns, energy).spread
         if find:
-            self.pairs = find_pairs(self.scene, self.seen, unpaired.points, turns)
+            self.pairs = find_pairs(self.scene, self.seen, guess, turns)
         if not self.pairs or not self.pairs.bones:
             self.signs = None
             return
@@ -113,8 +116,8 @@ class Refinement:
         if self.pairs.is_skeleton and bool(xp.all((self.given == 0) | (self.given == 1))):
             self.noise = 1e-8 / points.shape[2]
         incidence = self.pairs.incidence[:, : self.pairs.bones]
-        variances = xp.sum(incidence * (3 * isotropic(unpaired.spread) @ incidence), axis=0)
-        guess = xp.concat([points[:, :2, :], unpaired.points[:, 2:, :]], axis=1)
+        variances = xp.sum(incidence * (3 * isotropic(spread) @ incidence), axis=0)
+        guess[:, :2, :] = points[:, :2, :]
         self.signs = choose_signs(
             self.pairs, guess, turns, xp.maximum(variances, 1e-14), self.ordered
         )

@@ -1,6 +1,5 @@
 """Starting estimates."""
 
-
 import numpy as np
 
 from nncd_kernels import Array

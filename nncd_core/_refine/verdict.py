@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile
+from .._linalg import quantile, spread
 from .._methods import narrow_view
 from ..cameras import view_spread
 from .race import Outcome
@@ -48,8 +48,12 @@ def _parallax_error(refinement: Refinement) -> float:
     """Triangulation takes deformation for parallax, except along bones."""
     deviations, views = refinement.prior.deviations, refinement.estimate.turns[:, 2, :]
     lag, pairs = min(_LAG, views.shape[0] - 1), refinement.pairs
-    turned = _size(views[lag:, :] - views[:-lag, :])
-    ratio = _size(deviations[lag:, :] - deviations[:-lag, :]) / max(turned, 1e-9)
+    xp, starts = refinement.be.xp, spread(views.shape[0] - lag, 4096, views)
+    changed, turned = (
+        _size(xp.take(rows, starts + lag, axis=0) - xp.take(rows, starts, axis=0))
+        for rows in (deviations, views)
+    )
+    ratio = changed / max(turned, 1e-9)
     return 0.1 * ratio * (1.05 - (pairs.bones if pairs else 0) / (deviations.shape[1] / 3))
 
 
@@ -85,7 +89,8 @@ def judge(refinement: Refinement, race: Outcome, hold_back: bool) -> Verdict:
     if refinement.scene.pointwise:
         variances = variances - prior.sizes[:, None] ** 2 / columns
     variances = xp.maximum(variances, 1e-16)
-    motion = xp.sum(xp.reshape(prior.deviations**2, (frames, 3, columns)), axis=1) + 1e-16
+    deviations = xp.reshape(prior.deviations, (frames, 3, columns))
+    motion = sum(deviations[:, axis, :] ** 2 for axis in range(3)) + 1e-16
     own, scale = float(xp.sum(variances)) / frames, 1.0
     error = min(math.hypot(math.sqrt(own), _parallax_error(refinement)), _DOUBTFUL_ERROR)
     if doubt:
