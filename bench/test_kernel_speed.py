@@ -36,11 +36,9 @@ def test_gradient_step(measure, kernels, normal, frames, points):
 
 @pytest.mark.parametrize(("frames", "rank"), [(99, 1), (357, 12), (5000, 8)])
 def test_descend_triplets(measure, kernels, normal, frames, rank):
-    motion, start, weights = (
-        normal(frames, 2, 3 * rank),
-        normal(rank, 3 * rank, 3),
-        LossWeights(1, 1),
-    )
+    motion = normal(frames, 2, 3 * rank)
+    start = normal(rank, 3 * rank, 3)
+    weights = LossWeights(1, 1)
     fitted = measure(kernels.descend_triplets, motion, start, weights, Adam(100, 1e-2))
     before, after = (definitions.triplet_loss(motion, y, weights).sum() for y in (start, fitted))
     assert after < before

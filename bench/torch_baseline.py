@@ -53,9 +53,9 @@ def shape_stage(tracks, mask, rotations, layers):
         threshold = SHAPE.shrinkage / (SHAPE.rho * SHAPE.rho_growth**layer)
         spectrum = torch.maximum(spectrum - threshold * weights, (1 - SHAPE.cap) * spectrum)
         previous, shapes = shapes, ((left * spectrum) @ right).view_as(shapes)
-        before, objective = (
-            objective,
-            float((mask * (rotations @ shapes - tracks)).norm() ** 2 / 2 + weights @ spectrum),
+        before = objective
+        objective = float(
+            (mask * (rotations @ shapes - tracks)).norm() ** 2 / 2 + weights @ spectrum
         )
         t, pull = (1.0, 0.0) if objective > before else ((1 + (1 + 4 * t * t) ** 0.5) / 2, t - 1)
         lookahead = shapes + pull / t * (shapes - previous)

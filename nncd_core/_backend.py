@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -25,7 +25,7 @@ class Backend:
 
     name: str
     xp: Any
-    device: Any
+    device: Any = field(hash=False)  # CuPy's devices cannot be hashed
 
     kernel_module = "definitions"
     shrinkage_route: ClassVar[Route] = "subspace"  # for the published method; see `Shrinker`

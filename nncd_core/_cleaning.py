@@ -17,6 +17,7 @@ from ._linalg import quantile, spread
 
 OUTLIER_JUMP = 0.1  # an outlier misses by at least this share of the points' RMS radius
 OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
+_TOO_FEW = "there are too few frames to fill in the missing points; use five or more"
 _TOO_SHORT = (
     "the tracks are too short-lived to tie the frames of a deforming subject together; "
     "track the points for longer, or solve shorter clips"
@@ -102,10 +103,10 @@ class Filler:
         cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
     ) -> "Filler":
         xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
-        doubt = None
+        doubt = _TOO_FEW if values.shape[0] < 5 else None
         if weights is not None and is_short_lived(weights):
             anchor = find_anchor(values, weights, rng)
-            doubt = _TOO_SHORT if not anchor or anchor.misfit > 0.1 else None
+            doubt = _TOO_SHORT if not anchor or anchor.misfit > 0.1 else doubt
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
         if not by_point:

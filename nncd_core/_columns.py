@@ -268,10 +268,8 @@ class Compressed:
                 if filler
                 else cleaning.spectral_noise(spectrum, energy, height, moments.points)
             )
-        spectrum, modes = (
-            spectrum[:columns],
-            (modes if basis is None else basis @ modes)[:, :columns],
-        )
+        spectrum = spectrum[:columns]
+        modes = (modes if basis is None else basis @ modes)[:, :columns]
         rest = float(energy - xp.sum(spectrum**2))
         keeps_rest = not exact and rest > 2 * noise * (
             height - columns

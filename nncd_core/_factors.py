@@ -117,7 +117,13 @@ class _Fit:
         self.weights = be.xp.astype(weights, be.xp.float64) if robust else weights
         samples, features = entries.shape
         self.seen = int(be.xp.count_nonzero(weights))
-        self.variance = float(be.xp.linalg.vector_norm(entries)) ** 2 / self.seen
+
+        def totals(rows: slice) -> tuple[Array, Array]:
+            entries, weights = self._block(rows)
+            return be.xp.sum(weights), be.xp.sum(weights * entries**2)
+
+        mass, energy = be.sum(totals, be.slices(samples, 8 * features))
+        self.share, self.variance = float(mass) / (samples * features), float(energy) / self.seen
         extra = int(offset != "none")
         loadings = be.zeros((features, extra)) + float(offset == "sample")
         self.model = Factors(
@@ -142,8 +148,7 @@ class _Fit:
         for _ in range(3):
             basis, frame = frame, xp.linalg.qr(image := sum(be.map(power, old.blocks(samples))))[0]
         spectrum, turn = eigen(basis.T @ image)
-        share = self.seen / (samples * features)
-        fresh = (basis @ turn * spectrum)[:, :count] / (share * math.sqrt(samples))
+        fresh = (basis @ turn * spectrum)[:, :count] / (self.share * math.sqrt(samples))
         loadings = xp.concat([old.loadings[:, :rank], fresh, old.loadings[:, rank:]], axis=1)
         variances = xp.mean(loadings[:, : rank + count] ** 2, axis=0)
         covariances = be.zeros((features, loadings.shape[1], loadings.shape[1]))
@@ -168,10 +173,8 @@ class _Fit:
         xp, (samples, features), size = be.xp, self.entries.shape, old.loadings.shape[1]
         self.codes = be.zeros((samples, size))
         sums = _Sums(*be.sum(self._sums, old.blocks(samples)))
-        grams, precisions = (
-            xp.reshape(sums.grams, (features, size, size)),
-            1 / (old.variances + 1e-300),
-        )
+        grams = xp.reshape(sums.grams, (features, size, size))
+        precisions = 1 / (old.variances + 1e-300)
         loadings, covariances = _posterior(
             grams, sums.products, precisions, old.noise, old.offset == "feature"
         )
@@ -199,7 +202,7 @@ class _Fit:
         change[:, :rank] = change[:, :rank] @ axes
         loadings, codes = model.loadings @ change, self.codes @ xp.linalg.inv(change).T
         energy = xp.sum(loadings[:, :rank] ** 2, axis=0) * xp.sum(codes[:, :rank] ** 2, axis=0)
-        floor = 0.25 * model.noise * (samples + features) * samples * features / self.seen
+        floor = 0.25 * model.noise * (samples + features) / self.share
         alive = xp.nonzero(energy >= xp.minimum(xp.max(energy) / 2, floor))[0]
         kept = xp.concat([alive, be.arange(rank, size)])
         change, self.codes = xp.take(change, kept, axis=1), xp.take(codes, kept, axis=1)

@@ -14,7 +14,7 @@ from . import _checks as checks
 from ._backend import backend_of
 from ._errors import DegenerateInputError, InputError
 from ._input import MIN_FRAMES, MIN_POINTS
-from ._linalg import double, with_third_row
+from ._linalg import double, quantile, with_third_row
 from ._source import Block, Source
 
 _POINTS_A_FRAME, _FRAMES_A_POINT = 3, 2  # fewer than these is too little data
@@ -136,6 +136,17 @@ class Frames:
         points[:, :2, :] *= points[:, 2:, :]
         return (self.pinhole.turns.mT * distances[:, None, None]) @ points
 
+    def cameras(self, rotations: np.ndarray) -> tuple[Array, Array]:
+        """The caller's cameras for the kept frames: as given, and as the solver needs them."""
+        be = backend_of(self.kept)
+        given = be.xp.take(be.asarray(rotations), self.kept, axis=0)
+        if bool(be.xp.any(be.xp.isnan(given))):
+            raise InputError("rotations are NaN for a frame that has data; hide that frame too")
+        exact = be.kernels.project_rows(given)
+        return given, (self.pinhole.turns @ with_third_row(exact))[
+            :, :2, :
+        ] if self.pinhole else exact
+
     def distances(self, zoom: Array) -> Array:
         """Each frame's distance, such that the mean depth is the focal length; else 1."""
         xp = backend_of(zoom).xp
@@ -217,7 +228,12 @@ def survey(source: Source, wanted: int, intrinsics: np.ndarray | None) -> tuple[
     if intrinsics is not None:
         pinhole = Pinhole.facing(be.asarray(intrinsics), origins[..., 0])
         unit = float(xp.max(_centres(Reading(pinhole.rays(reading.values), reading.weights))[1]))
-    top = 1.0 if reading.weights is None else float(xp.max(reading.weights))
+    # The best quarter counts fully, so that a few high scores cannot make all the rest look poor.
+    top = (
+        1.0
+        if reading.weights is None
+        else float(quantile(reading.weights[reading.weights > 0], 0.75))
+    )
     own = Frames(kept.shape[0], kept, origins, unit, top, rounding, pinhole)
     values, weights = own.normalise(reading)
     reading = Reading(values, None if weights is None or xp.all(weights == 1) else weights)

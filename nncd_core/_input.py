@@ -38,10 +38,8 @@ def open_source(tracks: Array, mask: Any, confidence: Any, be: Backend) -> Sourc
             f"at least {MIN_FRAMES} frames of {MIN_POINTS} points"
         )
     if mask is not None:
-        mask, shapes = (
-            checks.as_mask(mask),
-            [(frames, points), (2 * frames, points), (frames, points, 2)],
-        )
+        mask = checks.as_mask(mask)
+        shapes = [(frames, points), (2 * frames, points), (frames, points, 2)]
         if tuple(mask.shape) not in shapes:
             raise InputError(f"mask must have shape {shapes[0]} or {shapes[1]}, not {mask.shape}")
     if confidence is not None:
@@ -84,6 +82,7 @@ def known_rotations(rotations: Any, frames: int) -> np.ndarray | None:
     rotations = rotations.reshape(frames, 2, 3)
     bounded = np.clip(np.nan_to_num(rotations), -2, 2)
     wrong = np.abs(bounded @ bounded.mT - np.eye(2)).max(axis=(1, 2)) > 1e-2
+    wrong &= ~np.isnan(rotations).all(axis=(1, 2))  # unknown, which an unsolved frame may be
     if wrong.any():
         raise InputError(
             f"rotations must have orthonormal rows, and frame {wrong.argmax()}'s are not"

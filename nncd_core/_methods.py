@@ -1,5 +1,6 @@
 """The two published methods, from a scene to a fit."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from .penalties import Penalty
 from .shapes import estimate_shapes
 
 _LEAST_TURN = 53.0  # degrees; the benchmarks turn 64 and more
+WIDE_TURN = 100.0  # enough for an object that deforms freely
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Settings:
     shape: ShapeOptions | None
     admm: AdmmOptions | None
     refine: RefineOptions | None
+
+
+def parallax(relief: float, turn: float) -> float:
+    """How far depths of this size move in the image as the view turns so many degrees."""
+    return relief * max(math.sin(math.radians(turn) / math.sqrt(12)), 1e-9)
 
 
 def narrow_view(turn: float) -> str:
@@ -57,14 +64,27 @@ def _cameras(
     )
 
 
+def too_deformed(turn: float) -> str:
+    return (
+        f"the view seems to turn {turn:.0f} degrees at most, too little for a subject that "
+        "deforms this much; move the camera further around it, to 120 degrees or more"
+    )
+
+
 def _fit(scene: Scene, shapes: Array, rotations: Array, rank: int, objective: Array) -> Fit:
-    xp, rotations = backend_of(shapes).xp, double(rotations)
-    points, turn = with_third_row(rotations) @ double(shapes), cameras.view_spread(rotations)
+    xp, rotations, shapes = backend_of(shapes).xp, double(rotations), double(shapes)
+    points, turn = with_third_row(rotations) @ shapes, cameras.view_spread(rotations)
     if scene.pointwise:
         points[:, 2, :] -= xp.mean(points[:, 2, :], axis=1, keepdims=True)
-    return Fit(
-        points, rotations, rank, objective, narrow_view(turn) if turn < _LEAST_TURN else scene.doubt
+    deformation, relief = (
+        float(xp.linalg.vector_norm(a)) for a in (shapes - xp.mean(shapes, axis=0), points[:, 2, :])
     )
+    doubt = scene.doubt
+    if turn < _LEAST_TURN:
+        doubt = narrow_view(turn)
+    elif turn < WIDE_TURN and deformation > 0.5 * parallax(relief, turn):
+        doubt = too_deformed(turn)
+    return Fit(points, rotations, rank, objective, turn, doubt)
 
 
 def paper(scene: Scene, settings: Settings, stages: Stages) -> Fit:

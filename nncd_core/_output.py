@@ -10,6 +10,7 @@ from ._backend import backend_of
 from ._columns import Compressed, Keypoints
 from ._frames import Frames, Sample, read
 from ._linalg import with_third_row
+from ._result import Diagnostics, Reconstruction
 from ._scene import Fit
 from ._source import Block, Output, Source
 
@@ -71,8 +72,8 @@ class Restorer:
         points = self.frames.restore(points, self.distances)
         return self.frames.spread(xp.sum(points / points.shape[2], axis=2), math.nan)
 
-    def reprojection_error(self, sample: Sample) -> float:
-        """The RMS miss over the sample's seen points that are not outliers."""
+    def misfit(self, sample: Sample) -> tuple[float, str | None]:
+        """The RMS miss over the sample's accepted points, and a doubt if the fit is no fit."""
         xp, (values, weights) = self._xp, sample.reading
         if isinstance(self.columns, Compressed):
             points, _, outliers, _ = self.columns.expand(self.fit, sample.reading, 0)
@@ -80,18 +81,57 @@ class Restorer:
             points, outliers = self.columns.at_sample(self.fit), self.columns.outliers(self.fit)
         misses = (points[:, 0, :] - values[:, 0, :]) ** 2 + (points[:, 1, :] - values[:, 1, :]) ** 2
         counted = xp.ones_like(misses) if weights is None else xp.sign(weights)
+        seen = float(xp.sum(counted))
         if outliers is not None:
             counted = xp.where(outliers, 0.0, counted)
-        return self.pixel * math.sqrt(
-            float(xp.sum(counted * misses)) / max(float(xp.sum(counted)), 1)
-        )
+        accepted = float(xp.sum(counted))
+        miss = math.sqrt(float(xp.sum(counted * misses)) / max(accepted, 1))
+        radius, doubt = math.sqrt(float(xp.sum(values**2)) / seen), None
+        if accepted < 0.7 * seen or not miss < 0.25 * radius:
+            doubt = (
+                f"the result misses the tracks by {miss / radius:.0%} of the subject's size and "
+                f"rejects {1 - accepted / seen:.0%} of them; check that they follow one object, "
+                "and any penalty or rotations given"
+            )
+        return self.pixel * miss, doubt
 
-    def assemble(self, source: Source, dtype: Any) -> list[Array]:
-        """points, observed, outliers and, where the method gives it, depth_std."""
-        outputs = [Output(True, dtype), Output(False, self._xp.bool), Output(False, self._xp.bool)]
-        return source.assemble(
-            self, outputs + [Output(False, dtype)] * (self.fit.depth_variances is not None)
+    def reconstruction(
+        self, source: Source, sample: Sample, dtype: Any, method: str, seconds: dict[str, float]
+    ) -> Reconstruction:
+        xp, fit, columns = self._xp, self.fit, self.columns
+        outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
+        outputs += [Output(False, dtype)] * (fit.depth_variances is not None)
+        points, observed, outliers, *depth_std = map(source.deliver, source.assemble(self, outputs))
+        small = self.frames.spread(fit.rotations, math.nan), self.centroids()
+        rotations, centroids = (source.deliver(xp.astype(array, dtype)) for array in small)
+        miss, doubt = self.misfit(sample)
+        doubt = doubt or fit.doubt
+        assurance = (
+            "which shows the depth" if method == "auto" else "and this method checks little else"
         )
+        diagnostics = Diagnostics(
+            reason=doubt or f"the view turns {fit.view_turn:.0f} degrees, {assurance}",
+            method=method,
+            rank=fit.rank,
+            view_turn=fit.view_turn,
+            noise=math.sqrt(columns.scene.noise) * columns.scale * self.pixel,
+            reprojection_error=miss,
+            depth_scale=fit.depth_scale,
+            bones=columns.among_points(fit.bones),
+            unsolved_frames=self.frames.lost,
+            unsolved_points=columns.lost,
+            seconds=seconds,
+            objective=tuple(source.be.host(fit.objective).tolist()),
+        )
+        arrays = (
+            points,
+            rotations,
+            centroids,
+            observed,
+            outliers,
+            depth_std[0] if depth_std else None,
+        )
+        return Reconstruction(*arrays, doubt is None, diagnostics, source.be.name)
 
     def __call__(self, block: Block, start: int) -> list[Array]:
         xp, frames, distances, reading = self._xp, self.frames, self.distances, read(block)

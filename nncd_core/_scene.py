@@ -57,6 +57,7 @@ class Fit(NamedTuple):
     rotations: Array  # (F, 2, 3)
     rank: int
     objective: Array
+    view_turn: float  # degrees
     doubt: str | None  # why the depth cannot be trusted
     depth_variances: Array | None = None  # (F, P)
     outliers: Array | None = None  # (F, P), where the method has judged them afresh

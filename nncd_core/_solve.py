@@ -1,19 +1,17 @@
 """`solve`: the pipeline from tracks to a reconstruction."""
 
-import math
 from dataclasses import replace
 from typing import Any, Literal
 
 from . import _checks as checks
-from . import _input, _methods, _refine, cameras
+from . import _input, _methods, _refine
 from ._backend import choose_backend
 from ._columns import Compressed, Keypoints
 from ._errors import InputError
 from ._frames import Frames, Sample, survey
-from ._linalg import with_third_row
 from ._output import Restorer
 from ._progress import Callback, Stages, reporter
-from ._result import Diagnostics, Reconstruction
+from ._result import Reconstruction
 from ._source import Source
 from ._tracks import Tracks
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
@@ -120,10 +118,8 @@ def solve(
         tracks, mask, file.confidence if confidence is None else confidence, be
     )
     _input.check_rank(rank, *source.shape)
-    rotations, intrinsics = (
-        _input.known_rotations(rotations, source.shape[0]),
-        _input.camera_matrix(intrinsics),
-    )
+    rotations = _input.known_rotations(rotations, source.shape[0])
+    intrinsics = _input.camera_matrix(intrinsics)
     edges = _input.skeleton(file.edges if edges is None else edges, source.shape[1])
     dtype = checks.float_type(be, tracks, dtype)
 
@@ -131,45 +127,20 @@ def solve(
         stages = Stages(be, callback)
         with stages("tracks"):
             frames, sample, columns = _reduce(source, method, intrinsics, dtype, seed)
-        known = start = (
-            None if rotations is None else be.xp.take(be.asarray(rotations), frames.kept, axis=0)
-        )
-        if known is not None:
-            start = be.kernels.project_rows(known)
-            start = (
-                (frames.pinhole.turns @ with_third_row(start))[:, :2, :]
-                if frames.pinhole
-                else start
-            )
+        known, turned = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
-        settings = _methods.Settings(rank, start, penalty, seed, dtype, **options)
-        fit = _METHODS[method](
-            replace(columns.scene, edges=columns.among_columns(edges)), settings, stages
-        )
+        settings = _methods.Settings(rank, turned, penalty, seed, dtype, **options)
+        scene = replace(columns.scene, edges=columns.among_columns(edges))
+        fit = _METHODS[method](scene, settings, stages)
         checks.check_finite(f"method {method!r}", fit.points)
         with stages("points"):
             restorer = Restorer(frames, columns, fit).oriented(known)
-            points, observed, outliers, *depth_std = map(
-                source.deliver, restorer.assemble(source, dtype)
-            )
-            small = frames.spread(restorer.fit.rotations, math.nan), restorer.centroids()
-            rotations, centroids = (source.deliver(be.xp.astype(array, dtype)) for array in small)
-            misfit, turn = restorer.reprojection_error(sample), cameras.view_spread(fit.rotations)
-
-    diagnostics = Diagnostics(
-        reason=fit.doubt or f"the view turns {turn:.0f} degrees, which shows the depth",
-        method=method,
-        rank=fit.rank,
-        view_turn=turn,
-        noise=math.sqrt(columns.scene.noise) * columns.scale * restorer.pixel,
-        reprojection_error=misfit,
-        depth_scale=fit.depth_scale,
-        bones=columns.among_points(fit.bones),
-        unsolved_frames=frames.lost,
-        unsolved_points=columns.lost,
-        seconds=stages.seconds,
-        objective=tuple(be.host(fit.objective).tolist()),
+            result = restorer.reconstruction(source, sample, dtype, method, stages.seconds)
+    return replace(
+        result,
+        intrinsics=intrinsics,
+        names=file.names,
+        edges=edges,
+        frames=file.frames,
+        fps=file.fps,
     )
-    arrays = points, rotations, centroids, observed, outliers, depth_std[0] if depth_std else None
-    labels = intrinsics, file.names, edges, file.frames, file.fps
-    return Reconstruction(*arrays, fit.doubt is None, diagnostics, be.name, *labels)

@@ -93,10 +93,8 @@ def test_solve_many_keeps_order_and_failures(kind, request):
         "dask": lambda: request.getfixturevalue("client"),
         "dask executor": lambda: request.getfixturevalue("client").get_executor(),
     }[kind]()
-    shares, sequences = (
-        [],
-        [CLIPS[0], np.zeros((4, 6, 2)), {"W": CLIPS[1], "rank": 2}, CLIPS[2], "absent.csv"],
-    )
+    shares = []
+    sequences = [CLIPS[0], np.zeros((4, 6, 2)), {"W": CLIPS[1], "rank": 2}, CLIPS[2], "absent.csv"]
     results = nncd.solve_many(
         sequences, executor=executor, progress=lambda _, share: shares.append(share), method="paper"
     )

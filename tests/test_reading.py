@@ -128,8 +128,9 @@ def changed(rows, row, column, value):
         (changed(wide_rows(), 3, 0, 1.5), "line 4: the frame number"),
         (changed(wide_rows(), 3, 0, 10**12), "number the frames"),
         (changed(wide_rows(), 0, 2, "other"), "'nose' has no y"),
-        (changed(long_rows(), 0, 0, "when"), "no frame column"),
+        (changed(long_rows(), 0, 0, "when"), "no column called frame"),
         ([*long_rows(), [9, "nose", 1, 2, 3, 4]], "line 32"),
+        ([*wide_rows(), [9, 1.0, 2.0]], "line 8 has 3 cells"),
         (long_rows()[:1], "no rows"),
         ([list("abcde"), *matrix_rows()], "line 1: the header names no x and y"),
         (matrix_rows()[1:], "odd"),
@@ -157,6 +158,73 @@ def test_a_matrix_with_numbered_rows_and_columns(tmp_path):
 def test_a_position_without_a_score_is_seen(tmp_path):
     found = read_tracks(write(tmp_path / "a.csv", changed(long_rows(), 1, 4, "")))
     np.testing.assert_array_equal(found.confidence, SCORES)
+
+
+@pytest.mark.parametrize("extra", [["vx", "vy"], ["x_err", "y_err"], ["vx", "vy", "ax", "ay"]])
+def test_other_pairs_of_columns_do_not_replace_x_and_y(tmp_path, extra):
+    header, *rows = long_rows()
+    rows = [header + extra] + [row + [1.5] * len(extra) for row in rows]
+    np.testing.assert_allclose(read_tracks(write(tmp_path / "a.csv", rows)).tracks, TRACKS)
+
+
+@pytest.mark.parametrize("make", [long_rows, wide_rows])
+def test_a_track_column_names_the_subject_when_points_have_their_own(tmp_path, make):
+    header, *rows = make()
+    rows = [["track", *header]] + [[f"track_{row[0] // 3}", *row] for row in rows]
+    with pytest.raises(InputError, match="2 subjects"):
+        read_tracks(write(tmp_path / "a.csv", rows))
+
+
+def test_occlusion_columns_time_units_and_rows_of_nan(tmp_path):
+    header, *rows = long_rows()
+    rows = [[40 * f, name, x, y, str((f, name) == (1, "nose"))] for f, name, x, y, _ in rows]
+    found = read_tracks(write(tmp_path / "a.csv", [["time (ms)", *header[1:4], "occluded"], *rows]))
+    assert (found.fps, np.argwhere(np.isnan(found.tracks[..., 0])).tolist()) == (
+        25,
+        [[1, 0], [2, 1]],
+    )
+    rows = [row[1:] for row in wide_rows()]
+    rows[2] = ["nan"] * 15
+    assert len(read_tracks(write(tmp_path / "b.csv", rows)).tracks) == 6
+
+
+@pytest.mark.parametrize(
+    ("layout", "change"),
+    [("points-first", lambda t: t.swapaxes(0, 1)), ("xy-columns", lambda t: t.reshape(len(t), -1))],
+)
+def test_an_unusual_layout_is_asked_about(tmp_path, layout, change):
+    tracks = nncd.datasets.figure(40).tracks
+    np.save(path := tmp_path / "a.npy", change(tracks))
+    with pytest.raises(InputError, match=f"--layout {layout}"):
+        read_tracks(path)
+    np.testing.assert_array_equal(read_tracks(path, layout=layout).tracks, tracks)
+
+
+def test_a_fast_grid_of_points_is_not_taken_for_points_first(tmp_path):
+    grid = np.stack(np.meshgrid(np.arange(300.0), np.arange(4.0)), axis=2).reshape(-1, 2)
+    np.save(tmp_path / "a.npy", grid + 8 * np.arange(20)[:, None, None])
+    assert read_tracks(tmp_path / "a.npy").tracks.shape == (20, 1200, 2)
+
+
+def test_frames_and_rate_of_array_files_are_checked(tmp_path):
+    np.savez(path := tmp_path / "a.npz", tracks=TRACKS, frames=[0, 3, 4, 5, 6, 7])
+    np.testing.assert_array_equal(read_tracks(path).tracks[3:], TRACKS[1:])
+    for extra, cause in (
+        ({"frames": np.arange(6) / 30}, "whole number"),
+        ({"fps": -3}, "positive"),
+    ):
+        np.savez(path, tracks=TRACKS, **extra)
+        with pytest.raises(InputError, match=cause):
+            read_tracks(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("1,2,\n3,4,\n", "last column"), ("1,2\n,\n3,4\n", "line 2")]
+)
+def test_a_matrix_never_changes_shape_silently(tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=f"{cause} is empty"):
+        read_matrix(tmp_path / "a.csv")
 
 
 def test_fractions_need_the_image_size(tmp_path):
@@ -207,6 +275,7 @@ STRUCTS = np.array([[(np.vstack([frame.T, np.ones(5)]),) for frame in ZEROED]], 
         ),
         ("a.npz", lambda path: np.savez(path, anything=ZEROED, occluded=~SEEN)),
         ("a.mat", lambda path: savemat(path, {"W": matrix_rows(), "S": np.ones((18, 5))})),
+        ("a.mat", lambda path: savemat(path, {"U": TRACKS[..., 0], "V": TRACKS[..., 1]})),
         ("a.MAT", lambda path: savemat(path, {"D": TRACKS.T}, appendmat=False)),
         ("a.mat", lambda path: savemat(path, {"p": STRUCTS, "v": SEEN})),
     ],
@@ -262,10 +331,8 @@ def test_deeplabcut_hdf5(tmp_path, protocol):
 
 def test_sleap(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["tracks"], file["point_scores"] = (
-            np.stack([2 * TRACKS.T, TRACKS.T]),
-            np.stack([SCORES.T] * 2),
-        )
+        file["tracks"] = np.stack([2 * TRACKS.T, TRACKS.T])
+        file["point_scores"] = np.stack([SCORES.T] * 2)
         file["node_names"], file["track_names"] = [n.encode() for n in NAMES], [b"male", b"female"]
         file["edge_inds"] = [[0, 1], [1, 2]]
     found = read_tracks(tmp_path / "a.h5", individual="female")

@@ -181,10 +181,8 @@ def test_gltf_dense(tmp_path):
     io.save(result, path := tmp_path / "a.glb")
     assert len(next(iter(trimesh.load(path).geometry.values())).vertices) == 700
     document, array = read_glb(path)
-    primitive, weights = (
-        document["meshes"][0]["primitives"][0],
-        array(document["animations"][0]["samplers"][0]["output"]),
-    )
+    primitive = document["meshes"][0]["primitives"][0]
+    weights = array(document["animations"][0]["samplers"][0]["output"])
     frames = array(primitive["attributes"]["POSITION"]) + weights.reshape(12, -1) @ [
         array(t["POSITION"]) for t in primitive["targets"]
     ]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import nncd_core as nncd
 from nncd_core import datasets, metrics
-from nncd_core._backend import backend_of, gpu_problem, to_host
+from nncd_core._backend import Backend, backend_of, gpu_problem, to_host
 
 METHODS = ["auto", "paper", "unified"]
 SMALL = datasets.figure(40)
@@ -183,6 +183,42 @@ def test_known_rotations_come_back(figure, method):
     assert np.sum(result.points[..., 2] * figure.points[..., 2]) > 0.9 * np.sum(
         figure.points[..., 2] ** 2
     )
+
+
+def test_a_results_own_rotations_are_accepted_with_a_lost_frame():
+    tracks = with_lost_point_and_frame(SMALL.tracks)
+    rotations = nncd.solve(tracks).rotations
+    np.testing.assert_array_equal(nncd.solve(tracks, rotations=rotations).rotations, rotations)
+    with pytest.raises(ValueError, match="NaN for a frame"):
+        nncd.solve(SMALL.tracks, rotations=rotations)
+
+
+def test_a_result_that_misses_the_tracks_is_not_reliable():
+    result = nncd.solve(SMALL.tracks, method="unified", penalty=nncd.penalties.Nuclear(1e5))
+    assert not result.reliable
+    assert "misses the tracks" in result.diagnostics.reason
+
+
+@pytest.mark.parametrize(
+    "sequence", [datasets.figure(80), datasets.sheet(30, 300)], ids=["keypoints", "dense"]
+)
+@pytest.mark.parametrize("kind", ["one high", "heavy tail", "half low"])
+def test_uneven_confidence_does_not_spoil_clean_tracks(sequence, kind, rng):
+    draws = rng.random(sequence.tracks.shape[:2])
+    scores = {
+        "one high": np.where(draws == draws.max(), 1, 0.01),
+        "heavy tail": draws**4,
+        "half low": np.where(draws > 0.5, 1, 0.01),
+    }
+    result = nncd.solve(sequence.tracks, confidence=scores[kind])
+    assert metrics.camera_error(result.points, sequence.points) < 0.3 * metrics.flat_error(
+        sequence.points
+    )
+    assert not result.outliers[draws > 0.5].any()
+
+
+def test_a_backend_on_an_unhashable_device_can_key_a_cache():
+    assert len({Backend("cupy", np, []), Backend("cupy", np, [])}) == 1
 
 
 def test_progress_reaches_every_stage(capsys):

@@ -84,6 +84,7 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
         rotations=estimate.turns[:, :2, :],
         rank=outcome.rank,
         objective=be.xp.stack(refinement.costs),
+        view_turn=verdict.view_turn,
         doubt=verdict.doubt,
         depth_variances=verdict.depth_variances,
         outliers=refinement.outliers,

@@ -130,10 +130,8 @@ def update(points: Array, turns: Array, energy: Energy) -> Posterior:
         own, sizes = points[window, ...], prior.sizes[window, None, None]
         unknowns, length = kind(turns[window, ...]), own.shape[0]
         gradient = prior.deviations[window, :] @ prior.precision
-        quadratics, gradient = (
-            xp.vecdot(gradient, prior.deviations[window, :]),
-            xp.reshape(gradient, own.shape),
-        )
+        quadratics = xp.vecdot(gradient, prior.deviations[window, :])
+        gradient = xp.reshape(gradient, own.shape)
         if smoothness:
             gradient += smoothness.gradient(bands, prior.deviations, window)
         gradient = unknowns.from_object(gradient)

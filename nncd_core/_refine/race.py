@@ -95,10 +95,8 @@ def _extended(run: Refinement, tracks: Array) -> Estimate:
     # A scaled camera is close to a linear function of its frame's tracks, as in the factorisation.
     views = xp.reshape(run.estimate.turns[:, :2, :] * prior.sizes[:, None, None], (-1, 3))
     triplet = xp.linalg.solve(known.T @ known + 1e-3 * be.eye(columns), known.T @ views)
-    turns, mean = (
-        with_third_row(be.kernels.project_rows(tracks @ triplet)),
-        xp.reshape(prior.mean, (3, -1)),
-    )
+    turns = with_third_row(be.kernels.project_rows(tracks @ triplet))
+    mean = xp.reshape(prior.mean, (3, -1))
     points = xp.concat([tracks, turns[:, 2:, :] @ mean], axis=1)
     for _ in range(3):
         turns, shapes = realign(turns, turns.mT @ points, mean)

@@ -41,10 +41,8 @@ class Smoothness:
         """The energy's (n, 3, P) gradient in a window of the frames' (F, 3P) shapes."""
         xp, frames = backend_of(deviations).xp, deviations.shape[0]
         wide = slice(max(0, window.start - self.order), min(frames, window.stop + self.order))
-        bands, shapes = (
-            within(bands, wide),
-            xp.reshape(deviations[wide, :], (wide.stop - wide.start, 3, -1)),
-        )
+        bands = within(bands, wide)
+        shapes = xp.reshape(deviations[wide, :], (wide.stop - wide.start, 3, -1))
         gradient = self.main_part(bands, shapes) + self.corrected_part(bands, shapes)
         return gradient[window.start - wide.start : window.stop - wide.start, ...]
 

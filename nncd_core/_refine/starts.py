@@ -58,10 +58,8 @@ def starts_for(tracks: Array, pointwise: bool, settings: Settings) -> tuple[int,
     shapes = (
         estimate_shapes(tracks / sizes, rotations, None, settings.shape or _SHAPES).shapes * sizes
     )
-    starts, leading = (
-        [lift(tracks, with_third_row(rotations), shapes)],
-        basis[..., : min(6, basis.shape[2])],
-    )
+    starts = [lift(tracks, with_third_row(rotations), shapes)]
+    leading = basis[..., : min(6, basis.shape[2])]
     if given:
         return rank, [*starts, rigid_start(tracks, rotations)]
     # Where the apparent size varies, the cause may be the pose or a zoom.

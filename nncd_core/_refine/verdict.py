@@ -12,19 +12,19 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import quantile, spread
-from .._methods import narrow_view
+from .._methods import WIDE_TURN, narrow_view, parallax, too_deformed
 from ..cameras import view_spread
 from .race import Outcome
 from .rounds import Refinement
 
-_WIDE_TURN = 100.0  # degrees; enough for an object that deforms freely
-_LEAST_TURN = 30.0  # enough for one that hardly deforms
+_LEAST_TURN = 30.0  # degrees; enough for an object that hardly deforms
 _AGREEMENT = 0.15  # the ambiguity, as a share of the relief, below which a depth is settled
 _LAG = 3  # frames over which the shape's change is compared with the view's
 _DOUBTFUL_ERROR = 0.3  # the typical error of a result that is not reliable
 
 
 class Verdict(NamedTuple):
+    view_turn: float
     doubt: str | None
     depth_scale: float
     depth_variances: Array  # (F, P), for the depths after scaling
@@ -62,9 +62,9 @@ def judge(refinement: Refinement, race: Outcome, hold_back: bool) -> Verdict:
     depths, (frames, _, columns) = estimate.depths, estimate.points.shape
     turn, relief = view_spread(estimate.turns[:, :2, :]), max(_size(depths), 1e-9)
     raced = xp.take(depths, race.frames, axis=0)
-    parallax = relief * max(math.sin(math.radians(turn) / math.sqrt(12)), 1e-9)
     ambiguity = max(
-        _disagreement(raced, race.rival) / relief, 0.2 * _size(prior.deviations) / parallax
+        _disagreement(raced, race.rival) / relief,
+        0.2 * _size(prior.deviations) / parallax(relief, turn),
     )
     unsettled = _disagreement(raced, race.winner) / relief
     doubt = refinement.scene.doubt
@@ -72,11 +72,8 @@ def judge(refinement: Refinement, race: Outcome, hold_back: bool) -> Verdict:
         ambiguity = max(ambiguity, 0.35)
     elif turn < _LEAST_TURN:
         doubt = narrow_view(turn)
-    elif turn < _WIDE_TURN and ambiguity > _AGREEMENT:
-        doubt = (
-            f"the view seems to turn {turn:.0f} degrees at most, too little for a subject that "
-            "deforms this much; move the camera further around it, to 120 degrees or more"
-        )
+    elif turn < WIDE_TURN and ambiguity > _AGREEMENT:
+        doubt = too_deformed(turn)
     elif ambiguity > _AGREEMENT and unsettled > (0.5 if turn < 120 else 0.8):
         hold_back = False  # with so wide a view, even a doubtful depth is better than none
         doubt = (
@@ -98,4 +95,4 @@ def judge(refinement: Refinement, race: Outcome, hold_back: bool) -> Verdict:
         error = max(error, _DOUBTFUL_ERROR * (1 - believed))
         scale = max(believed, min(0.6, 0.13 / relief)) if hold_back else 1.0
     shares = 0.8 * variances / own + 0.2 * frames * motion / xp.sum(motion)
-    return Verdict(doubt, scale, error**2 * shares)
+    return Verdict(turn, doubt, scale, error**2 * shares)

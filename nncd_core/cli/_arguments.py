@@ -70,6 +70,9 @@ def _solve(solve: argparse.ArgumentParser) -> None:
         "--visibility", type=Path, metavar="FILE", help="a matrix with 1 where a point is seen"
     )
     reading.add_argument("--variable", help="the array that holds the tracks")
+    reading.add_argument(
+        "--layout", choices=("frames-first", "points-first", "xy-columns"), help="of a bare array"
+    )
     reading.add_argument("--fps", type=float, help="the frame rate")
     solving = solve.add_argument_group("solving")
     solving.add_argument("--method", choices=("auto", "paper", "unified"), default="auto")

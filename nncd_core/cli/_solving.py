@@ -45,6 +45,7 @@ def summary(result: Reconstruction) -> Outcome:
 class _Job:
     source: Path
     targets: list[Path]
+    finished: list[Path]  # outputs that are there already
     force: bool
     reading: dict[str, Any]
     solving: dict[str, Any]
@@ -52,7 +53,8 @@ class _Job:
     def run(self, progress: bool = False) -> Outcome:
         tracks = io.read_tracks(self.source, **self.reading)
         result = _solve.solve(tracks, progress=progress, **self.solving)
-        for target in self.targets:
+        # The whole result goes first, so that a format's own limit cannot lose it.
+        for target in sorted(self.targets, key=lambda path: path.suffix.casefold() != ".npz"):
             io.save(result, target, tracks=tracks, force=self.force)
         record, lines, _ = summary(result)
         written = [str(target) for target in self.targets]
@@ -64,11 +66,9 @@ class _Job:
 
 def _targets(arguments: Namespace) -> list[list[Path]]:
     """Each file's outputs. In a folder they keep the inputs' own subfolders."""
-    files, outputs, view = (
-        [Path(os.path.abspath(file)) for file in arguments.files],
-        arguments.output,
-        arguments.view,
-    )
+    files = [Path(os.path.abspath(file)) for file in arguments.files]
+    outputs = arguments.output
+    view = arguments.view
     named = [
         path
         for path in outputs
@@ -88,10 +88,8 @@ def _targets(arguments: Namespace) -> list[list[Path]]:
         raise InputError(
             "for many files, give -o one folder, choose with --format, and use --view with no name"
         )
-    folder, root = (
-        outputs[0] if outputs else Path(),
-        os.path.commonpath([file.parent for file in files]),
-    )
+    folder = outputs[0] if outputs else Path()
+    root = os.path.commonpath([file.parent for file in files])
     suffixes = [*dict.fromkeys(arguments.format or ["npz"]), *["html"] * bool(view)]
     stems = Counter(str(file.with_suffix("")).casefold() for file in files)
     bases = [
@@ -109,10 +107,18 @@ def _targets(arguments: Namespace) -> list[list[Path]]:
 
 def _jobs(arguments: Namespace) -> list[_Job]:
     """The work, with every output checked before any of it starts."""
-    arguments.files = list({os.path.abspath(file): file for file in arguments.files}.values())
+    files = {os.path.abspath(file): file for file in arguments.files}
+    # A pattern that is run again also matches the first run's outputs.
+    made = {f"{base}.nncd" for path in files for base in (path, os.path.splitext(path)[0])}
+    arguments.files = [
+        file for path, file in files.items() if os.path.splitext(path)[0] not in made
+    ]
+    if len(files) == 1 and not arguments.files[0].exists():
+        raise InputError(f"{arguments.files[0]}: no such file or folder")
     place = Path.absolute if arguments.scheduler else Path
     reading = {
-        name: getattr(arguments, name) for name in ("individual", "image_size", "variable", "fps")
+        name: getattr(arguments, name)
+        for name in ("individual", "image_size", "variable", "layout", "fps")
     }
     reading["visibility"] = arguments.visibility and place(arguments.visibility)
     solving = {
@@ -136,22 +142,31 @@ def _jobs(arguments: Namespace) -> list[_Job]:
         wanted = [
             place(target) for target in targets if not (arguments.skip_existing and target.exists())
         ]
-        jobs.append(_Job(place(source), wanted, arguments.force, reading, solving))
+        jobs.append(
+            _Job(
+                place(source),
+                wanted,
+                [t for t in targets if place(t) not in wanted],
+                arguments.force,
+                reading,
+                solving,
+            )
+        )
     return jobs
 
 
 def _skipped(job: _Job) -> Outcome:
-    return Outcome({"input": str(job.source), "skipped": True}, ["already done"])
+    there = [str(path) for path in job.finished]
+    record = {"input": str(job.source), "outputs": there, "skipped": True}
+    return Outcome(record, [f"skipped, as there is already {', '.join(there)}"])
 
 
 def solve(arguments: Namespace) -> Outcome:
     jobs = _jobs(arguments)
     if len(jobs) == 1 and not arguments.scheduler:
         return jobs[0].run(arguments.progress) if jobs[0].targets else _skipped(jobs[0])
-    outcomes, due = (
-        [_skipped(job) for job in jobs],
-        [index for index, job in enumerate(jobs) if job.targets],
-    )
+    outcomes = [_skipped(job) for job in jobs]
+    due = [index for index, job in enumerate(jobs) if job.targets]
     cluster = scheduler(arguments.scheduler) if arguments.scheduler else nullcontext()
     with cluster as executor, reporter(arguments.progress) as report:
         finished = run_each(_Job.run, [jobs[index] for index in due], executor, arguments.workers)

@@ -10,12 +10,25 @@ import numpy as np
 
 from .._errors import InputError, require
 from .._tracks import Tracks
-from ._subjects import Subject
+from ._columns import frame_numbers, refuse_repeats
+from ._layouts import Layout, as_tracks
+from ._subjects import Subject, whole_timeline
 
 _TRACKS = ("tracks", "w", "pred_tracks", "trajs", "trajectories", "keypoints", "points2d", "p")
-_VISIBLE = ("visibility", "visible", "pred_visibility", "visibles", "visibs", "vis", "mask", "v")
+_VISIBLE = (
+    "visibility",
+    "visible",
+    "pred_visibility",
+    "visibles",
+    "visibs",
+    "vis",
+    "mask",
+    "valid",
+    "valids",
+    "v",
+)
 _HIDDEN = ("occluded", "occlusion", "occlusions")
-_SCORES = ("confidence", "scores", "conf")
+_SCORES = ("confidence", "scores", "keypoint_scores", "conf")
 
 
 def variables(path: Path) -> Mapping[str, Any]:
@@ -69,34 +82,10 @@ def numeric(name: str, value: Any) -> np.ndarray:
                 f"{name} is a struct with the fields {', '.join(value)}; expected one, or p"
             )
         value = value[fields[0]]
-    array = np.asarray(value)
+    array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} does not hold real numbers")
     return array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(float)
-
-
-def as_tracks(name: str, array: np.ndarray) -> np.ndarray:
-    """(F, P, 2) from any layout that cannot be mistaken for another."""
-    shape = array.shape
-    array = array[0] if array.ndim == 4 and shape[0] == 1 else array
-    if array.ndim == 2:
-        if len(array) % 2:
-            raise InputError(
-                f"{name} has {len(array)} rows, an odd number: it needs an x and a y row a frame"
-            )
-        return array.reshape(-1, 2, shape[1]).mT
-    if array.ndim == 3:
-        # (F, P, 2), MATLAB's (2, P, F), or one (2, P) matrix a frame; each may be homogeneous.
-        layouts = array, array.T, array.mT
-        for layout in layouts:
-            if layout.shape[2] == 2:
-                return layout
-        for layout in layouts:
-            if layout.shape[2] == 3 and np.all(
-                (layout[..., 2] == 1) | (layout[..., 2] == 0) | np.isnan(layout[..., 2])
-            ):
-                return np.where(layout[..., 2:] == 1, layout[..., :2], np.nan)
-    raise InputError(f"{name} has shape {shape}; tracks are (F, P, 2), (2F, P) or (2, P, F)")
 
 
 def by_point(name: str, array: np.ndarray, frames: int, points: int) -> np.ndarray:
@@ -116,35 +105,75 @@ def by_point(name: str, array: np.ndarray, frames: int, points: int) -> np.ndarr
 def with_visibility(tracks: Tracks, name: str, visible: np.ndarray) -> Tracks:
     """Hide the unseen points. Values between 0 and 1 are probabilities, cut at one half."""
     visible = by_point(name, visible, *tracks.tracks.shape[:2])
-    if (visible < 0).any():
-        raise InputError(f"{name} holds negative values; visibility is 0 or 1, or a probability")
+    if ((visible < 0) | ((visible > 2) & (visible != 255))).any():  # COCO has 2, images 255
+        raise InputError(f"{name} is no visibility: that is 0 or 1, or a probability")
     return replace(tracks, tracks=np.where(visible[..., None] > 0.5, tracks.tracks, np.nan))
 
 
-def read_arrays(path: Path, variable: str | None) -> list[Subject]:
-    arrays = variables(path)
+def _positions(
+    arrays: Mapping[str, Any], variable: str | None, layout: Layout | None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The (F, P, 2) tracks, and the readable variables that may describe them."""
+    described = (*_VISIBLE, *_HIDDEN, *_SCORES, "names", "frames", "fps", "edges")
+    rest = {}
+    for key in [key for key in arrays if key.casefold() in described]:
+        try:
+            rest[key] = arrays[key]
+        except ValueError as error:
+            raise InputError(
+                f"{key} is pickled, so it is not read; save it as a plain array"
+            ) from error
+    for pair in () if variable or find(arrays, _TRACKS) else ("xy", "uv"):
+        if len(keys := [found for axis in pair if (found := find(arrays, (axis,)))]) == 2:
+            values = np.stack([numeric(key, arrays[key]) for key in keys], axis=-1)
+            return as_tracks(" and ".join(keys), values, layout), {
+                k: rest[k] for k in rest if k not in keys
+            }
     name = pick(arrays, variable, _TRACKS, "the tracks")
-    values = as_tracks(name, numeric(name, arrays[name]))
+    if isinstance(value := arrays[name], dict):  # a struct array's other fields
+        rest |= {key: value[key] for key in value if key.casefold() in described}
+    return as_tracks(name, numeric(name, value), layout), rest
+
+
+def _on_timeline(tracks: Tracks, numbers: np.ndarray) -> Tracks:
+    timeline, rows = whole_timeline(frame_numbers(numbers), tracks.tracks.shape[1])
+    refuse_repeats(rows, None, "frame")
+
+    def placed(array: np.ndarray) -> np.ndarray:
+        whole = np.full((len(timeline), *array.shape[1:]), np.nan, array.dtype)
+        whole[rows] = array
+        return whole
+
+    confidence = None if tracks.confidence is None else placed(tracks.confidence)
+    return replace(tracks, tracks=placed(tracks.tracks), confidence=confidence, frames=timeline)
+
+
+def read_arrays(path: Path, variable: str | None, layout: Layout | None) -> list[Subject]:
+    arrays = variables(path)
+    values, rest = _positions(arrays, variable, layout)
     tracks, (frames, points, _) = Tracks(values, format="arrays"), values.shape
-    if key := find(arrays, _VISIBLE):
-        tracks = with_visibility(tracks, key, numeric(key, arrays[key]))
-    elif key := find(arrays, _HIDDEN):
-        tracks = with_visibility(tracks, key, 1 - numeric(key, arrays[key]))
-    if key := find(arrays, _SCORES):
-        tracks = replace(
-            tracks, confidence=by_point(key, numeric(key, arrays[key]), frames, points)
-        )
-    if (key := find(arrays, ("names",))) and np.shape(arrays[key]) == (points,):
-        tracks = replace(tracks, names=tuple(np.asarray(arrays[key], str).tolist()))
-    if (key := find(arrays, ("frames",))) and np.shape(arrays[key]) == (frames,):
-        tracks = replace(tracks, frames=np.asarray(arrays[key], np.int64))
-    if (key := find(arrays, ("fps",))) and np.size(arrays[key]) == 1:
-        tracks = replace(tracks, fps=float(np.ravel(arrays[key])[0]))
+
+    def oriented(key: str) -> np.ndarray:
+        array = np.squeeze(numeric(key, rest[key]))
+        return array.T if layout == "points-first" and frames == points else array
+
+    if key := find(rest, _VISIBLE):
+        tracks = with_visibility(tracks, key, oriented(key))
+    elif key := find(rest, _HIDDEN):
+        tracks = with_visibility(tracks, key, 1 - oriented(key))
+    if key := find(rest, _SCORES):
+        tracks = replace(tracks, confidence=by_point(key, oriented(key), frames, points))
+    if (key := find(rest, ("names",))) and np.shape(rest[key]) == (points,):
+        tracks = replace(tracks, names=tuple(np.asarray(rest[key], str).tolist()))
+    if (key := find(rest, ("frames",))) and np.shape(rest[key]) == (frames,):
+        tracks = _on_timeline(tracks, numeric(key, rest[key]))
+    if (key := find(rest, ("fps",))) and np.size(rest[key]) == 1:
+        tracks = replace(tracks, fps=float(np.ravel(rest[key])[0]))
     # MATLAB counts from 1, and a file does not say where it was made, so only NumPy's are read.
     if (
-        (key := find(arrays, ("edges",)))
+        (key := find(rest, ("edges",)))
         and not isinstance(arrays, dict)
-        and np.shape(arrays[key])[1:] == (2,)
+        and np.shape(rest[key])[1:] == (2,)
     ):
-        tracks = replace(tracks, edges=tuple(map(tuple, np.asarray(arrays[key], int).tolist())))
+        tracks = replace(tracks, edges=tuple(map(tuple, np.asarray(rest[key], int).tolist())))
     return [Subject("", tracks)]

@@ -20,6 +20,8 @@ SCORES = (
     "prob",
 )
 
+HIDDEN = "occluded"
+
 Label = tuple[str, str, str]  # the subject, the point and the coordinate
 
 
@@ -56,7 +58,7 @@ def wide_subjects(
     found: dict[str, dict[str, dict[str, int]]] = {}
     spelling: dict[str, str] = {}
     for index, label in enumerate(labels):
-        if label and (coordinate := label[2].casefold()) in ("x", "y", *SCORES):
+        if label and (coordinate := label[2].casefold()) in ("x", "y", HIDDEN, *SCORES, "c", "v"):
             subject, point = (spelling.setdefault(name.casefold(), name) for name in label[:2])
             own = found.setdefault(subject, {}).setdefault(point, {})
             if coordinate in own:
@@ -72,9 +74,11 @@ def wide_subjects(
             if "x" not in own or "y" not in own:
                 raise InputError(f"point {name!r} has no {'y' if 'x' in own else 'x'} column")
             for axis, key in enumerate(
-                ["x", "y", *[score for score in SCORES if score in own][:1]]
+                ["x", "y", *[score for score in (*SCORES, "c", "v") if score in own][:1]]
             ):
                 values[axis, index], scored = column(own[key]), scored or axis == 2
+            if HIDDEN in own:
+                values[:, index, column(own[HIDDEN]) > 0.5] = np.nan
         table = np.full((len(timeline), len(points), 3), np.nan)
         table[rows] = values.T
         scores = table[..., 2] if scored else None

@@ -20,12 +20,17 @@ def is_array_file(path: Path) -> bool:
         )
 
 
-def read_matrix(path: PathLike, variable: str | None = None) -> np.ndarray:
-    """An array from a text, .npy, .npz or .mat file. Empty cells are NaN."""
+def read_matrix(
+    path: PathLike, variable: str | None = None, exact_shape: bool = True
+) -> np.ndarray:
+    """An array from a text, .npy, .npz or .mat file. Empty cells are NaN.
+
+    A wholly empty row or last column of text is refused, or without `exact_shape`, dropped.
+    """
     path = Path(path)
     with reading(path):
         if not is_array_file(path):
-            return Table.open(path).matrix()
+            return Table.open(path).matrix(exact_shape)
         arrays = variables(path)
         name = pick(
             arrays,

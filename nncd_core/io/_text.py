@@ -109,14 +109,34 @@ class Table:
             line = first_line + int(filled[:, width:].any(axis=1).argmax()) + 1
             raise InputError(f"line {line} has more than the {width} cells of the header")
         keep = filled.any(axis=1)
+        if not filled[:, width - 1].all():  # pandas pads a short row, which would shift its cells
+            keep[self._check_lengths(first_line, width)] = True
         if not keep.any():
             raise InputError("there are no rows of data under the header")
         return Body(
             frame if keep.all() else frame[keep], first_line + 1 + np.flatnonzero(keep), comma
         )
 
-    def matrix(self) -> np.ndarray:
-        """The file as a matrix of numbers, below any title."""
+    def _check_lengths(self, first_line: int, width: int) -> list[int]:
+        """Refuse a row that lacks cells; list the body's rows that hold anything, even NaN."""
+        rows = []
+        usual = min(width, max((len(row) for n, row in self.head if n >= first_line), default=0))
+        for number, line in _lines(self.path):
+            count = (
+                len(line.split()) if self.separator == _SPACES else line.count(self.separator) + 1
+            )
+            if number >= first_line:
+                rows.append(number - first_line)
+                if count < usual:
+                    raise InputError(f"line {number + 1} has {count} cells, and the others {usual}")
+        return rows
+
+    def matrix(self, exact_shape: bool = False) -> np.ndarray:
+        """The file as a matrix of numbers, below any title.
+
+        Empty rows and a last empty column are dropped. With `exact_shape` they are refused, as
+        they could as well be unseen.
+        """
 
         def is_data(row: list[str]) -> bool:
             """Even with a few bad cells, which must be reported and not skipped as a title."""
@@ -128,6 +148,8 @@ class Table:
         if first is None:
             raise InputError("no row of numbers was found")
         lines = [(number, line) for number, line in _lines(self.path) if number >= first]
+        if exact_shape and self.separator != _SPACES:
+            self._refuse_empty(lines)
         try:  # clean numbers, at NumPy's speed
             separator = None if self.separator == _SPACES else self.separator
             return np.loadtxt(
@@ -142,6 +164,16 @@ class Table:
             if np.isnan(matrix[0, 0]) and all(counted) and min(matrix.shape) > 2
             else matrix
         )
+
+    def _refuse_empty(self, lines: list[tuple[int, str]]) -> None:
+        advice = "is empty; delete it, or write NaN in it if it is unseen"
+        if all(line.rstrip().endswith(self.separator) for _, line in lines):
+            raise InputError(f"the last column {advice}")
+        filled = {number for number, _ in lines}
+        with self.path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(islice(file, lines[-1][0])):
+                if number > lines[0][0] and number not in filled and self.separator in line:
+                    raise InputError(f"line {number + 1} {advice}")
 
     def _cell_by_cell(self, lines: list[tuple[int, str]], comma: bool) -> np.ndarray:
         rows = [(number + 1, _cells(line, self.separator)) for number, line in lines]
@@ -160,6 +192,8 @@ def _number(cell: str, line: int, comma: bool) -> float:
     cell = cell.strip().replace("\N{MINUS SIGN}", "-")
     if is_blank(cell):
         return np.nan
+    if cell.casefold() in ("true", "false"):
+        return float(cell.casefold() == "true")
     if not is_number(cell):
         raise InputError(f"line {line}: {cell!r} is not a number")
     other, name = (".", "point") if comma else (",", "comma")
@@ -174,9 +208,12 @@ class Body:
     lines: np.ndarray  # each row's line, counted from 1
     comma: bool  # whether commas mark decimals
 
+    def is_numeric(self, column: int) -> bool:
+        return self.frame[column].dtype.kind in "fiub"
+
     def numbers(self, column: int) -> np.ndarray:
         values = self.frame[column]
-        if values.dtype.kind in "fiub":
+        if self.is_numeric(column):
             return values.to_numpy(float)
         cells = values.astype(object).fillna("")
         return np.array(

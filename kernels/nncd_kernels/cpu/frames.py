@@ -48,10 +48,8 @@ def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Arra
     (axes, points), (terms, entries), n = own.shape[2:], basis.shape, right.shape[1]
     lower, work, pivots = workspace(n, right)
     lanes = lower.shape[1]
-    weights, sums = (
-        np.empty((terms, lanes), mix.dtype),
-        np.zeros((terms, entries, lanes), mix.dtype),
-    )
+    weights = np.empty((terms, lanes), mix.dtype)
+    sums = np.zeros((terms, entries, lanes), mix.dtype)
     vector, product = np.empty((n, lanes), mix.dtype), np.empty((n, lanes), mix.dtype)
     for first in range(start, stop, lanes):
         for lane in range(lanes):

@@ -43,7 +43,10 @@ def _kernel(name: str, dtype: Any) -> Any:
 
 
 def _launch(name: str, dtype: Any, blocks: int, *arguments: Any) -> None:
-    """Integers go as long long and floats as double. Arrays that are written are contiguous."""
+    """Integers go as long long and floats as double. Arrays that are written are contiguous.
+
+    The kernel reads raw memory, so every array must already have the type that it declares.
+    """
 
     def convert(value: Any) -> Any:
         if isinstance(value, int):
@@ -70,7 +73,8 @@ def gradient_step(
 ) -> tuple[Array, Array]:
     cupy, (frames, _, points) = _cupy(), shapes.shape
     outputs = cupy.empty(shapes.shape, shapes.dtype), cupy.empty(frames, shapes.dtype)
-    weighted = (shapes, 0) if weights is None else (weights, 1)
+    rotations, tracks = (array.astype(shapes.dtype, copy=False) for array in (rotations, tracks))
+    weighted = (shapes, 0) if weights is None else (weights.astype(shapes.dtype, copy=False), 1)
     inputs = shapes, rotations, tracks, *weighted, points, float(step)
     _launch("gradient_step", shapes.dtype, frames, *inputs, *outputs)
     return outputs
@@ -108,10 +112,8 @@ def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> Fra
 
 def chain_margins(single: Array, triple: Array) -> Array:
     cupy, (frames, chains) = _cupy(), single.shape
-    before, margins = (
-        cupy.empty((frames, 4, chains), np.float64),
-        cupy.empty_like(single, order="C"),
-    )
+    before = cupy.empty((frames, 4, chains), np.float64)
+    margins = cupy.empty_like(single, order="C")
     arguments = single, triple, before, margins, frames, chains
     _launch("chain_margins", single.dtype, -(-chains // THREADS), *arguments)
     return margins
