@@ -6,8 +6,10 @@ columns. Only one Gram product and one expansion then touch all the points.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +33,9 @@ class Expansion(NamedTuple):
     depth_variances: Array | None  # (F, n)
     outliers: Array | None  # (F, n)
     usable: Array | None  # (n,); None if all are
+
+
+Expander: TypeAlias = Callable[[Reading, int], Expansion]  # of a block and its first index
 
 
 def _check_depth(spectrum: Array, rounding: float, filled: bool) -> None:
@@ -128,7 +133,10 @@ class Keypoints:
         points[:, :2, :] += self.centroids
         return points
 
-    def expand(self, fit: Fit, reading: Reading, start: int) -> Expansion:
+    def expander(self, fit: Fit) -> Expander:
+        return partial(self._expand, fit)
+
+    def _expand(self, fit: Fit, reading: Reading, start: int) -> Expansion:
         be, stop = backend_of(fit.points), start + reading.values.shape[2]
         xp = be.xp
         nearest = xp.minimum(
@@ -292,31 +300,35 @@ class Compressed:
 
     among_points = among_columns
 
-    def _mixed(self, columns: Array, mixing: Array) -> Array:
-        xp = backend_of(mixing).xp
-        points = xp.reshape(self.scale * columns, (-1, mixing.shape[0])) @ mixing
-        return xp.reshape(points, (-1, 3, mixing.shape[1]))
-
     def at_sample(self, fit: Fit) -> Array:
-        points = self._mixed(fit.points, self.sample_mixing)
-        points[:, :2, :] += backend_of(points).xp.reshape(self.centroids, (-1, 2, 1))
+        xp, (frames, _, count) = backend_of(fit.points).xp, fit.points.shape
+        points = xp.reshape(self.scale * fit.points, (-1, count)) @ self.sample_mixing
+        points = xp.reshape(points, (frames, 3, -1))
+        points[:, :2, :] += xp.reshape(self.centroids, (frames, 2, 1))
         return points
 
-    def expand(self, fit: Fit, reading: Reading, start: int) -> Expansion:
+    def expander(self, fit: Fit) -> Expander:
         xp, columns = backend_of(fit.points).xp, fit.points
-        matrix, outliers = self.projector.matrix(reading)
         if self.keeps_rest:
             columns = xp.concat([columns[:, :2, :] - self.scene.tracks, columns[:, 2:, :]], axis=1)
-        if fit.depth_variances is None and 5 * columns.shape[2] > 3 * matrix.shape[0]:
-            # With nearly all modes kept, one product costs less than two.
-            operator = xp.reshape(self._mixed(columns, self.unmixing), (-1, matrix.shape[0]))
-            points = xp.reshape(operator @ (matrix - self.centroids), (columns.shape[0], 3, -1))
-        else:
-            mixing = self.unmixing @ matrix - self.unmixing @ self.centroids
-            points = self._mixed(columns, mixing)
-        base = matrix if self.keeps_rest else self.centroids
-        points[:, :2, :] += xp.reshape(base, (-1, 2, base.shape[1]))
-        variances = (
-            None if fit.depth_variances is None else self.scale**2 * fit.depth_variances @ mixing**2
-        )
-        return Expansion(points, variances, outliers, reading.usable if self.lost else None)
+        (frames, _, count), height = columns.shape, self.centroids.shape[0]
+        first, second = self.unmixing, xp.reshape(self.scale * columns, (-1, count))
+        if fit.depth_variances is None and 5 * count > 3 * height:
+            first, second = None, second @ first  # with nearly all modes, one product costs less
+
+        def expand(reading: Reading, start: int) -> Expansion:
+            xp = backend_of(second).xp
+            matrix, outliers = self.projector.matrix(reading)
+            mixing = (
+                matrix - self.centroids
+                if first is None
+                else first @ matrix - first @ self.centroids
+            )
+            points = xp.reshape(second @ mixing, (frames, 3, -1))
+            base = matrix if self.keeps_rest else self.centroids
+            points[:, :2, :] += xp.reshape(base, (frames, 2, -1))
+            variances = fit.depth_variances
+            variances = None if variances is None else self.scale**2 * variances @ mixing**2
+            return Expansion(points, variances, outliers, reading.usable if self.lost else None)
+
+        return expand

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from nncd_kernels import Array
 
 from ._backend import backend_of
-from ._columns import Compressed, Keypoints
+from ._columns import Compressed, Expander, Keypoints
 from ._frames import Frames, Sample, read
 from ._linalg import with_third_row
 from ._result import Diagnostics, Reconstruction
@@ -26,6 +27,10 @@ class Restorer:
     @property
     def _xp(self) -> Any:
         return backend_of(self.fit.points).xp
+
+    @cached_property
+    def _expand(self) -> Expander:
+        return self.columns.expander(self.fit)
 
     def oriented(self, known: Array | None) -> "Restorer":
         """With the caller's cameras; or else with the mirror and the object's axes chosen by rule.
@@ -76,7 +81,7 @@ class Restorer:
         """The RMS miss over the sample's accepted points, and a doubt if the fit is no fit."""
         xp, (values, weights) = self._xp, sample.reading
         if isinstance(self.columns, Compressed):
-            points, _, outliers, _ = self.columns.expand(self.fit, sample.reading, 0)
+            points, _, outliers, _ = self._expand(sample.reading, 0)
         else:
             points, outliers = self.columns.at_sample(self.fit), self.columns.outliers(self.fit)
         misses = (points[:, 0, :] - values[:, 0, :]) ** 2 + (points[:, 1, :] - values[:, 1, :]) ** 2
@@ -136,9 +141,7 @@ class Restorer:
     def __call__(self, block: Block, start: int) -> list[Array]:
         xp, frames, distances, reading = self._xp, self.frames, self.distances, read(block)
         observed = True if reading.weights is None else reading.weights > 0
-        points, variances, outliers, usable = self.columns.expand(
-            self.fit, frames.normalise(reading), start
-        )
+        points, variances, outliers, usable = self._expand(frames.normalise(reading), start)
         numbers = [frames.restore(points, distances)]
         if variances is not None:
             numbers.append(xp.sqrt(variances))

@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
@@ -22,12 +24,14 @@ def _controller() -> Any:
 
 @contextmanager
 def _reusing_memory() -> Iterator[None]:
-    """Dask has glibc return freed memory at once in its workers, which halves our speed.
+    """Have glibc reuse freed memory, and not map and fault in every temporary array afresh.
 
-    Every temporary array is then mapped and faulted in afresh. This lets up to 128 MB be reused.
+    That is up to twice as fast. Freeing one large block makes it do so by its own rule, unless
+    a threshold is fixed, as Dask does in its workers.
     """
     trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
     if not trim.isdecimal() or int(trim) >= 2**27 or platform.libc_ver()[0] != "glibc":
+        np.empty(31 * 2**20, np.uint8)
         yield
         return
     mallopt = ctypes.CDLL(None).mallopt
