@@ -76,6 +76,7 @@ def seconds(tracks, rank, device="cpu", budget=3.0):
             result.sum().item()
             return time.perf_counter() - start, result
 
+        run(1)  # first calls are slower
         short, result = run(1)
         each = max(run(1 + few)[0] - short, short / 100) / few
         return run(whole) if each * whole < budget else (short + each * (whole - 1), result)
@@ -84,7 +85,7 @@ def seconds(tracks, rank, device="cpu", budget=3.0):
     cameras, rotations = measure(
         lambda steps: rotation_stage(values, rank, steps), CAMERA.steps, 500
     )
-    few = 3 if values.numel() > 10**6 else 30
+    few = 8 if values.numel() > 10**6 else 30
     return (
         cameras
         + measure(lambda layers: shape_stage(values, mask, rotations, layers), SHAPE.layers, few)[0]

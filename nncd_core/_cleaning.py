@@ -139,8 +139,7 @@ class Filler:
         """The values, each moved to its estimate as far as it is not trusted; and the outliers."""
         xp = backend_of(values).xp
         weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
-        estimate, seen = self._estimate(values, weights), weights > 0
-        outliers = xp.zeros_like(seen)
+        estimate, outliers = self._estimate(values, weights), weights < 0
         if self.least is not None:
             limit = max(self.least, OUTLIER_SCORE * self.model.noise)
             misses = _squares(values - estimate) * weights
@@ -151,7 +150,7 @@ class Filler:
                         values, weights * self.model.trust(xp.sqrt(misses / 2))
                     )
                     misses = _squares(values - estimate) * weights
-                outliers = seen & (_squares(values - estimate) > limit)
+                outliers = misses > limit
         trust = xp.where(outliers, 0.0, weights)[:, None, :]
         return xp.where(trust == 1, values, estimate + trust * (values - estimate)), outliers
 

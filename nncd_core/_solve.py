@@ -57,7 +57,14 @@ def _reduce(
     result = (18 if dtype == source.be.xp.float32 else 34) * source.held
     work = length * (260 * width + 100 * min(points, _SAMPLE))
     checks.check_memory(source.be, result + work, f"solving {length} frames of {points} points")
-    frames, sample = survey(source, points if whole else _SAMPLE, intrinsics)
+    # The published methods learn from the sample only if there are gaps to fill.
+    frames, sample = survey(source, points if whole else _SAMPLE // (4 if exact else 1), intrinsics)
+    if (
+        exact
+        and not whole
+        and (sample.reading.weights is not None or frames.lost or points <= _SAMPLE)
+    ):
+        frames, sample = survey(source, _SAMPLE, intrinsics)
     if whole or (exact and points <= _SAMPLE and sample.reading.weights is not None):
         return frames, sample, Keypoints.build(frames, sample, points, not exact, seed)
     return frames, sample, Compressed.build(source, frames, sample, exact, seed)

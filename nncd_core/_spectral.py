@@ -26,7 +26,7 @@ class Shrinker:
 
     def __init__(self, route: Route, tail: float = 0.0) -> None:
         self.route, self.tail = route, tail
-        self.basis: Array = None
+        self.probes: Array = None  # the last call's leading right vectors, one a row
 
     def __call__(self, matrix: Array, rule: Rule) -> tuple[Array, Array]:
         """The new matrix and its leading singular values, those in float64."""
@@ -37,36 +37,32 @@ class Shrinker:
             return (left * xp.astype(shrunk, matrix.dtype)) @ right, shrunk
         tall = matrix.shape[0] > matrix.shape[1]
         wide = double(matrix.T if tall else matrix)  # a float32 Gram matrix loses the small modes
-        spectrum, basis, image = self._leading(wide)
+        frame, rows = None, wide
+        if self.probes is not None:
+            frame = xp.linalg.qr(wide @ self.probes.T)[0]
+            rows = frame.T @ wide
+        spectrum, left = eigen(rows @ rows.T)
         shrunk = rule(spectrum)
         gain = xp.where(spectrum > 0, shrunk / xp.maximum(spectrum, 1e-300) - self.tail, 0.0)
+        kept = width = gain.shape[0]
         if self.route == "subspace":
-            kept = int(xp.max(xp.where(gain > 1e-9, backend_of(gain).arange(gain.shape[0]), 0))) + 1
-            self._keep(basis, kept + max(_SPARE, kept // 4))
-            basis, gain = basis[:, :kept], gain[:kept]
-        left, right = basis * gain, image(basis)
+            kept = int(xp.max(xp.where(gain > 1e-9, backend_of(gain).arange(kept), 0))) + 1
+            width = kept + max(_SPARE, kept // 4)
+        tracking = self.route == "subspace" and _SMALL < wide.shape[0] >= 1.5 * width
+        right = left[:, : min(width, gain.shape[0]) if tracking else kept].T @ rows
+        self.probes = _widened(right, width) if tracking else None
+        left, right = left[:, :kept] * gain[:kept], right[:kept, :]
+        left = left if frame is None else frame @ left
         result = right.T @ left.T if tall else left @ right
         if self.tail:
             result += self.tail * (wide.T if tall else wide)
         return xp.astype(result, matrix.dtype, copy=False), shrunk
 
-    def _leading(self, wide: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
-        """Singular values, left vectors, and the map from leading vectors U to Uᵀ `wide`."""
-        if self.basis is None:
-            return *eigen(wide @ wide.T), lambda basis: basis.T @ wide
-        xp = backend_of(wide).xp
-        frame = xp.linalg.qr(wide @ (wide.T @ self.basis))[0]
-        rows = frame.T @ wide
-        spectrum, turn = eigen(rows @ rows.T)
-        return spectrum, frame @ turn, lambda basis: turn[:, : basis.shape[1]].T @ rows
 
-    def _keep(self, basis: Array, width: int) -> None:
-        be, (size, tracked) = backend_of(basis), basis.shape
-        if size <= _SMALL or 3 * width > 2 * size:
-            self.basis = None
-        elif width <= tracked:
-            self.basis = basis[:, :width]
-        else:  # any direction outside the span will do, as the iteration turns it
-            grid = double(be.arange(1, size + 1)[:, None] * be.arange(tracked, width))
-            fresh = be.xp.sin(grid * grid)
-            self.basis = be.xp.concat([basis, fresh - basis @ (basis.T @ fresh)], axis=1)
+def _widened(rows: Array, count: int) -> Array:
+    """The rows, and arbitrary others up to this count. The iteration turns them to good use."""
+    be, (have, length) = backend_of(rows), rows.shape
+    if have >= count:
+        return rows
+    grid = double(be.arange(have, count)[:, None] * be.arange(1, length + 1))
+    return be.xp.concat([rows, be.xp.sin(grid * grid)])

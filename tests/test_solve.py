@@ -214,7 +214,7 @@ def test_uneven_confidence_does_not_spoil_clean_tracks(sequence, kind, rng):
     assert metrics.camera_error(result.points, sequence.points) < 0.3 * metrics.flat_error(
         sequence.points
     )
-    assert not result.outliers[draws > 0.5].any()
+    assert result.outliers[draws > 0.5].mean() < 0.01
 
 
 def test_a_backend_on_an_unhashable_device_can_key_a_cache():

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import InputError, require
 from .._tracks import Tracks
-from ._columns import frame_numbers, refuse_repeats
+from ._columns import frame_numbers, placed, refuse_repeats
 from ._layouts import Layout, as_tracks
 from ._subjects import Subject, whole_timeline
 
@@ -139,13 +139,11 @@ def _on_timeline(tracks: Tracks, numbers: np.ndarray) -> Tracks:
     timeline, rows = whole_timeline(frame_numbers(numbers), tracks.tracks.shape[1])
     refuse_repeats(rows, None, "frame")
 
-    def placed(array: np.ndarray) -> np.ndarray:
-        whole = np.full((len(timeline), *array.shape[1:]), np.nan, array.dtype)
-        whole[rows] = array
-        return whole
-
-    confidence = None if tracks.confidence is None else placed(tracks.confidence)
-    return replace(tracks, tracks=placed(tracks.tracks), confidence=confidence, frames=timeline)
+    confidence = (
+        None if tracks.confidence is None else placed(tracks.confidence, rows, len(timeline))
+    )
+    values = placed(tracks.tracks, rows, len(timeline))
+    return replace(tracks, tracks=values, confidence=confidence, frames=timeline)
 
 
 def read_arrays(path: Path, variable: str | None, layout: Layout | None) -> list[Subject]:

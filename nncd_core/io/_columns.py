@@ -20,6 +20,7 @@ SCORES = (
     "prob",
 )
 
+_WIDE_SCORES = (*SCORES, "c", "v")
 HIDDEN = "occluded"
 
 Label = tuple[str, str, str]  # the subject, the point and the coordinate
@@ -36,7 +37,7 @@ def frame_numbers(values: np.ndarray, lines: np.ndarray | None = None) -> np.nda
 
 
 def refuse_repeats(keys: np.ndarray, lines: np.ndarray | None, what: str) -> None:
-    if (np.bincount(keys) > 1).any():
+    if not (keys[1:] > keys[:-1]).all() and (np.bincount(keys) > 1).any():
         first, second = np.flatnonzero(keys == np.bincount(keys).argmax())[:2]
         where = (
             f"rows {first} and {second}"
@@ -44,6 +45,15 @@ def refuse_repeats(keys: np.ndarray, lines: np.ndarray | None, what: str) -> Non
             else f"lines {lines[first]} and {lines[second]}"
         )
         raise InputError(f"{where} are both for the same {what}")
+
+
+def placed(values: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """`count` rows of NaN, with the values in these distinct ones."""
+    if len(rows) == count and (rows[1:] > rows[:-1]).all():
+        return values
+    whole = np.full((count, *values.shape[1:]), np.nan, values.dtype)
+    whole[rows] = values
+    return whole
 
 
 def wide_subjects(
@@ -58,7 +68,7 @@ def wide_subjects(
     found: dict[str, dict[str, dict[str, int]]] = {}
     spelling: dict[str, str] = {}
     for index, label in enumerate(labels):
-        if label and (coordinate := label[2].casefold()) in ("x", "y", HIDDEN, *SCORES, "c", "v"):
+        if label and (coordinate := label[2].casefold()) in ("x", "y", HIDDEN, *_WIDE_SCORES):
             subject, point = (spelling.setdefault(name.casefold(), name) for name in label[:2])
             own = found.setdefault(subject, {}).setdefault(point, {})
             if coordinate in own:
@@ -69,18 +79,17 @@ def wide_subjects(
         points = {name: own for name, own in points.items() if "x" in own or "y" in own}
         timeline, rows = whole_timeline(frames, len(points))
         refuse_repeats(rows, lines, "frame")
-        values, scored = np.full((3, len(points), len(frames)), 1.0), False
+        scored = any(set(own) & set(_WIDE_SCORES) for own in points.values())
+        values = np.empty((2 + scored, len(points), len(frames)))  # a column at a time is fastest
         for index, (name, own) in enumerate(points.items()):
             if "x" not in own or "y" not in own:
                 raise InputError(f"point {name!r} has no {'y' if 'x' in own else 'x'} column")
-            for axis, key in enumerate(
-                ["x", "y", *[score for score in (*SCORES, "c", "v") if score in own][:1]]
-            ):
-                values[axis, index], scored = column(own[key]), scored or axis == 2
+            values[0, index], values[1, index] = column(own["x"]), column(own["y"])
+            if scored:
+                values[2, index] = next((column(own[s]) for s in _WIDE_SCORES if s in own), np.nan)
             if HIDDEN in own:
                 values[:, index, column(own[HIDDEN]) > 0.5] = np.nan
-        table = np.full((len(timeline), len(points), 3), np.nan)
-        table[rows] = values.T
+        table = placed(values.T, rows, len(timeline))
         scores = table[..., 2] if scored else None
         if points:
             subjects.append(

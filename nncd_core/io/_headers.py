@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from .._errors import InputError
-from ._columns import HIDDEN, SCORES, Label, frame_numbers
+from ._columns import HIDDEN, SCORES, Label
 from ._text import Body
 
 # Spellings without case, spaces or punctuation. Earlier ones win.
@@ -78,7 +78,7 @@ def _seconds_in(title: str) -> float | None:
 
 def timing(body: Body, header: list[str], roles: dict[str, int]) -> tuple[np.ndarray, float | None]:
     """Each row's frame number, and the frame rate if times tell it."""
-    frames = frame_numbers(body.numbers(roles["frame"]), body.lines) if "frame" in roles else None
+    frames = body.frame_numbers(roles["frame"]) if "frame" in roles else None
     if "time" not in roles or (frames is not None and not body.is_numeric(roles["time"])):
         return np.arange(len(body.lines)) if frames is None else frames, None
     times = body.numbers(roles["time"])

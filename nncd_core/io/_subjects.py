@@ -64,7 +64,9 @@ def unseen_as_nan(tracks: np.ndarray, confidence: np.ndarray | None, detected: b
 
 def whole_timeline(frames: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spaced frame numbers that include these, and where these are among them."""
-    present, rows = np.unique(frames, return_inverse=True)
+    # Rows mostly come in runs of one frame, and sorting the runs alone is far faster.
+    present = np.sort(frames[np.r_[True, frames[1:] != frames[:-1]]])
+    present = present[np.r_[True, present[1:] != present[:-1]]]
     step = int(np.gcd.reduce(np.diff(present))) or 1
     count = int(present[-1] - present[0]) // step + 1
     if (count - len(present)) * points > _MOST_CELLS:
@@ -72,7 +74,9 @@ def whole_timeline(frames: np.ndarray, points: int) -> tuple[np.ndarray, np.ndar
             f"the frame numbers run from {present[0]} to {present[-1]}, but only {len(present)} "
             "of them have data; number the frames consecutively"
         )
-    return present[0] + step * np.arange(count), ((present - present[0]) // step)[rows]
+    return present[0] + step * np.arange(count), frames - present[0] if step == 1 else (
+        frames - present[0]
+    ) // step
 
 
 def in_pixels(tracks: np.ndarray, size: tuple[float, float] | None, detected: bool) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._tracks import Tracks
-from ._columns import frame_numbers, refuse_repeats, wide_subjects
+from ._columns import placed, refuse_repeats, wide_subjects
 from ._headers import find_roles, timing, wide_labels
 from ._layouts import Layout, as_tracks
 from ._skeletons import MEDIAPIPE_LIMBS
@@ -38,10 +38,11 @@ def _long(table: Table, line: int, header: list[str], roles: dict[str, int]) -> 
         raise InputError("the points of one frame do not share a time; add a frame column")
     if all(map(is_number, names)):
         order = np.argsort([float(name.replace(",", ".")) for name in names])
-        names, points = [names[i] for i in order], np.argsort(order)[points]
+        if (order[1:] < order[:-1]).any():
+            names, points = [names[i] for i in order], np.argsort(order)[points]
     values = np.stack(
-        [body.numbers(roles[role]) for role in ("x", "y", "score") if role in roles], axis=1
-    )
+        [body.numbers(roles[role]) for role in ("x", "y", "score") if role in roles]
+    ).T
     if "hidden" in roles:
         values[body.numbers(roles["hidden"]) > 0.5] = np.nan
     subjects, owners = _owners(body, owner)
@@ -56,8 +57,9 @@ def _long(table: Table, line: int, header: list[str], roles: dict[str, int]) -> 
         own = slice(None) if len(subjects) == 1 else owners == index
         cells = rows[own] * len(names) + points[own]
         refuse_repeats(cells, body.lines[own], "frame and point")
-        grid = np.full((len(timeline), len(names), values.shape[1]), np.nan)
-        grid.reshape(-1, values.shape[1])[cells] = values[own]
+        grid = placed(values[own], cells, len(timeline) * len(names)).reshape(
+            len(timeline), len(names), -1
+        )
         scores = grid[..., 2] if "score" in roles else None
         result.append(
             Subject(
@@ -100,7 +102,7 @@ def _deeplabcut(table: Table, last: int) -> list[Subject]:
     if "time" in (roles := find_roles([coordinates[0] or parts[0]])):
         frames, fps = timing(body, [coordinates[0] or parts[0]], roles)
     elif coordinates[0].casefold() != "x" and is_number(str(body.frame[0].iloc[0])):
-        frames, fps = frame_numbers(body.numbers(0), body.lines), None
+        frames, fps = body.frame_numbers(0), None
     else:  # the rows are named after image files
         frames, fps = np.arange(len(body.lines)), None
     return wide_subjects(labels, body.numbers, frames, "DeepLabCut", body.lines, fps)
@@ -120,7 +122,7 @@ def _with_mediapipe_limbs(subjects: list[Subject]) -> list[Subject]:
 def read_table(path: Path, layout: Layout | None) -> list[Subject]:
     table = Table.open(path)
     for index, (line, cells) in enumerate(table.head):
-        if 2 * sum(map(is_number, cells)) > len(cells) > 3:
+        if 2 * sum(map(is_number, cells)) > len(cells) > 3 and is_number(cells[0]):
             break
         if index and [cell.casefold() for cell in cells].count("x") > 1:
             return _deeplabcut(table, index)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError, require
+from ._columns import frame_numbers
 
 _HEAD_LINES = 60
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "<na>")
@@ -51,6 +53,7 @@ class Table:
     path: Path
     separator: str
     head: list[tuple[int, list[str]]]  # line numbers from 0, and cells
+    padded: bool  # whether spaces follow separators; allowing for that costs pandas a third more
 
     @classmethod
     def open(cls, path: Path) -> "Table":
@@ -70,7 +73,8 @@ class Table:
         ]
         spaced = re.search(r"\d,\d+ +-?\d+,\d", lines[-1][1])
         separator = usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers)
-        return cls(path, separator, [(number, _cells(line, separator)) for number, line in lines])
+        head = [(number, _cells(line, separator)) for number, line in lines]
+        return cls(path, separator, head, any(f"{separator} " in line for _, line in lines))
 
     def _decimal_comma(self, first_line: int, text: tuple[int, ...] = ()) -> bool:
         rows = [row for number, row in self.head if number >= first_line]
@@ -82,28 +86,41 @@ class Table:
         """The rows from this line on, with `width` columns; those in `text` are labels."""
         pandas = require("pandas", "io")
         comma = self._decimal_comma(first_line, text)
+        # Labels that are plain whole numbers parse faster as such.
+        sample = [row for number, row in self.head if number >= first_line]
+        worded = [
+            i
+            for i in text
+            if not all(re.fullmatch(r"0|[1-9]\d*", "".join(row[i : i + 1])) for row in sample)
+        ]
         wide = max([width, *(len(row) for number, row in self.head if number >= first_line)])
         try:
-            frame = pandas.read_csv(
-                self.path,
-                sep=self.separator,
-                header=None,
-                names=range(wide),
-                index_col=False,
-                skiprows=first_line,
-                decimal="," if comma else ".",
-                dtype=dict.fromkeys(text, "category"),
-                keep_default_na=False,
-                na_values={i: [""] if i in text else ["", "nan", "NaN", "NA"] for i in range(wide)},
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                encoding="utf-8-sig",
-                low_memory=False,
-            )
+            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+                frame = pandas.read_csv(
+                    self.path,
+                    sep=self.separator,
+                    header=None,
+                    names=range(wide),
+                    index_col=False,
+                    skiprows=first_line,
+                    decimal="," if comma else ".",
+                    dtype=dict.fromkeys(worded, "category"),
+                    keep_default_na=False,
+                    na_values={
+                        i: [""] if i in text else ["", "nan", "NaN", "NA"] for i in range(wide)
+                    },
+                    skipinitialspace=self.padded,
+                    skip_blank_lines=False,
+                    encoding="utf-8-sig",
+                )
         except pandas.errors.ParserError as error:
             raise InputError(
                 f"the rows differ in length: {str(error).rpartition('error: ')[2].strip()}"
             ) from error
+        if (
+            wide == width and len(frame) and not frame[width - 1].hasnans
+        ):  # so no row is short or empty
+            return Body(frame, np.arange(first_line + 1, first_line + 1 + len(frame)), comma)
         filled = frame.notna().to_numpy()
         if filled[:, width:].any():
             line = first_line + int(filled[:, width:].any(axis=1).argmax()) + 1
@@ -208,6 +225,14 @@ class Body:
     lines: np.ndarray  # each row's line, counted from 1
     comma: bool  # whether commas mark decimals
 
+    def frame_numbers(self, column: int) -> np.ndarray:
+        values = self.frame[column]
+        return (
+            values.to_numpy()
+            if values.dtype == np.int64
+            else frame_numbers(self.numbers(column), self.lines)
+        )
+
     def is_numeric(self, column: int) -> bool:
         return self.frame[column].dtype.kind in "fiub"
 
@@ -217,7 +242,10 @@ class Body:
             return values.to_numpy(float)
         cells = values.astype(object).fillna("")
         return np.array(
-            [_number(str(c), line, self.comma) for c, line in zip(cells, self.lines, strict=True)]
+            [
+                _number(c, line, self.comma) if isinstance(c, str) else float(c)
+                for c, line in zip(cells, self.lines, strict=True)
+            ]
         )
 
     def labels(self, column: int, what: str) -> tuple[list[str], np.ndarray]:
@@ -226,6 +254,9 @@ class Body:
         if (codes < 0).any():
             raise InputError(f"line {self.lines[codes.argmin()]} has no {what}")
         names: dict[str, str] = {}
-        keys = [names.setdefault(str(name).strip().casefold(), str(name).strip()) for name in given]
+        texts = [f"{name:.15g}" if isinstance(name, float) else str(name).strip() for name in given]
+        keys = [names.setdefault(text.casefold(), text) for text in texts]
         order = {name: index for index, name in enumerate(names.values())}
-        return list(order), np.array([order[key] for key in keys])[codes]
+        return list(order), codes if len(order) == len(keys) else np.array(
+            [order[key] for key in keys]
+        )[codes]
