@@ -230,8 +230,8 @@ def fit_factors(
     max_rank: int,
     offset: Offset = "none",
     robust: bool = False,
-    tolerance: float = 1e-5,
-    sweeps: int = 300,
+    tolerance: float = 3e-4,
+    sweeps: int = 100,
     enough: float = 10 * _LEAST_NOISE,
     report: Callable[[float], None] = lambda share: None,
 ) -> Factors:

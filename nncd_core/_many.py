@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from nncd_kernels.threads import core_count, limited
+from nncd_kernels.threads import limited, usable_cores
 
 from ._errors import InputError, require
 from ._progress import Callback, reporter
@@ -88,7 +88,7 @@ def run_each(
         raise InputError(
             f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}"
         )
-    workers, lost = workers or max(1, core_count() // threads), []
+    workers, lost = workers or max(1, usable_cores() // threads), []
     with ExitStack() as stack:
         pool = executor or stack.enter_context(_local_pool(workers))
         for index, item, outcome in _as_finished(

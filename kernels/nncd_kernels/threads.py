@@ -18,13 +18,16 @@ _MIN_FLOPS = 1e7  # below this, waking a thread costs more than it saves
 _local = threading.local()
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def core_count() -> int:
     """Threads that this call may use: the usable cores, unless something has set fewer."""
     if getattr(_local, "limit", None):
         return _local.limit
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(int(asked), usable or 1) if asked.isdigit() else usable or 1)
+    return max(1, min(int(asked), usable_cores())) if asked.isdigit() else usable_cores()
 
 
 @contextmanager
