@@ -57,6 +57,7 @@ def tracks_for(frames, points, hidden):
 
 
 def peak_bytes(function):
+    """Never under 33 MB, which each solve reserves and frees without touching it."""
     tracemalloc.start()
     function()
     peak = tracemalloc.get_traced_memory()[1]

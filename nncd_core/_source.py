@@ -47,7 +47,8 @@ class Source:
         return self.shape[0] * self.shape[1]
 
     def _slices(self) -> list[slice]:
-        return self.be.slices(self.shape[1], 16 * self.shape[0], least=64)
+        least = max(1, min(64, 2**19 // self.shape[0]))  # narrow blocks are slow, unless very long
+        return self.be.slices(self.shape[1], 16 * self.shape[0], least)
 
     def _block(self, points: slice) -> Block:
         return self.arrays.each(lambda array: self.be.asarray(array[:, points, :]))

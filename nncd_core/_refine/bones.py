@@ -74,7 +74,10 @@ def choose_signs(
         # The prior errs alike in neighbouring frames, so each frame's vote counts for less.
         return xp.tanh(be.kernels.chain_margins(0.3 * single, triple) / 2)
 
-    return xp.concat(be.map(signs, be.slices(pairs.bones, 64 * frames)), axis=1)
+    chosen = be.zeros((frames, pairs.bones))
+    for bones in be.slices(pairs.bones, 64 * frames):
+        chosen[:, bones] = signs(bones)
+    return chosen
 
 
 def pulls(pairs: Pairs, points: Array, window: slice, signs: Array, seen: Array) -> Pulls:

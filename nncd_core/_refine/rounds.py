@@ -86,6 +86,8 @@ class Refinement:
         smoothness = learn_smoothness(self.prior, turns, scene.pointwise) if timed else None
         self.ordered = bool(smoothness)
         if find or (sign and self.signs is not None):
+            if self.signs is not None:  # renewing bones ends the momentum in any case
+                self.signs = self.landed = None
             self._renew_pairs(energy, turns, find)
         energy = replace(energy, smoothness=smoothness, pairs=self.pairs, signs=self.signs)
         points, start = self.estimate.points, xp.asarray(self.estimate.depths, copy=True)
@@ -94,6 +96,7 @@ class Refinement:
             points[:, 2, :] -= xp.mean(points[:, 2, :], axis=1, keepdims=True)
         start -= points[:, 2, :]
         self.moved = xp.linalg.vector_norm(start) ** 2 / points.shape[0]
+        del start
         self.estimate = Estimate(points, turns, self.posterior.spread)
         self.costs.append(self._cost())
         if self.weights is not None:
@@ -105,21 +108,28 @@ class Refinement:
     def _renew_pairs(self, energy: Energy, turns: Array, find: bool) -> None:
         """Pairs are judged by a step without them, or they would confirm themselves."""
         xp, points = self.be.xp, self.estimate.points
-        guess = xp.asarray(points, copy=True)
-        spread = update(guess, turns, energy).spread
+        # The trial step runs in place, and is undone: a copy of all the points would be large.
+        moving = slice(2 if self.weights is None else 0, 3)
+        before = xp.asarray(points[:, moving, :], copy=True)
+        spread = update(points, turns, energy).spread
         if find:
-            self.pairs = find_pairs(self.scene, self.seen, guess, turns)
+            self.pairs = find_pairs(self.scene, self.seen, points, turns)
+        if self.weights is not None:
+            points[:, :2, :] = before[:, :2, :]
+        self._renew_signs(turns, spread)
+        points[:, moving, :] = before
+
+    def _renew_signs(self, turns: Array, spread: Array) -> None:
+        xp, points = self.be.xp, self.estimate.points
         if not self.pairs or not self.pairs.bones:
-            self.signs = None
             return
         # Lengths cannot recur exactly through noise, unless only some observations are noisy.
         if self.pairs.is_skeleton and bool(xp.all((self.given == 0) | (self.given == 1))):
             self.noise = 1e-8 / points.shape[2]
         incidence = self.pairs.incidence[:, : self.pairs.bones]
         variances = xp.sum(incidence * (3 * isotropic(spread) @ incidence), axis=0)
-        guess[:, :2, :] = points[:, :2, :]
         self.signs = choose_signs(
-            self.pairs, guess, turns, xp.maximum(variances, 1e-14), self.ordered
+            self.pairs, points, turns, xp.maximum(variances, 1e-14), self.ordered
         )
         self.landed = None  # a change of sign is no direction to keep going in
 
