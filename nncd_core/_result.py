@@ -30,6 +30,10 @@ class Diagnostics:
     unsolved_points: tuple[int, ...]
     seconds: dict[str, float]  # by stage
     objective: tuple[float, ...]  # of the last stage, step by step
+    # The rest have defaults, which stand where a result saved in format version 1 has no value.
+    expected_error: float | None = None  # the e3d that the verdict predicts
+    focal_length: float | None = None  # estimated; None if given, or if no perspective shows
+    principal_point: tuple[float, float] | None = None  # that goes with the estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,19 @@ class Reconstruction:
     def shapes(self) -> Array:
         """(F, P, 3), centred, with the camera's motion removed."""
         return (self.points - self.centroids[:, None, :]) @ with_third_row(self.rotations)
+
+    @cached_property
+    def images(self) -> Array:
+        """(F, P, 2): where the camera sees `points`, in the input's coordinates."""
+        be, diagnostics = backend_of(self.rotations), self.diagnostics
+        across, depths = self.points[..., :2], self.points[..., 2:]
+        if self.intrinsics is not None:
+            matrix = be.asarray(self.intrinsics[:2], self.rotations.dtype)
+            return across / depths @ matrix[:, :2].T + matrix[:, 2]
+        if diagnostics.focal_length is None:
+            return across
+        centre = be.asarray(diagnostics.principal_point, self.rotations.dtype)
+        return centre + (across - centre) / (1 + depths / diagnostics.focal_length)
 
     @property
     def S(self) -> Array:

@@ -16,3 +16,6 @@ class Tracks:
     fps: float | None = None
     edges: tuple[tuple[int, int], ...] = ()  # the skeleton, as pairs of point indices
     format: str = ""  # the kind of file it came from
+    image_size: tuple[int, int] | None = None  # width and height, in the unit of the tracks
+    depth_hint: np.ndarray | None = None  # (F, P): a detector's rough depths, NaN where it has none
+    notes: tuple[str, ...] = ()  # what the file holds that was left out, a sentence each
