@@ -9,7 +9,7 @@ import time
 import numpy as np
 import torch
 
-from nncd_core import CameraOptions, ShapeOptions
+from nncd_core.options import PUBLISHED_LAYERS, PUBLISHED_STEPS, CameraOptions, ShapeOptions
 
 CAMERA, SHAPE = CameraOptions(), ShapeOptions()
 
@@ -83,10 +83,12 @@ def seconds(tracks, rank, device="cpu", budget=3.0):
 
     rotation_stage(values[:3, :, :5], 1, 2)  # the first call loads PyTorch's optimiser
     cameras, rotations = measure(
-        lambda steps: rotation_stage(values, rank, steps), CAMERA.steps, 500
+        lambda steps: rotation_stage(values, rank, steps), PUBLISHED_STEPS, 500
     )
     few = 8 if values.numel() > 10**6 else 30
     return (
         cameras
-        + measure(lambda layers: shape_stage(values, mask, rotations, layers), SHAPE.layers, few)[0]
+        + measure(
+            lambda layers: shape_stage(values, mask, rotations, layers), PUBLISHED_LAYERS, few
+        )[0]
     )

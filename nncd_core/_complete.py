@@ -9,13 +9,13 @@ import numpy as np
 from nncd_kernels import Array
 
 from . import _checks as checks
-from ._admm import MaskedEntries, minimise
 from ._backend import backend_of, choose_backend
 from ._errors import InputError
-from ._factors import fit_factors
 from ._linalg import double
+from ._lowrank.admm import MaskedEntries, minimise
+from ._lowrank.factors import fit_factors
+from ._lowrank.spectral import Shrinker
 from ._progress import Callback, Report, reporter
-from ._spectral import Shrinker
 from .options import AdmmOptions
 from .penalties import FixedRank, Penalty
 
@@ -88,7 +88,7 @@ def complete(
         backend: "numpy", "cupy", or None to follow `matrix`.
         rank: the highest rank to use.
         penalty: one of `nncd_core.penalties`, in the matrix's units. It implies ADMM.
-        admm: settings for ADMM.
+        admm: settings for ADMM. They imply it too.
         seed: the same input and seed give the same result.
         progress: True for a bar, or a function of "completion" and the share done.
     """
@@ -105,7 +105,8 @@ def complete(
             raise InputError(f"rank {rank} is impossible for a matrix of shape {matrix.shape}")
         if penalty is not None:
             raise InputError("give a rank or a penalty, not both")
-    be, by_admm = choose_backend(backend, matrix), method == "unified" or penalty is not None
+    be = choose_backend(backend, matrix)
+    by_admm = method == "unified" or penalty is not None or admm is not None
     xp, dtype = be.xp, checks.float_type(be, matrix)
     checks.check_memory(
         be, (72 if by_admm else 32) * matrix.shape[0] * matrix.shape[1], "this matrix"

@@ -1,83 +1,67 @@
-"""Process-wide settings that hold while any solve is running, and are then put back."""
+"""Holding BLAS to one thread while any solve is running.
 
-import ctypes
+The solvers share the cores among frames and blocks of points themselves. BLAS threads that spin
+beside them make both many times slower.
+"""
+
 import os
-import platform
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# glibc maps each large array afresh, and faults its pages in, until it has seen a larger one
+# freed. Its rule stops at 32 MiB, so this is the largest array that teaches it to reuse memory.
+_REUSED_BYTES = 31 * 2**20
 
 
 @cache
-def _controller() -> Any:
+def _libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@contextmanager
-def _reusing_memory() -> Iterator[None]:
-    """Have glibc reuse freed memory, and not map and fault in every temporary array afresh.
-
-    That is up to twice as fast. Freeing one large block makes it do so by its own rule, unless
-    a threshold is fixed, as Dask does in its workers.
-    """
-    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if not trim.isdecimal() or int(trim) >= 2**27 or platform.libc_ver()[0] != "glibc":
-        np.empty(31 * 2**20, np.uint8)
-        yield
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_TRIM_THRESHOLD, 2**27)
-    mallopt(_M_MMAP_THRESHOLD, 2**24)
-    yield
-    mallopt(_M_TRIM_THRESHOLD, int(trim))
-    mallopt(_M_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 2**17)))
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # From version 3.8 at the latest, threadpoolctl ignores all other threads until this is called.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
 
 
-class _Settings:
-    """The first user sets them, and the last puts the old ones back.
-
-    Those may be different threads, and threadpoolctl lets only the thread that set a limit lift
-    it. So one thread of our own does both.
-    """
+class _SingleThreadedBlas:
+    """The first solve to enter sets the limit, and the last to leave lifts it, on any thread."""
 
     def __init__(self) -> None:
-        self.limits = ExitStack()
+        self.before: list[tuple[Any, int]] = []
         self.start_afresh()
 
     def start_afresh(self) -> None:
         """Also for a forked child, in which the parent's threads will never leave."""
-        self.limits.close()
+        self._lift()
         self.lock, self.users = threading.Lock(), 0
-        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="nncd-blas")
 
-    def _limit(self) -> None:
-        # The solvers share the cores among frames and blocks of points themselves. BLAS threads
-        # that spin beside them make both many times slower.
-        self.limits.enter_context(_controller().limit(limits=1, user_api="blas"))
-        self.limits.enter_context(_reusing_memory())
+    def _lift(self) -> None:
+        while self.before:
+            _set_threads(*self.before.pop())
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.keeper.submit(self._limit).result()
+                self.before = [(library, library.num_threads) for library in _libraries()]
+                for library, _ in self.before:
+                    _set_threads(library, 1)
+                np.empty(_REUSED_BYTES, np.uint8)
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self.keeper.submit(self.limits.close).result()
+                self._lift()
 
 
-SOLVING = _Settings()
+SOLVING = _SingleThreadedBlas()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=SOLVING.start_afresh)

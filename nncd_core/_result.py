@@ -1,6 +1,6 @@
 """What `solve` returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from ._backend import backend_of, to_host
 from ._checks import is_lazy
 from ._errors import InputError, require
 from ._linalg import with_third_row
+
+_ARRAYS = ("points", "rotations", "centroids", "observed", "outliers", "depth_std")
 
 
 @dataclass(frozen=True)
@@ -105,12 +107,11 @@ class Reconstruction:
 
     def on_host(self) -> "Reconstruction":
         """The same result in NumPy arrays. A lazy one is computed."""
-        names = "points", "rotations", "centroids", "observed", "outliers", "depth_std"
-        arrays = [getattr(self, name) for name in names]
+        arrays = [getattr(self, name) for name in _ARRAYS]
         if is_lazy(self.points):
             arrays = require("dask", "dask").compute(*arrays)
         hosted: dict[str, Any] = {
-            n: to_host(a) for n, a in zip(names, arrays, strict=True) if a is not None
+            n: to_host(a) for n, a in zip(_ARRAYS, arrays, strict=True) if a is not None
         }
         return replace(self, **hosted)
 
@@ -120,4 +121,5 @@ class Reconstruction:
         require("dask.array", "dask")
         from ._zarr import write
 
-        write(self, store)
+        verdict = {"reliable": self.reliable, "diagnostics": asdict(self.diagnostics)}
+        write(store, {name: getattr(self, name) for name in _ARRAYS}, verdict)

@@ -4,15 +4,17 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from . import _checks as checks
-from . import _input, _methods, _refine
+from . import _refine
 from ._backend import choose_backend
-from ._columns import Compressed, Keypoints
 from ._errors import InputError
-from ._frames import Frames, Sample, survey
-from ._output import Restorer
+from ._methods import published as _methods
+from ._prepare import input as _input
+from ._prepare.columns import Compressed, Keypoints
+from ._prepare.frames import Frames, Sample, survey
+from ._prepare.output import Restorer
+from ._prepare.source import Source
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
-from ._source import Source
 from ._tracks import Tracks
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty

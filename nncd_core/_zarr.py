@@ -1,7 +1,6 @@
 """Writing a result to Zarr, chunk by chunk."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask.array as da
 import zarr
@@ -9,19 +8,16 @@ import zarr
 from ._backend import to_host
 from ._errors import InputError
 
-if TYPE_CHECKING:
-    from ._result import Reconstruction
 
-
-def write(result: "Reconstruction", store: Any) -> None:
+def write(store: Any, arrays: dict[str, Any], attributes: dict[str, Any]) -> None:
     try:
         group = zarr.open_group(store, mode="w-")
     except FileExistsError as error:
         raise InputError(f"{store} exists; remove it, or choose another name") from error
     sources: list[Any] = []
     targets: list[Any] = []
-    for name in ("points", "rotations", "centroids", "observed", "outliers", "depth_std"):
-        if (array := getattr(result, name)) is not None:
+    for name, array in arrays.items():
+        if array is not None:
             array = array if isinstance(array, da.Array) else da.from_array(to_host(array))
             array = array.rechunk(array.chunksize)  # tasks must not share a stored chunk
             sources.append(array)
@@ -38,4 +34,4 @@ def write(result: "Reconstruction", store: Any) -> None:
             )
     da.store(sources, targets, lock=False)
     # Written last, so that a group without them is known to be unfinished.
-    group.attrs.update({"reliable": result.reliable, "diagnostics": asdict(result.diagnostics)})
+    group.attrs.update(attributes)

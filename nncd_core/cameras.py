@@ -12,7 +12,7 @@ from nncd_kernels.definitions import triplet_loss
 
 from ._backend import backend_of
 from ._linalg import left_singular, spread
-from .options import CameraOptions
+from .options import PUBLISHED_STEPS, CameraOptions
 
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
 _UNIT_ROWS = LossWeights(length=0.5, skew=2.0, unit=2.0)  # ‖Ω Ωᵀ − I‖²
@@ -90,7 +90,8 @@ def corrected_blocks(
         target=options.scale_target,
         trace=options.trace_weight / rank,
     )
-    adam = Adam(options.steps, options.learning_rate, options.beta1, options.beta2, options.epsilon)
+    steps = PUBLISHED_STEPS if options.steps is None else options.steps
+    adam = Adam(steps, options.learning_rate, options.beta1, options.beta2, options.epsilon)
     fitted = xp.take(
         motion, spread(motion.shape[0], most_frames or motion.shape[0], motion), axis=0
     )

@@ -1,13 +1,15 @@
 """Settings for each stage. The defaults need no tuning; the published constants are among them."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
-from typing import Literal
+from typing import Any, Literal, Self
 
 from ._errors import InputError
 
 Route = Literal["svd", "gram", "subspace"]
+
+PUBLISHED_STEPS, PUBLISHED_LAYERS = 3500, 160
 
 
 class _Checked:
@@ -24,8 +26,10 @@ class _Checked:
                 expected = "'svd', 'gram', 'subspace' or None"
             elif field.type is bool:
                 valid, expected = isinstance(value, bool), "True or False"
+            elif value is None and field.default is None:
+                continue
             else:
-                whole, positive = field.type is int, name in self._positive
+                whole, positive = field.type is not float, name in self._positive
                 most = 1 if name in self._at_most_one else math.inf
                 valid = isinstance(value, Integral if whole else Real) and math.isfinite(value)
                 valid = valid and 0 <= value <= most and (value > 0 or not positive)
@@ -34,12 +38,17 @@ class _Checked:
             if not valid:
                 raise InputError(f"{type(self).__name__}.{name} must be {expected}, not {value!r}")
 
+    def completed(self, **defaults: Any) -> Self:
+        """These options, with a method's own choices for those that were left as None."""
+        unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return replace(self, **unset)  # type: ignore[type-var]
+
 
 @dataclass(frozen=True)
 class CameraOptions(_Checked):
     """The factor-side camera stage: Eq. 5 to 10 of "No Cones, No Duals"."""
 
-    steps: int = 3500
+    steps: int | None = None  # None: the paper's 3500, but 800 in the default method's start
     learning_rate: float = 1e-3
     beta1: float = 0.9
     beta2: float = 0.999
@@ -61,7 +70,7 @@ class CameraOptions(_Checked):
 class ShapeOptions(_Checked):
     """The spectral-proximal shape stage: Algorithm 1 of "No Cones, No Duals"."""
 
-    layers: int = 160  # N_k
+    layers: int | None = None  # N_k. None: the paper's 160, but 110 in the default method's start
     step: float = 1.0  # α
     shrinkage: float = 0.99  # μ
     rho: float = 2e-3  # ρ_0
@@ -73,7 +82,7 @@ class ShapeOptions(_Checked):
     weight_scale: float = 5e-3  # w_i = weight_scale √s_1 / (s_i + weight_offset)
     weight_offset: float = 1e-6
     data_norm: float = 80.0  # the Frobenius norm of W at which the other constants apply
-    route: Route | None = None  # None: "svd" on a GPU, "subspace" on the CPU
+    route: Route | None = None  # None: "subspace", but "svd" for method="paper" on a GPU
 
     _positive = ("step", "rho", "rho_growth", "rho_max", "weight_offset", "data_norm")
     _at_most_one = ("step", "cap")

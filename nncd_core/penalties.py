@@ -16,7 +16,7 @@ from nncd_kernels import Array
 from ._backend import backend_of, to_host
 from ._errors import InputError
 from ._linalg import double
-from ._spectral import Shrinker
+from ._lowrank.spectral import Shrinker
 
 __all__ = ["FixedRank", "Nuclear", "Penalty", "RMu", "Unified", "WeightedNuclear"]
 

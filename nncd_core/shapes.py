@@ -11,8 +11,8 @@ from nncd_kernels import Array
 
 from ._backend import backend_of
 from ._linalg import double, singular_values
-from ._spectral import Rule, Shrinker
-from .options import ShapeOptions
+from ._lowrank.spectral import Rule, Shrinker
+from .options import PUBLISHED_LAYERS, ShapeOptions
 from .penalties import Penalty, data_terms
 
 
@@ -49,12 +49,12 @@ class _Chosen:
 
     tail = 0.0
 
-    def __init__(self, start: Array, options: ShapeOptions, penalty: Penalty) -> None:
-        self.start, self.options = start, options
+    def __init__(self, start: Array, options: ShapeOptions, layers: int, penalty: Penalty) -> None:
+        self.start, self.options, self.layers = start, options, layers
         self.base = self.terms = penalty.terms(start)
 
     def rule(self, layer: int) -> Rule:
-        share = layer / (0.9 * self.options.layers)
+        share = layer / (0.9 * self.layers)
         self.terms = (
             data_terms(self.start, 0.03 * 0.01**share, self.base) if share < 1 else self.base
         )
@@ -80,12 +80,15 @@ def estimate_shapes(
     """
     be, options = backend_of(tracks), options or ShapeOptions()
     xp, frames = be.xp, tracks.shape[0]
+    layers = PUBLISHED_LAYERS if options.layers is None else options.layers
     unit = float(xp.linalg.vector_norm(tracks)) / options.data_norm
     tracks = tracks / unit
     shapes = rotations.mT @ tracks
     start = singular_values(xp.reshape(shapes, (frames, -1)))
     prior = (
-        _Chosen(start, options, penalty.scaled(1 / unit)) if penalty else _Published(start, options)
+        _Chosen(start, options, layers, penalty.scaled(1 / unit))
+        if penalty
+        else _Published(start, options)
     )
     shrinker = Shrinker(options.route or be.shrinkage_route, prior.tail)
 
@@ -99,7 +102,7 @@ def estimate_shapes(
     # this layer's objective and the next layer's step.
     stepped, cost = evaluate(shapes, start)
     ahead, t, history = stepped, xp.ones_like(cost), [cost]
-    for layer in range(options.layers):
+    for layer in range(layers):
         flat, spectrum = shrinker(xp.reshape(ahead, (frames, -1)), prior.rule(layer))
         shapes, previous = xp.reshape(flat, shapes.shape), stepped
         stepped, cost = evaluate(shapes, spectrum)
@@ -111,5 +114,5 @@ def estimate_shapes(
         ahead *= -xp.astype(momentum, ahead.dtype)
         ahead += stepped
         history.append(cost)
-        report((layer + 1) / options.layers)
+        report((layer + 1) / layers)
     return ShapeFit(shapes * unit, xp.stack(history))

@@ -106,3 +106,12 @@ def test_trivial_matrices(method, matrix):
 def test_bad_input(matrix, options, cause):
     with pytest.raises(nncd.InputError, match=cause):
         nncd.complete(matrix, **options)
+
+
+def test_admm_options_imply_admm(rng):
+    matrix = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 40))
+    mask, options = rng.random(matrix.shape) < 0.7, nncd.AdmmOptions(final_iterations=3)
+    implied, asked = (
+        nncd.complete(matrix, mask, admm=options, method=m) for m in ("auto", "unified")
+    )
+    np.testing.assert_array_equal(implied.matrix, asked.matrix)

@@ -24,7 +24,7 @@ def algorithm_1(tracks, rotations, mask, o):
         return np.sum(m * (w - rotations @ shapes) ** 2) / 2 + weights @ spectrum
 
     t, rho = 1.0, o.rho
-    for _ in range(o.layers):
+    for _ in range(o.layers or 160):
         z = t_point - o.step * rotations.mT @ (m * (rotations @ t_point - w))
         u, sigma, vt = np.linalg.svd(z.reshape(frames, -1), full_matrices=False)
         delta = o.shrinkage / rho * weights

@@ -43,6 +43,31 @@ def test_works_where_no_cache_can_be_written():
     assert python(code, NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator") == ["2.0"]
 
 
+@pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.parametrize(
+    "late",
+    [
+        "atexit.register(solve)",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), solve())).start()",
+    ],
+    ids=["atexit", "thread"],
+)
+def test_works_after_the_main_thread_has_ended(late, warm):
+    code = f"""
+import atexit, threading, nncd_core as nncd
+def solve():
+    print(nncd.solve(nncd.datasets.figure(400).with_missing(0.1).tracks).reliable)
+{"solve()" * warm}
+{late}
+"""
+    assert python(code) == ["True"] * (1 + warm)
+
+
+def test_only_the_worker_pool_outlives_a_solve():
+    code = "import threading, nncd_core as nncd; nncd.solve(nncd.datasets.figure(20).tracks)\n"
+    assert python(code + "print(threading.active_count())", OMP_NUM_THREADS="1") == ["1"]
+
+
 def solve_points(_):
     return nncd.solve(TRACKS).points
 

@@ -6,8 +6,8 @@ Numba's own pool survives neither `fork` nor calls from several threads; plain t
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -41,7 +41,9 @@ def limited(count: int) -> Iterator[None]:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # this fails once the main thread has ended
+
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="nncd")
 
 
@@ -66,7 +68,10 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
             for _ in waiting:
                 pass
 
-    futures = [_pool().submit(work) for _ in range(helpers)]
+    futures = []
+    with suppress(RuntimeError):  # Python is shutting down, so this thread does all the work
+        for _ in range(helpers):
+            futures.append(_pool().submit(work))
     work()
     for future in futures:
         if not future.cancel():

@@ -3,7 +3,7 @@
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._methods import Settings
+from .._methods.published import Settings
 from .._progress import Report, Stages
 from .._scene import Fit, Scene
 from ..options import RefineOptions

@@ -10,7 +10,7 @@ from nncd_kernels import Array
 from .. import cameras
 from .._backend import backend_of
 from .._linalg import left_singular, with_third_row
-from .._methods import Settings
+from .._methods.published import Settings
 from .._scene import Scene
 from .estimate import Estimate
 from .posterior import Energy, update

@@ -6,8 +6,8 @@ from dataclasses import replace
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._cleaning import OUTLIER_JUMP, OUTLIER_SCORE
 from .._linalg import quantile
+from .._prepare.cleaning import OUTLIER_JUMP, OUTLIER_SCORE
 from .._scene import Scene
 from .bones import choose_signs
 from .estimate import Estimate

@@ -7,7 +7,7 @@ from nncd_kernels import Array
 from .. import cameras
 from .._backend import backend_of
 from .._linalg import with_third_row
-from .._methods import Settings
+from .._methods.published import Settings
 from ..options import CameraOptions, ShapeOptions
 from ..shapes import estimate_shapes
 from .estimate import Estimate
@@ -15,8 +15,6 @@ from .prior import realign
 
 _MOST_RANK = 6
 _CAMERA_FRAMES = 256
-_CAMERAS = CameraOptions(steps=800)
-_SHAPES = ShapeOptions(layers=110, route="subspace")
 
 
 def lift(tracks: Array, turns: Array, shapes: Array) -> Estimate:
@@ -51,12 +49,18 @@ def starts_for(tracks: Array, pointwise: bool, settings: Settings) -> tuple[int,
     rotations = settings.rotations
     given = rotations is not None
     if not given:
-        options = settings.camera or _CAMERAS
+        options = (settings.camera or CameraOptions()).completed(steps=800)
         blocks = cameras.corrected_blocks(spectrum, basis, rank, options, rng, _CAMERA_FRAMES)
         rotations = cameras.project(blocks, tracks)
     sizes = _sizes(tracks, rotations)
     shapes = (
-        estimate_shapes(tracks / sizes, rotations, None, settings.shape or _SHAPES).shapes * sizes
+        estimate_shapes(
+            tracks / sizes,
+            rotations,
+            None,
+            (settings.shape or ShapeOptions()).completed(layers=110, route="subspace"),
+        ).shapes
+        * sizes
     )
     starts = [lift(tracks, with_third_row(rotations), shapes)]
     leading = basis[..., : min(6, basis.shape[2])]

@@ -12,7 +12,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import quantile, spread
-from .._methods import WIDE_TURN, narrow_view, parallax, too_deformed
+from .._methods.published import WIDE_TURN, narrow_view, parallax, too_deformed
 from ..cameras import view_spread
 from .race import Outcome
 from .rounds import Refinement

@@ -10,12 +10,12 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from . import _checks as checks
-from ._backend import backend_of
-from ._errors import DegenerateInputError, InputError
-from ._input import MIN_FRAMES, MIN_POINTS
-from ._linalg import double, quantile, with_third_row
-from ._source import Block, Source
+from .. import _checks as checks
+from .._backend import backend_of
+from .._errors import DegenerateInputError, InputError
+from .._linalg import double, quantile, with_third_row
+from .input import MIN_FRAMES, MIN_POINTS
+from .source import Block, Source
 
 _POINTS_A_FRAME, _FRAMES_A_POINT = 3, 2  # fewer than these is too little data
 _MOST_SAMPLED = 2**25  # frames times points

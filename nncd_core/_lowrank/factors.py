@@ -19,8 +19,8 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from ._backend import backend_of
-from ._linalg import double, eigen
+from .._backend import backend_of
+from .._linalg import double, eigen
 
 Offset = Literal["none", "sample", "feature"]
 

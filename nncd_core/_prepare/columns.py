@@ -15,13 +15,13 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from . import _cleaning as cleaning
-from ._backend import backend_of
-from ._errors import DegenerateInputError
-from ._frames import Frames, Reading, Sample, read
-from ._linalg import centred, eigen, leading_left, singular_values
-from ._scene import Edges, Fit, Lens, Scene
-from ._source import Block, Source
+from .._backend import backend_of
+from .._errors import DegenerateInputError
+from .._linalg import centred, eigen, leading_left, singular_values
+from .._scene import Edges, Fit, Lens, Scene
+from . import cleaning
+from .frames import Frames, Reading, Sample, read
+from .source import Block, Source
 
 MOST_COLUMNS = 56  # of the default method, on dense tracks
 

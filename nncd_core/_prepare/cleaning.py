@@ -10,10 +10,10 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from ._anchor import Anchor, find_anchor, is_short_lived
-from ._backend import backend_of
-from ._factors import Factors, fit_factors
-from ._linalg import quantile, spread
+from .._backend import backend_of
+from .._linalg import quantile, spread
+from .._lowrank.factors import Factors, fit_factors
+from .anchor import Anchor, find_anchor, is_short_lived
 
 OUTLIER_JUMP = 0.1  # an outlier misses by at least this share of the points' RMS radius
 OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances

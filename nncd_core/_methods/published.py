@@ -6,15 +6,15 @@ from typing import Any
 
 from nncd_kernels import Array
 
-from . import cameras
-from ._admm import Reprojection, minimise
-from ._backend import backend_of
-from ._linalg import double, with_third_row
-from ._progress import Stages
-from ._scene import Fit, Scene
-from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
-from .penalties import Penalty
-from .shapes import estimate_shapes
+from .. import cameras
+from .._backend import backend_of
+from .._linalg import double, with_third_row
+from .._lowrank.admm import Reprojection, minimise
+from .._progress import Stages
+from .._scene import Fit, Scene
+from ..options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
+from ..penalties import Penalty
+from ..shapes import estimate_shapes
 
 _LEAST_TURN = 53.0  # degrees; the benchmarks turn 64 and more
 WIDE_TURN = 100.0  # enough for an object that deforms freely

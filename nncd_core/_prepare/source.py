@@ -8,7 +8,7 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from ._backend import Backend, backend_of
+from .._backend import Backend, backend_of
 
 
 class Block(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 
 from nncd_kernels import Array
 
-from ._backend import backend_of
-from ._columns import Compressed, Expander, Keypoints
-from ._frames import Frames, Sample, read
-from ._linalg import with_third_row
-from ._result import Diagnostics, Reconstruction
-from ._scene import Fit
-from ._source import Block, Output, Source
+from .._backend import backend_of
+from .._linalg import with_third_row
+from .._result import Diagnostics, Reconstruction
+from .._scene import Fit
+from .columns import Compressed, Expander, Keypoints
+from .frames import Frames, Sample, read
+from .source import Block, Output, Source
 
 
 @dataclass(frozen=True)

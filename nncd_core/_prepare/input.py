@@ -6,10 +6,10 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from . import _checks as checks
-from ._backend import Backend, backend_of, to_host
-from ._errors import DegenerateInputError, InputError
-from ._source import Block, Source
+from .. import _checks as checks
+from .._backend import Backend, backend_of, to_host
+from .._errors import DegenerateInputError, InputError
+from .source import Block, Source
 
 MIN_POINTS, MIN_FRAMES = 5, 3
 
@@ -54,7 +54,7 @@ def open_source(tracks: Array, mask: Any, confidence: Any, be: Backend) -> Sourc
         lambda a: a if a.ndim == 3 else _by_point(a, frames)
     )
     if any(map(checks.is_lazy, arrays)):
-        from ._dask import DaskSource
+        from .dask import DaskSource
 
         return DaskSource.open(arrays, be)
     return Source(arrays, be)

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 
 from nncd_kernels import Array
 
-from ._backend import backend_of
-from ._linalg import double, singular_values
-from ._spectral import Shrinker
-from .options import AdmmOptions
-from .penalties import Penalty, Terms, data_terms
+from .._backend import backend_of
+from .._linalg import double, singular_values
+from ..options import AdmmOptions
+from ..penalties import Penalty, Terms, data_terms
+from .spectral import Shrinker
 
 _CHECK_EVERY = 5  # iterations between convergence tests, each of which waits for the device
 

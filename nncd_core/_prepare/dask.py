@@ -11,8 +11,8 @@ import numpy as np
 from nncd_kernels import Array
 from nncd_kernels.threads import limited
 
-from ._backend import choose_backend, to_host
-from ._source import Block, Output, Source
+from .._backend import choose_backend, to_host
+from .source import Block, Output, Source
 
 _FAN_IN = 8
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from . import cameras
-from ._backend import backend_of
-from ._linalg import centred, quantile, spread
+from .. import cameras
+from .._backend import backend_of
+from .._linalg import centred, quantile, spread
 
 _SWEEPS = 150
 

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 from nncd_kernels import Array
 
-from ._backend import backend_of
-from ._linalg import double, eigen
-from .options import Route
+from .._backend import backend_of
+from .._linalg import double, eigen
+from ..options import Route
 
 Rule: TypeAlias = Callable[[Array], Array]
 

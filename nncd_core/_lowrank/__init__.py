@@ -1,0 +1,1 @@
+"""Low-rank operators: spectral shrinkage, ADMM and Bayesian PCA."""

@@ -1,0 +1,1 @@
+"""The methods that `solve` offers, each from a scene to a fit."""
