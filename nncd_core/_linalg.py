@@ -1,5 +1,7 @@
 """Small pieces of linear algebra that the array API lacks."""
 
+from collections.abc import Sequence
+
 from nncd_kernels import Array
 
 from ._backend import backend_of
@@ -58,7 +60,7 @@ def centred(array: Array) -> Array:
     return array - backend_of(array).xp.mean(array, axis=-1, keepdims=True)
 
 
-def spread(count: int, wanted: int, like: Array) -> Array:
+def spaced(count: int, wanted: int, like: Array) -> Array:
     """At most `wanted` indices, evenly spread over `range(count)`."""
     wanted = min(count, wanted)
     return backend_of(like).arange(wanted) * count // wanted
@@ -70,10 +72,19 @@ def leading_left(matrix: Array, count: int) -> tuple[Array, Array]:
     if min(matrix.shape) <= 4 * count:
         spectrum, left = left_singular(matrix)
     else:
-        frame = xp.linalg.qr(xp.take(matrix, spread(matrix.shape[1], count + 8, matrix), axis=1))[0]
+        frame = xp.linalg.qr(xp.take(matrix, spaced(matrix.shape[1], count + 8, matrix), axis=1))[0]
         for _ in range(2):
             frame = xp.linalg.qr(matrix @ (frame.T @ matrix).T)[0]
         spectrum, turn = left_singular(frame.T @ matrix)
         left = frame @ turn
     count = min(count, spectrum.shape[0])
     return spectrum[:count], left[:, :count]
+
+
+def banded(bands: Sequence[Array], rows: Array) -> Array:
+    """The symmetric matrix with these diagonals, from the main one outwards, times `rows`."""
+    mixed = bands[0][:, None] * rows
+    for lag, band in enumerate(bands[1:], 1):
+        mixed[:-lag, :] += band[:, None] * rows[lag:, :]
+        mixed[lag:, :] += band[:, None] * rows[:-lag, :]
+    return mixed

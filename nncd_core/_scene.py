@@ -1,38 +1,20 @@
 """What a method is given, and what it gives back."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 from nncd_kernels import Array
 
-from ._linalg import centred
+from ._backend import backend_of
+from ._camera import Camera
+from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
+from .penalties import Penalty
 
 Edges: TypeAlias = tuple[tuple[int, int], ...]
 
-
-@dataclass(frozen=True)
-class Lens:
-    """Turns perspective tracks into the orthographic ones that given depths imply.
-
-    Each frame looks at its centroid, and lengths are in units of the centroid's distance. A
-    point at depth z beyond the centroid, seen at u, then lies at u (1 + z).
-    """
-
-    rays: Array  # (F, 2, n): u for some points, in the scene's unit and not centred
-    unit: float  # the scene's unit, as a share of the distance
-    mixing: Array | None = (
-        None  # (n, P): those points from the columns, unless they are the columns
-    )
-    weight: float = 1.0  # how many points each of the n stands for
-
-    def stretch(self, depths: Array) -> Array:
-        """z for the n points, given the (F, P) depths of the columns."""
-        return self.unit * (depths if self.mixing is None else depths @ self.mixing.T)
-
-    def shift(self, depths: Array) -> Array:
-        """What to add to the tracks."""
-        shift = self.rays * self.stretch(depths)[:, None, :]
-        return shift if self.mixing is None else self.weight * (centred(shift) @ self.mixing)
+OUTLIER_JUMP = 0.1  # an outlier misses by at least this share of the points' RMS radius
+OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
 
 
 @dataclass(frozen=True)
@@ -41,26 +23,57 @@ class Scene:
 
     tracks: Array  # (F, 2, P), estimated where unseen
     noise: float  # the variance of one coordinate
-    pointwise: bool  # whether the columns are points, not mixtures of them
+    camera: Camera
+    pointwise: bool = True  # whether the columns are points. Only the published methods mix them.
     weights: Array | None = None  # (F, P) within [0, 1], zero where unseen; None if all are 1
     outliers: Array | None = None  # (F, P): seen, but estimated in `tracks`
     jumps: Array | float = 0.0  # (F, 2, P): from `tracks` to what was seen, where they differ
-    lens: Lens | None = None
+    own_share: float = 1.0  # of what is known about each track, the part not lent by other points
     edges: Edges = ()  # pairs known to keep their distance
     doubt: str | None = None  # why no depth from these tracks can be trusted
+
+    @property
+    def confidence(self) -> Array:
+        """`weights`, always as an array."""
+        if self.weights is not None:
+            return self.weights
+        be, (frames, _, count) = backend_of(self.tracks), self.tracks.shape
+        return be.xp.broadcast_to(be.zeros(1) + 1, (frames, count))
+
+    @cached_property
+    def seen(self) -> Array:
+        """(F, P) booleans: seen, and not an outlier."""
+        given = self.confidence > 0
+        return given if self.outliers is None else given & ~self.outliers
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The caller's choices, in the scene's terms."""
+
+    rank: int | None = None
+    rotations: Array | None = None  # of the scene's frames
+    penalty: Penalty | None = None
+    seed: int = 0
+    dtype: Any = None
+    camera: CameraOptions | None = None
+    shape: ShapeOptions | None = None
+    admm: AdmmOptions | None = None
+    refine: RefineOptions | None = None
 
 
 class Fit(NamedTuple):
     """A method's answer, over the scene's columns and in its unit."""
 
-    points: Array  # (F, 3, P): x and y as in the tracks, and depth about the centroid
-    rotations: Array  # (F, 2, 3)
+    points: Array  # (F, 3, P): x and y as in the tracks, and depth along the optical axis
+    rotations: Array  # (F, 2, 3), of the real camera
     rank: int
     objective: Array
     view_turn: float  # degrees
     doubt: str | None  # why the depth cannot be trusted
     depth_variances: Array | None = None  # (F, P)
     outliers: Array | None = None  # (F, P), where the method has judged them afresh
-    zoom: Array | None = None  # (F,)
+    inverse_focal: float = 0.0
+    distances: Array | None = None  # (F,): of the subject along the optical axis, in any unit
     bones: Edges = ()
     depth_scale: float = 1.0  # by how much the depths were held back

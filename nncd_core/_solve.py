@@ -4,25 +4,26 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from . import _checks as checks
-from . import _refine
 from ._backend import choose_backend
 from ._errors import InputError
-from ._methods import published as _methods
-from ._prepare import input as _input
-from ._prepare.columns import Compressed, Keypoints
+from ._methods import auto, published
+from ._prepare import input as arguments
+from ._prepare import output
+from ._prepare.compressed import Compressed
 from ._prepare.frames import Frames, Sample, survey
-from ._prepare.output import Restorer
+from ._prepare.landmarks import Landmarks
 from ._prepare.source import Source
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
+from ._scene import Edges, Settings
 from ._tracks import Tracks
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty
 
-MOST_KEYPOINTS = 140  # the default method compresses more points than this
+_LEAST_COMPRESSED = 140  # points; with fewer, compression saves the published methods nothing
 _SAMPLE = 1024  # points that stand for dense tracks
 
-_METHODS = {"auto": _refine.auto, "paper": _methods.paper, "unified": _methods.unified}
+_METHODS = {"auto": auto.auto, "paper": published.paper, "unified": published.unified}
 _TAKEN_BY = {
     "camera": (CameraOptions, ("auto", "paper", "unified")),
     "shape": (ShapeOptions, ("auto", "paper")),
@@ -48,28 +49,33 @@ def _check_options(method: str, seed: int, unknown: dict[str, Any], **given: Any
             )
 
 
-def _reduce(
-    source: Source, method: str, intrinsics: Any, dtype: Any, seed: int
-) -> tuple[Frames, Sample, Keypoints | Compressed]:
-    """Read the tracks into a scene, once it is sure that the job fits in memory."""
-    (length, points), exact = source.shape, method != "auto"
-    # The published methods compress only when that loses nothing and saves something.
-    whole = points <= (max(2 * length, MOST_KEYPOINTS) if exact else MOST_KEYPOINTS)
-    width = points if whole else min(points, 2 * length) if exact else 0
+def _check_memory(source: Source, method: str, dtype: Any) -> None:
+    frames, points = source.shape
+    width = min(points, 140 if method == "auto" else max(2 * frames, _LEAST_COMPRESSED))
     result = (18 if dtype == source.be.xp.float32 else 34) * source.held
-    work = length * (260 * width + 100 * min(points, _SAMPLE))
-    checks.check_memory(source.be, result + work, f"solving {length} frames of {points} points")
-    # The published methods learn from the sample only if there are gaps to fill.
-    frames, sample = survey(source, points if whole else _SAMPLE // (4 if exact else 1), intrinsics)
-    if (
-        exact
-        and not whole
-        and (sample.reading.weights is not None or frames.lost or points <= _SAMPLE)
-    ):
-        frames, sample = survey(source, _SAMPLE, intrinsics)
-    if whole or (exact and points <= _SAMPLE and sample.reading.weights is not None):
-        return frames, sample, Keypoints.build(frames, sample, points, not exact, seed)
-    return frames, sample, Compressed.build(source, frames, sample, exact, seed)
+    work = frames * (260 * width + 100 * min(points, _SAMPLE))
+    checks.check_memory(source.be, result + work, f"solving {frames} frames of {points} points")
+
+
+def _for_published(source: Source, seed: int) -> tuple[Frames, Sample, Landmarks | Compressed]:
+    """They compress only where that loses nothing and saves something."""
+    length, points = source.shape
+    whole = points <= max(2 * length, _LEAST_COMPRESSED)
+    # They learn from the sample only if there are gaps to fill.
+    frames, sample = survey(source, points if whole else _SAMPLE // 4)
+    if not whole and (sample.reading.weights is not None or frames.lost or points <= _SAMPLE):
+        frames, sample = survey(source, _SAMPLE)
+    if whole or (points <= _SAMPLE and sample.reading.weights is not None):
+        return frames, sample, Landmarks.build(source, frames, sample, (), seed, all_points=True)
+    return frames, sample, Compressed.build(source, frames, sample, seed)
+
+
+def _for_auto(
+    source: Source, intrinsics: Any, image_size: Any, edges: Edges, seed: int
+) -> tuple[Frames, Sample, Landmarks | Compressed]:
+    joined = [end for edge in edges for end in edge]
+    frames, sample = survey(source, _SAMPLE, intrinsics, image_size, joined)
+    return frames, sample, Landmarks.build(source, frames, sample, edges, seed)
 
 
 def solve(
@@ -123,28 +129,35 @@ def solve(
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
     be = choose_backend(backend, tracks)
-    source = _input.open_source(
+    source = arguments.open_source(
         tracks, mask, file.confidence if confidence is None else confidence, be
     )
-    _input.check_rank(rank, *source.shape)
-    rotations = _input.known_rotations(rotations, source.shape[0])
-    intrinsics = _input.camera_matrix(intrinsics)
-    edges = _input.skeleton(file.edges if edges is None else edges, source.shape[1])
+    arguments.check_rank(rank, *source.shape)
+    rotations = arguments.known_rotations(rotations, source.shape[0])
+    intrinsics = arguments.camera_matrix(intrinsics)
+    edges = arguments.skeleton(file.edges if edges is None else edges, source.shape[1])
     dtype = checks.float_type(be, tracks, dtype)
+
+    _check_memory(source, method, dtype)
 
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
         with stages("tracks"):
-            frames, sample, columns = _reduce(source, method, intrinsics, dtype, seed)
-        known, turned = (None, None) if rotations is None else frames.cameras(rotations)
+            frames, sample, columns = (
+                _for_auto(source, intrinsics, file.image_size, edges, seed)
+                if method == "auto"
+                else _for_published(source, seed)
+            )
+        known, exact = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
-        settings = _methods.Settings(rank, turned, penalty, seed, dtype, **options)
-        scene = replace(columns.scene, edges=columns.among_columns(edges))
-        fit = _METHODS[method](scene, settings, stages)
+        settings = Settings(rank, exact, penalty, seed, dtype, **options)
+        fit = _METHODS[method](columns.scene, settings, stages)
         checks.check_finite(f"method {method!r}", fit.points)
         with stages("points"):
-            restorer = Restorer(frames, columns, fit).oriented(known)
-            result = restorer.reconstruction(source, sample, dtype, method, stages.seconds)
+            fit = output.oriented(columns, fit, known)
+            result = output.reconstruction(
+                source, frames, sample, columns, fit, dtype, method, stages.seconds
+            )
     return replace(
         result,
         intrinsics=intrinsics,

@@ -11,7 +11,7 @@ from nncd_kernels import Adam, Array, LossWeights
 from nncd_kernels.definitions import triplet_loss
 
 from ._backend import backend_of
-from ._linalg import left_singular, spread
+from ._linalg import left_singular, spaced
 from .options import PUBLISHED_STEPS, CameraOptions
 
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
@@ -45,7 +45,7 @@ def unit_triplet(basis: Array, rng: np.random.Generator) -> Array:
     be = backend_of(basis)
     xp = be.xp
     basis = xp.astype(
-        xp.take(basis, spread(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32
+        xp.take(basis, spaced(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32
     )
     starts = 0.3 * rng.standard_normal((_UNIT_STARTS, basis.shape[2], 3))
     starts[0] = 0.8 * np.eye(basis.shape[2], 3)  # right for a nearly rigid object
@@ -93,7 +93,7 @@ def corrected_blocks(
     steps = PUBLISHED_STEPS if options.steps is None else options.steps
     adam = Adam(steps, options.learning_rate, options.beta1, options.beta2, options.epsilon)
     fitted = xp.take(
-        motion, spread(motion.shape[0], most_frames or motion.shape[0], motion), axis=0
+        motion, spaced(motion.shape[0], most_frames or motion.shape[0], motion), axis=0
     )
     single = xp.astype(fitted, xp.float32), xp.astype(starts, xp.float32)
     triplets = xp.astype(be.kernels.descend_triplets(*single, weights, adam), xp.float64)

@@ -48,6 +48,14 @@ class Factors:
     noise: float  # a variance
     offset: Offset
 
+    @classmethod
+    def certain(cls, loadings: Array, offsets: Array, noise: float) -> "Factors":
+        """The model with known (features, rank) loadings and (features, 1) offsets."""
+        be, (features, rank) = backend_of(loadings), loadings.shape
+        none = be.xp.broadcast_to(be.zeros(1), (features, rank + 1, rank + 1))
+        variances, noise = be.xp.mean(loadings**2, axis=0), max(noise, _LEAST_NOISE)
+        return cls(be.xp.concat([loadings, offsets], axis=1), none, variances, noise, "feature")
+
     @property
     def rank(self) -> int:
         return self.variances.shape[0]

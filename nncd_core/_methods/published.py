@@ -1,8 +1,6 @@
 """The two published methods, from a scene to a fit."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
 
 from nncd_kernels import Array
 
@@ -11,26 +9,12 @@ from .._backend import backend_of
 from .._linalg import double, with_third_row
 from .._lowrank.admm import Reprojection, minimise
 from .._progress import Stages
-from .._scene import Fit, Scene
-from ..options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
-from ..penalties import Penalty
+from .._scene import Fit, Scene, Settings
+from ..options import AdmmOptions
 from ..shapes import estimate_shapes
 
 _LEAST_TURN = 53.0  # degrees; the benchmarks turn 64 and more
 WIDE_TURN = 100.0  # enough for an object that deforms freely
-
-
-@dataclass(frozen=True)
-class Settings:
-    rank: int | None
-    rotations: Array | None  # of the scene's frames
-    penalty: Penalty | None  # in the scene's unit
-    seed: int
-    dtype: Any
-    camera: CameraOptions | None
-    shape: ShapeOptions | None
-    admm: AdmmOptions | None
-    refine: RefineOptions | None
 
 
 def parallax(relief: float, turn: float) -> float:

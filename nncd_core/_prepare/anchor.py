@@ -14,7 +14,7 @@ from nncd_kernels import Array
 
 from .. import cameras
 from .._backend import backend_of
-from .._linalg import centred, quantile, spread
+from .._linalg import centred, quantile, spaced
 
 _SWEEPS = 150
 
@@ -44,7 +44,7 @@ class Anchor(NamedTuple):
 def is_short_lived(weights: Array) -> bool:
     """Whether neighbouring frames share most of their points, and many others almost none."""
     xp, frames = backend_of(weights).xp, weights.shape[0]
-    chosen, seen = spread(frames - 1, 64, weights), xp.sign(weights)
+    chosen, seen = spaced(frames - 1, 64, weights), xp.sign(weights)
     some, following = xp.take(seen, chosen, axis=0), xp.take(seen, chosen + 1, axis=0)
     counts = xp.sum(some, axis=1)
     near, far = xp.vecdot(some, following) / counts, some @ some.T / counts

@@ -4,19 +4,20 @@ Values are (F, 2, n), of order one and zero where unseen; weights are (F, n).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile, spread
+from .._linalg import centred, leading_left, quantile, singular_values, spaced
 from .._lowrank.factors import Factors, fit_factors
+from .._scene import OUTLIER_JUMP, OUTLIER_SCORE
 from .anchor import Anchor, find_anchor, is_short_lived
+from .frames import Reading
 
-OUTLIER_JUMP = 0.1  # an outlier misses by at least this share of the points' RMS radius
-OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
 _TOO_FEW = "there are too few frames to fill in the missing points; use five or more"
 _TOO_SHORT = (
     "the tracks are too short-lived to tie the frames of a deforming subject together; "
@@ -41,7 +42,7 @@ def shows_outliers(residuals: Array, least: float) -> bool:
     xp, misses = backend_of(residuals).xp, _squares(residuals)
     if not bool(xp.any(misses > 4 * least)):
         return False
-    usual = quantile(xp.take(misses, spread(misses.shape[0], 512, misses), axis=0), 0.5, axis=0)
+    usual = quantile(xp.take(misses, spaced(misses.shape[0], 512, misses), axis=0), 0.5, axis=0)
     rare = misses > xp.maximum(3 * OUTLIER_SCORE * usual, 4 * least)
     # Where outliers are common, they raise the usual residual too.
     return bool(xp.any(rare | (misses > xp.maximum(20 * usual, 50 * least))))
@@ -65,13 +66,18 @@ def spectral_noise(spectrum: Array, energy: Array, rows: int, columns: int) -> f
     return max(rest, 0.0) / ((rows - rank) * (columns - 1 - rank))
 
 
+def noise_edge(noise: float, rows: int, columns: int) -> float:
+    """A singular value that noise of this variance stays safely below."""
+    return 1.3 * math.sqrt(noise) * (math.sqrt(rows) + math.sqrt(columns))
+
+
 def temporal_noise(tracks: Array, seen: Array | None) -> float:
     """The variance that third differences in time show: at least that of white noise."""
     xp, (frames, _, points) = backend_of(tracks).xp, tracks.shape
     if frames < 8:
         return math.inf
     some = min(points, 128)
-    starts = spread(frames - 3, 8192 // some, tracks)
+    starts = spaced(frames - 3, 8192 // some, tracks)
     a, b, c, d = (xp.take(tracks[..., :some], starts + lag, axis=0) for lag in range(4))
     jerks = _squares(a - d + 3 * (c - b))
     if seen is not None:
@@ -110,7 +116,7 @@ class Filler:
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
         if not by_point:
-            rows = spread(entries.shape[0], 1023, values)
+            rows = spaced(entries.shape[0], 1023, values)
             entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
         model = fit_factors(
             entries,
@@ -168,3 +174,134 @@ def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Arr
     weights = xp.ones_like(values) if weights is None else xp.stack([weights, weights], axis=1)
     entries, weights = xp.reshape(values, (-1, points)), xp.reshape(weights, (-1, points))
     return (entries.T, weights.T) if by_point else (entries, weights)
+
+
+def _has_outliers(values: Array) -> bool:
+    """Whether some complete tracks show any, when they are predicted by too few modes to absorb them."""
+    xp, (frames, _, points), tracks = backend_of(values).xp, values.shape, centred(values)
+    if points <= min(2 * frames, _MOST_REGRESSED):
+        residuals = left_out_residuals(tracks)
+    else:
+        rows = xp.reshape(tracks, (2 * frames, points))
+        few = leading_left(rows, min(_MOST_MODES, max(3, min(2 * frames, points) // 3)))[1]
+        residuals = xp.reshape(rows - few @ (few.T @ rows), tracks.shape)
+    return shows_outliers(residuals, least_squared_jump(tracks))
+
+
+_MOST_REGRESSED, _MOST_MODES = 256, 48
+
+
+@dataclass(frozen=True)
+class Guard:
+    """For tracks outside a clean sample: finds those that need a filler after all."""
+
+    basis: Array  # (2F, r), orthonormal: the sample's modes and its centroid's track
+    limit: float  # a track with more energy than this outside them holds an outlier
+    filler: Filler
+
+    def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array | None]:
+        xp = backend_of(values).xp
+        if weights is None and not bool(xp.any(_outside(self.basis, values) > self.limit)):
+            return values, None
+        return self.filler.fill(values, weights)
+
+
+def _outside(basis: Array, values: Array) -> Array:
+    be = backend_of(values)
+    matrix = be.xp.reshape(values, (-1, values.shape[2]))
+    energies = (be.zeros(matrix.shape[0]) + 1) @ (matrix * matrix)
+    return energies - be.xp.sum((basis.T @ matrix) ** 2, axis=0)
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """A sample's tracks, complete and without outliers; and the means to clean other points."""
+
+    given: Reading
+    values: Array
+    is_whole: bool  # whether there are no other points
+    outliers: Array | None = None
+    filler: Filler | None = None
+    guard: Guard | None = None
+
+    @classmethod
+    def of(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> "Cleaned":
+        """Outliers are sought if `robust`. A `partial` sample has to serve for other points too."""
+        if reading.weights is not None or (robust and _has_outliers(reading.values)):
+            return cls.filled(reading, robust, partial, seed)
+        return cls(reading, reading.values, not partial)
+
+    @classmethod
+    def filled(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> "Cleaned":
+        frames, _, points = reading.values.shape
+        filler = Filler.learn(*reading, partial or points > 2 * frames, robust, seed)
+        values, outliers = filler.fill(*reading)
+        return cls(reading, values, not partial, outliers, filler)
+
+    @property
+    def weights(self) -> Array | None:
+        return self.given.weights
+
+    @cached_property
+    def trust(self) -> Array | None:
+        """The weights, and zero for outliers."""
+        if self.outliers is None:
+            return None
+        xp = backend_of(self.values).xp
+        return xp.where(
+            self.outliers,
+            0.0,
+            xp.ones_like(self.values[:, 0, :]) if self.weights is None else self.weights,
+        )
+
+    @property
+    def jumps(self) -> Array:
+        """From the values to what was seen."""
+        jumps = self.given.values - self.values
+        return (
+            jumps
+            if self.weights is None
+            else backend_of(jumps).xp.where(self.weights[:, None, :] > 0, jumps, 0.0)
+        )
+
+    def noise(self, spectrum: Array) -> float:
+        """An upper bound on a coordinate's variance, given the leading spectrum of the values."""
+        xp, (frames, _, points) = backend_of(self.values).xp, self.values.shape
+        seen = None if self.trust is None else self.trust > 0
+        # A fit of high rank absorbs noise, so the tracks as they were seen get a say too.
+        tracks = centred(
+            self.values
+            if seen is None
+            else xp.where(seen[:, None, :], self.given.values, self.values)
+        )
+        if self.filler and points <= _MOST_REGRESSED:
+            spectrum = singular_values(xp.reshape(tracks, (-1, points)))
+        noise = spectral_noise(spectrum, xp.linalg.vector_norm(tracks) ** 2, 2 * frames, points)
+        if self.filler:
+            noise = max(noise * (points <= _MOST_REGRESSED), self.filler.model.noise)
+        return min(noise, temporal_noise(tracks, seen))
+
+    def with_guard(self, modes: Array, noise: float) -> "Cleaned":
+        """Able to clean other points even if the sample needed no cleaning."""
+        if self.filler:
+            return self
+        be, points = backend_of(modes), self.values.shape[2]
+        xp, matrix = be.xp, be.xp.reshape(self.values, (-1, points))
+        mean = xp.mean(matrix, axis=1, keepdims=True)
+        basis = xp.linalg.qr(xp.concat([modes, mean], axis=1))[0]
+        outside, least = _outside(basis, self.values), least_squared_jump(centred(self.values))
+        deviations = xp.std(modes.T @ matrix, axis=1)
+        model = Factors.certain(
+            modes * deviations, mean, max(noise, float(xp.mean(outside)) / matrix.shape[0])
+        )
+        return replace(
+            self,
+            guard=Guard(
+                basis, 3 * float(xp.max(outside)) + least, Filler(model, True, least, None, None)
+            ),
+        )
+
+    def fill(self, reading: Reading) -> tuple[Array, Array | None]:
+        """Other points' complete values, and their outliers."""
+        cleaner = self.filler or self.guard
+        return cleaner.fill(*reading) if cleaner else (reading.values, None)

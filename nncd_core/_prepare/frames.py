@@ -3,7 +3,9 @@
 A sample of the points decides which frames have enough data, and where each frame's origin is.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +13,16 @@ import numpy as np
 from nncd_kernels import Array
 
 from .. import _checks as checks
-from .._backend import backend_of
+from .._backend import Backend, backend_of
+from .._camera import Camera
 from .._errors import DegenerateInputError, InputError
-from .._linalg import double, quantile, with_third_row
+from .._linalg import double, quantile
 from .input import MIN_FRAMES, MIN_POINTS
 from .source import Block, Source
 
 _POINTS_A_FRAME, _FRAMES_A_POINT = 3, 2  # fewer than these is too little data
 _MOST_SAMPLED = 2**25  # frames times points
+_THIN = 32  # a frame that shows fewer of the sampled points has up to so many of its own added
 
 
 class Reading(NamedTuple):
@@ -65,31 +69,21 @@ def read(block: Block) -> Reading:
     return Reading(values, None if xp.all(weights == 1) else weights)
 
 
-@dataclass(frozen=True)
-class Pinhole:
-    """Each frame's view through a camera that is turned to look straight at the object."""
+class Lens(NamedTuple):
+    """What is known of the camera. With intrinsics, coordinates are those of square pixels."""
 
-    matrix: Array  # the intrinsics
-    turns: Array  # (F, 3, 3), from the real camera's frame to the turned one's
+    centre: Array  # (2, 1): the principal point, or a guess at it
+    focal: float | None = None
+    squaring: Array | None = None  # (2, 2): from the caller's pixels to square ones
 
     @classmethod
-    def facing(cls, matrix: Array, centres: Array) -> "Pinhole":
-        be = backend_of(centres)
-        xp = be.xp
-        ahead = (
-            xp.concat([centres, be.zeros((centres.shape[0], 1)) + 1], axis=1)
-            @ xp.linalg.inv(matrix).T
-        )
-        ahead = ahead / xp.linalg.vector_norm(ahead, axis=1, keepdims=True)
-        right = be.eye(3)[0, :] - ahead[:, :1] * ahead
-        right = right / xp.linalg.vector_norm(right, axis=1, keepdims=True)
-        return cls(matrix, xp.roll(with_third_row(xp.stack([ahead, right], axis=1)), -1, axis=1))
+    def of(cls, intrinsics: np.ndarray, be: Backend) -> "Lens":
+        focal = float(intrinsics[0, 0] + intrinsics[1, 1]) / 2
+        squaring = focal * np.linalg.inv(intrinsics[:2, :2])
+        return cls(be.asarray(squaring @ intrinsics[:2, 2:]), focal, be.asarray(squaring))
 
-    def rays(self, pixels: Array) -> Array:
-        xp = backend_of(pixels).xp
-        maps = self.turns @ xp.linalg.inv(self.matrix)
-        rays = maps[..., :2] @ pixels + maps[..., 2:]
-        return rays[:, :2, :] / xp.maximum(rays[:, 2:, :], 0.05)
+    def squared(self, values: Array) -> Array:
+        return values if self.squaring is None else self.squaring @ values
 
 
 @dataclass(frozen=True)
@@ -102,7 +96,7 @@ class Frames:
     unit: float
     top_weight: float
     rounding: float  # the input's rounding error, in the solver's unit
-    pinhole: Pinhole | None
+    lens: Lens
 
     @property
     def lost(self) -> tuple[int, ...]:
@@ -116,46 +110,29 @@ class Frames:
         values, weights = (
             reading if self.kept.shape[0] == self.count else reading.take(self.kept, 0)
         )
-        if self.pinhole:
-            values = self.pinhole.rays(values)
-        else:
-            values -= self.origins
+        values = self.lens.squared(values)
+        values -= self.origins
         values *= 1 / self.unit
         if weights is None:
             return Reading(values, None)
         values *= xp.astype(weights > 0, xp.float64)[:, None, :]
         return Reading(values, xp.minimum(weights / self.top_weight, 1.0))
 
-    def restore(self, points: Array, distances: Array) -> Array:
-        """(F, 3, n) images and depths as the caller's camera-frame points, in the same memory."""
-        points *= self.unit
-        if not self.pinhole:
-            points[:, :2, :] += self.origins
-            return points
-        points[:, 2, :] += 1
-        points[:, :2, :] *= points[:, 2:, :]
-        return (self.pinhole.turns.mT * distances[:, None, None]) @ points
+    def camera(self, origins: Array, scale: float) -> Camera:
+        """That of a scene with these origins and this unit, in the solver's coordinates."""
+        offsets = ((self.origins - self.lens.centre) / self.unit + origins) / scale
+        calibration = scale * self.unit / self.lens.focal if self.lens.focal else None
+        return Camera(offsets, backend_of(origins).zeros(origins.shape[0]) + 1, 0.0, calibration)
 
     def cameras(self, rotations: np.ndarray) -> tuple[Array, Array]:
-        """The caller's cameras for the kept frames: as given, and as the solver needs them."""
+        """The caller's cameras for the kept frames: as given, and made exactly orthonormal."""
         be = backend_of(self.kept)
         given = be.xp.take(be.asarray(rotations), self.kept, axis=0)
         if bool(be.xp.any(be.xp.isnan(given))):
             raise InputError("rotations are NaN for a frame that has data; hide that frame too")
-        exact = be.kernels.project_rows(given)
-        return given, (self.pinhole.turns @ with_third_row(exact))[
-            :, :2, :
-        ] if self.pinhole else exact
+        return given, be.kernels.project_rows(given)
 
-    def distances(self, zoom: Array) -> Array:
-        """Each frame's distance, such that the mean depth is the focal length; else 1."""
-        xp = backend_of(zoom).xp
-        if not self.pinhole:
-            return xp.ones_like(zoom)
-        focal = (self.pinhole.matrix[0, 0] + self.pinhole.matrix[1, 1]) / 2
-        return focal / (zoom * xp.mean(self.pinhole.turns[:, 2, 2] / zoom))
-
-    def spread(self, array: Array, filler: float | bool) -> Array:
+    def among_all(self, array: Array, filler: float | bool) -> Array:
         """An array over the kept frames as one over all frames."""
         return scatter(array, self.kept, self.count, 0, filler)
 
@@ -175,18 +152,37 @@ def scatter(array: Array, kept: Array, count: int, axis: int, filler: float | bo
 class Sample(NamedTuple):
     reading: Reading  # normalised, of usable points only
     indices: Array  # of those points
+    whole: bool  # whether every point was drawn
 
 
-def _draw(source: Source, wanted: int) -> tuple[Reading, Array]:
+def _seen_in(frames: np.ndarray, block: Block, start: int) -> list[tuple[int, ...]]:
+    """For each of some frames, the block's first few usable points that it shows."""
+    be, reading = backend_of(block.tracks), read(block)
+    if reading.weights is None:
+        return [tuple(range(start, start + min(_THIN, reading.values.shape[2])))] * len(frames)
+    seen = be.host((be.xp.take(reading.weights, be.asarray(frames), axis=0) > 0) & reading.usable)
+    return [tuple((start + np.flatnonzero(row)[:_THIN]).tolist()) for row in seen]
+
+
+def _draw(source: Source, wanted: int, required: Sequence[int]) -> tuple[Reading, np.ndarray]:
     """About `wanted` usable points, the same whatever the blocks; all points if there are few."""
     (frames, points), be, size = source.shape, source.be, wanted
     while True:
-        indices = np.sort(np.random.default_rng(0).choice(points, min(size, points), replace=False))
+        drawn = np.random.default_rng(0).choice(points, min(size, points), replace=False)
+        indices = np.union1d(drawn, np.array(required, int))
         reading = read(source.take(indices))
         usable = int(be.xp.count_nonzero(reading.usable))
         if 2 * usable >= wanted or size >= points or 4 * size * frames > _MOST_SAMPLED:
-            return reading, be.asarray(indices)
+            break
         size *= 4
+    if reading.weights is None or len(indices) == points:
+        return reading, indices
+    counts = be.host(be.xp.count_nonzero((reading.weights > 0) & reading.usable, axis=1))
+    if len(thin := np.flatnonzero(counts < _THIN)):  # what such frames show may lie elsewhere
+        shown = source.total(partial(_seen_in, thin))
+        indices = np.union1d(indices, np.array([p for row in shown for p in row[:_THIN]], int))
+        reading = read(source.take(indices))
+    return reading, indices
 
 
 def _centres(reading: Reading) -> tuple[Array, Array]:
@@ -200,10 +196,17 @@ def _centres(reading: Reading) -> tuple[Array, Array]:
     return means, xp.max(xp.abs(values - means) * seen, axis=(1, 2))
 
 
-def survey(source: Source, wanted: int, intrinsics: np.ndarray | None) -> tuple[Frames, Sample]:
-    """The frames, and a sample of about `wanted` points."""
+def survey(
+    source: Source,
+    wanted: int,
+    intrinsics: np.ndarray | None = None,
+    image_size: tuple[int, int] | None = None,
+    required: Sequence[int] = (),
+) -> tuple[Frames, Sample]:
+    """The frames, and a sample of about `wanted` points with the `required` ones among them."""
     be, (count, _) = source.be, source.shape
-    xp, (reading, indices), kept = be.xp, _draw(source, wanted), be.arange(count)
+    xp, (reading, drawn), kept = be.xp, _draw(source, wanted, required), be.arange(count)
+    indices, whole = be.asarray(drawn), len(drawn) == source.shape[1]
     single = source.arrays.tracks.dtype == backend_of(source.arrays.tracks).xp.float32
     epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
     while True:  # dropping a frame can leave a point with too little, and the reverse
@@ -224,17 +227,21 @@ def survey(source: Source, wanted: int, intrinsics: np.ndarray | None) -> tuple[
         reading = reading.take(frames, 0).take(points, -1)
         kept, indices = xp.take(kept, frames), xp.take(indices, points)
     unit = float(xp.max(extents))
-    rounding, pinhole = epsilon + float(xp.max(rounding)) / unit, None
+    rounding = epsilon + float(xp.max(rounding)) / unit
     if intrinsics is not None:
-        pinhole = Pinhole.facing(be.asarray(intrinsics), origins[..., 0])
-        unit = float(xp.max(_centres(Reading(pinhole.rays(reading.values), reading.weights))[1]))
+        lens = Lens.of(intrinsics, be)
+    elif image_size is not None:
+        lens = Lens(be.asarray(np.array(image_size, float)[:, None] / 2))
+    else:
+        lens = Lens(xp.sum(origins / origins.shape[0], axis=0))
+    origins = lens.squared(origins)
     # The best quarter counts fully, so that a few high scores cannot make all the rest look poor.
     top = (
         1.0
         if reading.weights is None
         else float(quantile(reading.weights[reading.weights > 0], 0.75))
     )
-    own = Frames(kept.shape[0], kept, origins, unit, top, rounding, pinhole)
+    own = Frames(kept.shape[0], kept, origins, unit, top, rounding, lens)
     values, weights = own.normalise(reading)
     reading = Reading(values, None if weights is None or xp.all(weights == 1) else weights)
-    return Frames(count, kept, origins, unit, top, rounding, pinhole), Sample(reading, indices)
+    return Frames(count, kept, origins, unit, top, rounding, lens), Sample(reading, indices, whole)

@@ -1,5 +1,1 @@
-"""The default method: race a few starts, then refine cameras and shapes together."""
-
-from .method import auto
-
-__all__ = ["auto"]
+"""The default method's refinement: a state, the terms of its energy, and a schedule of steps."""

@@ -5,41 +5,37 @@ settle on the wrong one together. Each frame is therefore compared with one of a
 a tree that joins them all.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._backend import NUMPY, backend_of
+from .._graphs import spanning_tree
 from .._linalg import centred
-from .estimate import Estimate
+from .state import State
 
-_DECISIVE = 3.0  # how much better the mirror image has to fit
-_GROUP = 1024  # unordered frames are joined within groups of this many
+_DECISIVE = 3.0  # how many times better the mirror image has to fit
+_GROUP = 512  # unordered frames are joined within groups of this many
+_MODES = 8  # enough to tell poses apart
+_ROUNDING = 1e-6  # a flat shape is its own mirror image
 
 
 def _tree(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Frames in the order that Prim's algorithm reaches them, and each one's parent."""
+    """Frames in an order that has parents first, and each one's parent, which has a like pose."""
     frames = len(shapes)
-    order, parents = [], np.arange(frames)
-    rows = shapes.reshape(3 * frames, -1)
-    leading = shapes @ np.linalg.eigh(rows.T @ rows)[1][:, -8:]
-    poses = (leading.mT @ leading).reshape(frames, -1)  # unchanged by any turn or mirror
+    order, parents, rows = np.arange(frames), np.arange(frames), shapes.reshape(3 * frames, -1)
+    leading = shapes @ np.linalg.eigh(rows.T @ rows)[1][:, -_MODES:]
+    poses = (leading.mT @ leading).reshape(frames, -1)  # unchanged by any rotation or mirror
     for group in np.array_split(np.arange(frames), -(-frames // _GROUP)):
-        gram = poses[group] @ poses[group].T
-        distances = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
-        nearest, links, reached = np.full(len(group), np.inf), np.zeros(len(group), int), 0
-        for _ in group:
-            order.append(group[reached])
-            distances[:, reached] = nearest[reached] = np.inf
-            links[distances[reached] < nearest] = reached
-            reached = int(np.minimum(nearest, distances[reached], out=nearest).argmin())
-        parents[group] = group[links]
-    return np.array(order), parents
+        reached, links = spanning_tree(poses[group])
+        order[group], parents[group] = group[reached], group[links]
+    return order, parents
 
 
-def same_handed(estimate: Estimate, pointwise: bool, ordered: bool) -> Estimate | None:
-    """The estimate with its mirrored frames put right; None if there are none."""
-    be, frames = backend_of(estimate.points), estimate.points.shape[0]
-    shapes = be.host(estimate.points)
-    shapes = centred(shapes) if pointwise else shapes.copy()
+def same_handed(state: State, ordered: bool) -> State | None:
+    """The state with its mirrored frames put right; None if there are none."""
+    be, frames = backend_of(state.points), state.points.shape[0]
+    shapes = centred(be.host(state.points))
     shapes /= np.sqrt(np.einsum("fap,fap->f", shapes, shapes))[:, None, None]
     order, parents = (
         (np.arange(frames), np.arange(-1, frames - 1).clip(0)) if ordered else _tree(shapes)
@@ -50,17 +46,19 @@ def same_handed(estimate: Estimate, pointwise: bool, ordered: bool) -> Estimate 
     opposed = np.linalg.det(overlaps) < 0
     spectra = np.linalg.svdvals(overlaps[opposed])
     mirrored_miss = 2 - 2 * spectra.sum(axis=1)
-    opposed[opposed.copy()] = mirrored_miss + 4 * spectra[:, 2] > _DECISIVE * mirrored_miss + 1e-6
+    plain_miss = mirrored_miss + 4 * spectra[:, 2]
+    opposed[opposed.copy()] = plain_miss > _DECISIVE * mirrored_miss + _ROUNDING
     if not opposed.any():
         return None
     wrong = np.zeros(frames, bool)
     for frame in order:
         wrong[frame] = wrong[parents[frame]] ^ opposed[frame]
     wrong ^= 2 * wrong.sum() > frames
-    signs, turns = np.ones((frames, 3, 1)), np.array(be.host(estimate.turns))
+    signs, rotations = np.ones((frames, 3, 1)), np.array(be.host(state.rotations))
     signs[wrong, 2] = -1
-    mean = (turns.mT @ shapes)[~wrong].mean(axis=0)
+    mean = (rotations.mT @ shapes)[~wrong].mean(axis=0)
     left, _, right = np.linalg.svd((signs * shapes)[wrong] @ mean.T)
     left[..., 2] *= np.linalg.det(left @ right)[:, None]
-    turns[wrong] = left @ right
-    return Estimate(estimate.points * be.asarray(signs), be.asarray(turns), estimate.spread)
+    rotations[wrong] = left @ right
+    moved = state.with_depths(state.points[:, 2:, :] * be.asarray(signs[:, 2:]))
+    return replace(moved, rotations=be.asarray(rotations))

@@ -1,4 +1,6 @@
-"""Starting estimates."""
+"""Starting estimates, for complete, centred (F, 2, P) tracks."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -7,68 +9,54 @@ from nncd_kernels import Array
 from .. import cameras
 from .._backend import backend_of
 from .._linalg import with_third_row
-from .._methods.published import Settings
+from .._scene import Settings
 from ..options import CameraOptions, ShapeOptions
 from ..shapes import estimate_shapes
-from .estimate import Estimate
-from .prior import realign
 
-_MOST_RANK = 6
-_CAMERA_FRAMES = 256
+# A start needs less than the paper's answer does, and gains nothing from more of any of these.
+_MOST_RANK, _CAMERA_FRAMES, _STEPS, _LAYERS = 6, 256, 800, 110
+_RIGID_MODES = 6  # of the tracks, among which a rigid start's cameras are sought
+_LEAST_SIZE = 0.05  # keeps a frame that the rigid shape does not fit from being divided by zero
+_LEAST_ZOOM = 0.03  # a smaller spread of apparent sizes is not worth a start of its own
 
 
-def lift(tracks: Array, turns: Array, shapes: Array) -> Estimate:
-    """The estimate with these tracks, and the depths of these (F or 1, 3, P) shapes."""
-    points = backend_of(tracks).xp.concat([tracks, turns[:, 2:, :] @ shapes], axis=1)
-    shapes = turns.mT @ points
-    for _ in range(2):
-        turns, shapes = realign(turns, shapes)
-    return Estimate(points, turns)
+class Start(NamedTuple):
+    rotations: Array  # (F, 3, 3)
+    depths: Array  # (F, 1, P)
 
 
 def _sizes(tracks: Array, rotations: Array) -> Array:
     """(F, 1, 1): how large the rigid shape appears in each frame."""
     xp, image = backend_of(tracks).xp, rotations @ cameras.rigid_shape(rotations, tracks)
     sizes = xp.sum(image * tracks, axis=(1, 2)) / xp.sum(image * image, axis=(1, 2))
-    return xp.maximum(sizes, 0.05)[:, None, None]
+    return xp.maximum(sizes, _LEAST_SIZE)[:, None, None]
 
 
-def rigid_start(tracks: Array, rotations: Array) -> Estimate:
-    sizes = _sizes(tracks, rotations)
-    return lift(
-        tracks, with_third_row(rotations), sizes * cameras.rigid_shape(rotations, tracks / sizes)
-    )
+def _rigid(tracks: Array, rotations: Array) -> Start:
+    sizes, full = _sizes(tracks, rotations), with_third_row(rotations)
+    return Start(full, sizes * (full[:, 2:, :] @ cameras.rigid_shape(rotations, tracks / sizes)))
 
 
-def starts_for(tracks: Array, pointwise: bool, settings: Settings) -> tuple[int, list[Estimate]]:
-    """K; the paper's two stages; and rigid shapes under cameras of unit length."""
-    rng, (spectrum, basis) = np.random.default_rng(settings.seed), cameras.factorise(tracks)
-    # Compressed columns already stop at the noise, so all of them can be used.
-    modes = min(_MOST_RANK, spectrum.shape[0] // 3)
-    rank = settings.rank or (cameras.choose_rank(spectrum, _MOST_RANK) if pointwise else modes)
-    rotations = settings.rotations
-    given = rotations is not None
-    if not given:
-        options = (settings.camera or CameraOptions()).completed(steps=800)
+def rigid_start(tracks: Array, basis: Array, rng: np.random.Generator) -> Start:
+    """One shape, under the cameras of unit length that lie in the tracks' (F, 2, n) basis."""
+    motion = basis[..., : min(_RIGID_MODES, basis.shape[2])]
+    return _rigid(tracks, cameras.project(motion @ cameras.unit_triplet(motion, rng), tracks))
+
+
+def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
+    """K; the paper's two stages; a rigid shape; and that under zoom, if the size varies."""
+    xp, rng = backend_of(tracks).xp, np.random.default_rng(settings.seed)
+    spectrum, basis = cameras.factorise(tracks)
+    rank, rotations = settings.rank or cameras.choose_rank(spectrum, _MOST_RANK), settings.rotations
+    if rotations is None:
+        options = (settings.camera or CameraOptions()).completed(steps=_STEPS)
         blocks = cameras.corrected_blocks(spectrum, basis, rank, options, rng, _CAMERA_FRAMES)
         rotations = cameras.project(blocks, tracks)
-    sizes = _sizes(tracks, rotations)
-    shapes = (
-        estimate_shapes(
-            tracks / sizes,
-            rotations,
-            None,
-            (settings.shape or ShapeOptions()).completed(layers=110, route="subspace"),
-        ).shapes
-        * sizes
-    )
-    starts = [lift(tracks, with_third_row(rotations), shapes)]
-    leading = basis[..., : min(6, basis.shape[2])]
-    if given:
-        return rank, [*starts, rigid_start(tracks, rotations)]
-    # Where the apparent size varies, the cause may be the pose or a zoom.
-    for motion in [leading, leading / sizes][: 1 + (float(backend_of(sizes).xp.std(sizes)) > 0.03)]:
-        starts.append(
-            rigid_start(tracks, cameras.project(motion @ cameras.unit_triplet(motion, rng), tracks))
-        )
-    return rank, starts
+    sizes, full = _sizes(tracks, rotations), with_third_row(rotations)
+    stage = (settings.shape or ShapeOptions()).completed(layers=_LAYERS, route="subspace")
+    shapes = estimate_shapes(tracks / sizes, rotations, None, stage).shapes * sizes
+    paper = Start(full, full[:, 2:, :] @ shapes)
+    if settings.rotations is not None:
+        return rank, [paper, _rigid(tracks, rotations)]
+    bases = [basis, basis / sizes] if float(xp.std(sizes)) > _LEAST_ZOOM else [basis]
+    return rank, [paper, *(rigid_start(tracks, motion, rng) for motion in bases)]

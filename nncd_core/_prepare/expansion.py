@@ -1,0 +1,83 @@
+"""What the two kinds of scene share: the pass over all points, and the way back to them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._errors import DegenerateInputError
+from .frames import Frames, Reading, read
+from .source import Block, Source
+
+Fill: TypeAlias = Callable[[Reading], tuple[Array, Array | None]]  # complete values, and outliers
+
+_ROUNDING = 2e-7  # the least third singular value that a Gram matrix resolves, as a share
+_FILLING = 1e-5  # and that filling in gaps does
+
+
+class Expansion(NamedTuple):
+    """A fit at some points, over the kept frames and in the solver's coordinates."""
+
+    points: Array  # (F, 3, n): images, and depths along the optical axis
+    depth_variances: Array | None  # (F, n)
+    outliers: Array | None  # (F, n)
+    usable: Array | None  # (n,); None if all are
+
+
+class Expander(Protocol):
+    @property
+    def at_sample(self) -> Expansion: ...
+
+    @property
+    def centroids(self) -> Array:
+        """(F, 3, 1): the mean of `points` over all usable points."""
+
+    def __call__(self, reading: Reading, start: int) -> Expansion:
+        """At a block of points, given the index of its first."""
+
+
+def check_depth(spectrum: Array, rounding: float, filled: bool) -> None:
+    """Tracks of rank two hold no depth."""
+    least = max(_FILLING if filled else _ROUNDING, 4 * rounding)
+    if spectrum.shape[0] < 3 or float(spectrum[2]) <= least * float(spectrum[0]):
+        raise DegenerateInputError(
+            "the tracks hold no depth: every frame is a linear map of one flat image, as for "
+            "a rigid object that only slides or rolls in the image, or a planar rigid scene"
+        )
+
+
+class Sums(NamedTuple):
+    """Over the usable points, whose tracks are columns of length 2F."""
+
+    points: int
+    total: Array
+    gram: Array | float
+    gaps: int  # blocks that have any
+    lost: tuple[int, ...]  # the other points
+
+
+def _sums(frames: Frames, fill: Fill, with_gram: bool, block: Block, start: int) -> Sums:
+    be, reading, lost = backend_of(block.tracks), frames.normalise(read(block)), []
+    xp, values = be.xp, fill(reading)[0]
+    matrix = xp.reshape(values, (-1, values.shape[2]))
+    gaps = reading.weights is not None and not bool(xp.all(reading.weights > 0))
+    if gaps:
+        usable = reading.usable
+        lost = (start + np.flatnonzero(~be.host(usable))).tolist()
+        matrix = matrix * xp.astype(usable, xp.float64)
+    total, gram = matrix @ (be.zeros(matrix.shape[1]) + 1), matrix @ matrix.T if with_gram else 0.0
+    return Sums(matrix.shape[1] - len(lost), total, gram, int(gaps), (*lost,))
+
+
+def sum_points(source: Source, frames: Frames, fill: Fill, with_gram: bool) -> Sums:
+    return Sums(*source.total(partial(_sums, frames, fill, with_gram)))
+
+
+def sum_tracks(source: Source, frames: Frames, fill: Fill) -> tuple[Array, tuple[int, ...]]:
+    """The (F, 2, 1) centroids of all usable points' tracks, and the points that are not usable."""
+    sums = sum_points(source, frames, fill, False)
+    return source.be.xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost

@@ -1,0 +1,38 @@
+"""Coarse copies of a scene, for the race and for the verdict's re-solves."""
+
+import math
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._camera import Camera
+from .._linalg import left_singular
+from .._scene import Scene
+
+MODES = 24  # more than this do not change which start wins
+_ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
+
+
+def as_points(columns: Array) -> Array:
+    """(..., n) mixtures of points as n + 1 centred pseudo-points, with the same inner products.
+
+    The map is the reflection that takes one more axis to the direction of a translation.
+    """
+    xp, count = backend_of(columns).xp, columns.shape[-1] + 1
+    total, root = xp.sum(columns, axis=-1, keepdims=True), math.sqrt(count)
+    return xp.concat([columns - total / (count - root), total / root], axis=-1)
+
+
+def coarsened(tracks: Array, modes: int = MODES) -> tuple[Array, Array]:
+    """The leading modes of centred tracks as pseudo-points, and the (P, n) map to those."""
+    xp = backend_of(tracks).xp
+    spectrum, axes = left_singular(xp.reshape(tracks, (-1, tracks.shape[2])).T)
+    rank = int(xp.count_nonzero(spectrum > _ROUNDING * spectrum[0]))
+    basis = as_points(axes[:, : max(3, min(modes, rank))])
+    return tracks @ basis, basis
+
+
+def orthographic(tracks: Array) -> Scene:
+    """The scene of complete, centred tracks that are taken as they are."""
+    be, frames = backend_of(tracks), tracks.shape[0]
+    return Scene(tracks, 0.0, Camera(be.zeros((frames, 2, 1)), be.zeros(frames) + 1, settled=True))

@@ -1,0 +1,116 @@
+"""The focal length, from how much perspective makes the aligned shapes alike.
+
+It is estimated as k, its inverse, which starts at zero and takes either sign: a negative k says
+that the estimate is the mirror image. Where the caller gave the focal length, only that sign is
+kept. The *strength* of perspective is k times the subject's radius.
+"""
+
+import math
+from dataclasses import replace
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._linalg import spaced
+from .refinement import Refinement
+from .step import Depths, assemble
+from .terms import Gaussian
+from .terms.observations import Observations
+from .terms.pairs import Pairs
+
+FRAMES = 128  # are enough for one number
+USUAL_STRENGTH = 0.15  # the prior's standard deviation: a person four metres away
+LEAST_STRENGTH = 0.02  # orthographic tracks give estimates up to about this
+MOST_STRENGTH = 0.6  # a subject that fills a very wide lens
+# The prior has learned part of the distortion, so a Newton step falls short. The secant says by
+# how much; before there is one, this gain is safe, as any below 2 is.
+FIRST_GAIN, MOST_GAIN = 1.5, 4.0
+CLEAR = 0.4  # an estimate of this share of the caller's k leaves no doubt about its sign
+_LONGEST_STEP = 0.06  # in strength
+_NUDGE = 1e-4  # of k, for a finite difference
+
+
+def _unit(run: Refinement) -> float:
+    """The k that has a strength of 1."""
+    return math.sqrt(run.scene.tracks.shape[2])
+
+
+def newton_step(run: Refinement) -> float:
+    """The change of k that best fits the shape prior, with every frame's depths free to follow."""
+    be, (frames, _, count) = backend_of(run.state.points), run.state.points.shape
+    xp, chosen = be.xp, spaced(frames, FRAMES, run.state.points)
+    state, tracks = run.state.in_frames(chosen), xp.take(run.scene.tracks, chosen, axis=0)
+    precision = xp.linalg.inv(run.prior.covariance + run.scene.noise * be.eye(3 * count))
+    now, unknowns = state.camera.inverse_focal, Depths(state.rotations)
+
+    def shapes(inverse_focal: float) -> Array:
+        camera = replace(state.camera, inverse_focal=inverse_focal)
+        return replace(
+            state, points=camera.lift(camera.face(tracks), state.points[:, 2:, :])
+        ).shapes
+
+    def weighted(moves: Array) -> Array:
+        return xp.reshape(xp.reshape(moves, (-1, 3 * count)) @ precision, moves.shape)
+
+    present = shapes(now)
+    change = (shapes(now + _NUDGE) - present) / _NUDGE
+    pull = weighted(change)
+    systems, gradient = assemble([Gaussian(pull, precision)], unknowns, state.sizes, count)
+    pull = pull - weighted(unknowns.to_shapes(be.kernels.solve_frames(systems, gradient).solutions))
+    slope, curvature = (float(xp.sum(pull * move)) for move in (present - run.prior.mean, change))
+    prior = 1 / (USUAL_STRENGTH * _unit(run)) ** 2
+    return -(slope + prior * now) / (max(curvature, 0.0) + prior)
+
+
+def with_inverse_focal(run: Refinement, inverse_focal: float) -> Refinement:
+    """The same depths, and the same misses of the tracks, through another lens."""
+    state, tracks = run.state, run.scene.tracks
+    camera = replace(state.camera, inverse_focal=inverse_focal)
+    images = camera.face(tracks)
+    if Observations in run.terms:
+        images = images + state.camera.project(state.points) - state.camera.face(tracks)
+    points = camera.lift(images, state.points[:, 2:, :])
+    return replace(run, state=replace(state, points=points, camera=camera))
+
+
+def _has_bones(run: Refinement) -> bool:
+    """Under perspective, no length would recur exactly in the image."""
+    pairs = run.term(Pairs)
+    return pairs is not None and pairs.bones > 0
+
+
+def refocus(run: Refinement) -> Refinement:
+    """One step of the search for k."""
+    camera, unit = run.state.camera, _unit(run)
+    if camera.settled or (_has_bones(run) and not camera.inverse_focal):
+        return run
+    now, step, gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
+    if run.last_focus and now != run.last_focus[0]:
+        before, step_before = run.last_focus
+        gain = 1 / min(max((step_before - step) / (now - before), 1 / MOST_GAIN), 1.0)
+    wanted = now + _within(gain * step, _LONGEST_STEP * unit)
+    run = with_inverse_focal(
+        replace(run, last_focus=(now, step)), _within(wanted, MOST_STRENGTH * unit)
+    )
+    return (
+        settle_focus(run)
+        if camera.calibration and abs(wanted) > CLEAR * camera.calibration
+        else run
+    )
+
+
+def _within(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+def settle_focus(run: Refinement) -> Refinement:
+    """Take the caller's focal length, or none if hardly any perspective shows; else go on."""
+    camera = run.state.camera
+    if camera.calibration:
+        final = math.copysign(camera.calibration, camera.inverse_focal)
+    elif abs(camera.inverse_focal) < LEAST_STRENGTH * _unit(run):
+        final = 0.0
+    else:
+        return run
+    run = with_inverse_focal(run, final)
+    return replace(run, state=replace(run.state, camera=replace(run.state.camera, settled=True)))

@@ -1,0 +1,81 @@
+"""Expectation-maximisation: align the shapes, refit the terms, and step the points."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar, cast
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._scene import Scene
+from .state import Posterior, State
+from .step import Coordinates, Depths, Step, step
+from .terms import Annealing, Term
+from .terms.observations import Observations
+from .terms.shape import ShapePrior
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """An estimate, and the terms that hold it."""
+
+    scene: Scene
+    state: State
+    posterior: Posterior
+    annealing: Annealing
+    terms: Mapping[type, Term]  # at most one of each kind
+    previous: Array | None = None  # the depths after the last step, unless they have since jumped
+    last_focus: tuple[float, float] | None = None  # the last k that was tried, and its Newton step
+
+    @classmethod
+    def start(
+        cls, scene: Scene, state: State, posterior: Posterior, annealing: Annealing
+    ) -> "Refinement":
+        """With the shape prior alone."""
+        state = state.aligned()
+        prior = ShapePrior.refit(state, posterior, annealing)
+        return cls(scene, state, posterior, annealing, {ShapePrior: prior})
+
+    def term(self, kind: type[T]) -> T | None:
+        return cast(T | None, self.terms.get(kind))
+
+    @property
+    def prior(self) -> ShapePrior:
+        return cast(ShapePrior, self.terms[ShapePrior])
+
+    @property
+    def seen(self) -> Array:
+        """(F, P) booleans: seen, and not taken for an outlier."""
+        observations = self.term(Observations)
+        return observations.weights > 0 if observations else self.scene.seen
+
+    @property
+    def surprise(self) -> Array:
+        """A shape's negative log-likelihood under the prior, on average."""
+        xp = backend_of(self.state.points).xp
+        return xp.mean(self.prior.energy(self.state)) + self.prior.logdet / 2
+
+    def with_term(self, term: Term) -> "Refinement":
+        return replace(self, terms={**self.terms, type(term): term})
+
+    def without(self, kind: type) -> "Refinement":
+        return replace(self, terms={k: term for k, term in self.terms.items() if k is not kind})
+
+    def refitted(self, annealing: Annealing) -> "Refinement":
+        state = self.state.aligned()
+        terms = {k: term.refit(state, self.posterior, annealing) for k, term in self.terms.items()}
+        return replace(self, state=state, annealing=annealing, terms=terms)
+
+    def trial(self) -> Step:
+        """Where a step would lead."""
+        kind = Coordinates if Observations in self.terms else Depths
+        return step(self.state, list(self.terms.values()), kind)
+
+    def stepped(self, momentum: float = 0.0) -> "Refinement":
+        state, posterior, _ = self.trial()
+        depths = state.points[:, 2:, :]
+        if momentum and self.previous is not None:
+            state = state.with_depths(depths + momentum * (depths - self.previous))
+        return replace(self, state=state, posterior=posterior, previous=depths)

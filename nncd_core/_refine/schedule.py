@@ -1,0 +1,150 @@
+"""The order in which the terms join the refinement, as a table of stages."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._progress import Report
+from ..options import RefineOptions
+from .focal import refocus, settle_focus
+from .handedness import same_handed
+from .refinement import Refinement
+from .rigidity import find_pairs
+from .terms import Annealing
+from .terms.observations import Observations
+from .terms.pairs import Pairs
+from .terms.time import Smoothness, is_ordered
+
+Change: TypeAlias = Callable[[Refinement], Refinement]
+
+# The floor starts high again after the race, so that pairs can move whole limbs before it sets.
+FIRST, LAST = Annealing(floor=2e-3, isotropy=0.03), Annealing(floor=1e-6, isotropy=4e-4)
+MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
+NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
+
+
+def mend_mirrors(run: Refinement) -> Refinement:
+    state = same_handed(run.state, is_ordered(run.state))
+    return replace(run, state=state, previous=None).refitted(run.annealing) if state else run
+
+
+def _has_skeleton(run: Refinement) -> bool:
+    pairs = run.term(Pairs)
+    return pairs is not None and pairs.is_skeleton
+
+
+def _is_noisy(run: Refinement) -> bool:
+    noise = run.scene.noise * run.scene.tracks.shape[2]
+    return noise > NEGLIGIBLE_NOISE**2 and not _has_skeleton(run)
+
+
+def add_time(run: Refinement) -> Refinement:
+    """Under noise, a prior on first differences takes depth away and gives nothing back."""
+    smoothness = Smoothness.fit(run.state) if is_ordered(run.state) else None
+    if smoothness is None or (smoothness.order == 1 and _is_noisy(run)):
+        return run.without(Smoothness)
+    return run.with_term(smoothness)
+
+
+def add_observations(run: Refinement, least_own_share: float) -> Refinement:
+    """Estimate x and y too, if some are missing, doubtful or noisy.
+
+    That costs 27 times the arithmetic, so it starts later the more that other points have lent.
+    """
+    scene, xp = run.scene, backend_of(run.scene.tracks).xp
+    if Observations in run.terms or scene.own_share < least_own_share:
+        return run
+    if scene.weights is None and not _is_noisy(run) and bool(xp.all(scene.seen)):
+        return run
+    # Lengths cannot recur exactly through noise, unless only some observations are noisy.
+    exact = _has_skeleton(run) and bool(xp.all((scene.confidence == 0) | (scene.confidence == 1)))
+    return run.with_term(Observations.of(scene, exact))
+
+
+def _with_signs(run: Refinement, pairs: Pairs, depths: Array, covariance: Array) -> Refinement:
+    if not pairs.bones:
+        return run.with_term(pairs)
+    predicted, ordered = run.state.with_depths(depths), is_ordered(run.state)
+    pairs = replace(pairs, seen=run.seen).with_signs(predicted, covariance, ordered)
+    return replace(run.with_term(pairs), previous=None)
+
+
+def renew_pairs(run: Refinement) -> Refinement:
+    """Pairs are judged by a step without them, or they would confirm themselves."""
+    trial, posterior, _ = run.without(Pairs).without(Smoothness).trial()
+    pairs, zoom = find_pairs(run.scene, run.seen, trial)
+    run = replace(run, state=run.state.with_zoom(zoom))
+    if pairs is None:
+        return run.without(Pairs)
+    return _with_signs(run, pairs, trial.points[:, 2:, :], posterior.covariance)
+
+
+def renew_signs(run: Refinement) -> Refinement:
+    pairs = run.term(Pairs)
+    if pairs is None or not pairs.bones:
+        return run
+    trial, posterior, _ = run.without(Pairs).without(Smoothness).trial()
+    return _with_signs(run, pairs, trial.points[:, 2:, :], posterior.covariance)
+
+
+class Stage(NamedTuple):
+    rounds: int  # out of the table's total; `RefineOptions.rounds` scales them all
+    opening: tuple[Change, ...]  # before its first round
+    each: tuple[Change, ...] = ()  # before every round
+
+
+def _observe(least_own_share: float) -> Change:
+    return partial(add_observations, least_own_share=least_own_share)
+
+
+STAGES = (
+    Stage(3, (renew_pairs,), (refocus,)),
+    Stage(3, (renew_signs,), (refocus,)),
+    Stage(1, (settle_focus, add_time, renew_pairs), (refocus,)),
+    Stage(2, (_observe(0.6),), (refocus,)),
+    Stage(3, (mend_mirrors, renew_signs, _observe(0.4)), (refocus,)),
+    Stage(3, (add_time, renew_pairs, _observe(0.25))),
+    Stage(3, (mend_mirrors, renew_signs, _observe(0.15), refocus)),
+    Stage(2, (renew_signs, _observe(0.1))),
+)
+
+
+def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
+    """So many settings, falling geometrically. A single one is the last."""
+    shares = [1 - left / max(rounds - 1, 1) for left in reversed(range(rounds))]
+    return [
+        Annealing(*(a * (b / a) ** share for a, b in zip(first, last, strict=True)))
+        for share in shares
+    ]
+
+
+def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]]:
+    """What is done before each round."""
+    skipped: list[Change] = [] if options.temporal else [add_time]
+    skipped += [] if options.rigid_pairs else [renew_pairs, renew_signs]
+    rounds: list[list[Change]] = [[] for _ in range(options.rounds)]
+    total, done = sum(stage.rounds for stage in stages), 0
+    for stage in stages:
+        start, stop = (count * options.rounds // total for count in (done, done + stage.rounds))
+        rounds[start] += stage.opening
+        for changes in rounds[start:stop]:
+            changes += stage.each
+        done += stage.rounds
+    return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
+
+
+def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
+    """The run after all the stages, and its `surprise` at the start of each round."""
+    objective, annealings = [], between(FIRST, LAST, options.rounds)
+    for done, changes in enumerate(plan(STAGES, options), 1):
+        run = run.refitted(annealings[done - 1])
+        objective.append(run.surprise)
+        for change in changes:
+            run = change(run)
+        run = run.stepped(MOMENTUM if done < options.rounds else 0.0)
+        report(done / options.rounds)
+    return run, backend_of(run.state.points).xp.stack(objective)

@@ -1,0 +1,69 @@
+"""The terms of the refinement's energy. The optimiser knows none of them by name.
+
+A term is immutable. It has a value, a quadratic model about a state, and a way to learn its own
+parameters. Its model is a few parts of the two kinds below, which the frame kernel can assemble.
+"""
+
+from typing import NamedTuple, Protocol, Self, TypeAlias
+
+from nncd_kernels import Array
+
+from ..._backend import backend_of
+from ..state import Posterior, State
+
+
+class Annealing(NamedTuple):
+    """How loosely the priors hold in one round."""
+
+    floor: float  # the least variance of a shape, summed over its points, on each axis
+    isotropy: float  # the share of the shapes' covariance that is made alike on all axes
+
+
+class Gaussian(NamedTuple):
+    """A quadratic in the n aligned shapes of a window, with the Hessian C ⊗ precision.
+
+    Without `bands`, C is the identity. With them, C has those diagonals, from the main one
+    outwards, and each frame's own system takes `share` of the precision as its preconditioner.
+    """
+
+    gradient: Array  # (n, 3, P)
+    precision: Array  # (3P, 3P)
+    bands: tuple[Array, ...] = ()
+    share: float = 1.0
+
+
+class Graph(NamedTuple):
+    edges: Array  # (E, 2)
+    incidence: Array  # (P, E): +1 and −1 at each edge's ends
+
+    @classmethod
+    def of(cls, edges: Array, points: int) -> "Graph":
+        be = backend_of(edges)
+        first, second = (be.xp.take(be.eye(points), edges[:, end], axis=1) for end in (0, 1))
+        return cls(edges, first - second)
+
+
+class Springs(NamedTuple):
+    """Σ force · d + ½ stiffness · d², where d is a camera-frame move along a direction.
+
+    There is one spring for each point or, with a `graph`, for the difference of each edge's ends.
+    """
+
+    directions: Array  # broadcasts to (n, 3, P or E)
+    stiffness: Array  # (n, P or E)
+    force: Array
+    graph: Graph | None = None
+
+
+Quadratic: TypeAlias = tuple[Gaussian | Springs, ...]
+
+
+class Term(Protocol):
+    def energy(self, state: State) -> Array:
+        """(F,): the negative log-likelihood, but for a constant."""
+
+    def linearise(self, state: State, window: slice) -> Quadratic:
+        """The energy's gradient in some frames, and a positive model of its Hessian."""
+
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> Self:
+        """The term with the parameters that this estimate implies."""

@@ -1,0 +1,74 @@
+"""The shape prior: aligned shapes are Gaussian, and their rotation, size and place are free.
+
+This is the Procrustean normal distribution of Lee, Cho, Choi and Oh (2013).
+"""
+
+from dataclasses import dataclass
+
+from nncd_kernels import Array
+
+from ..._backend import backend_of
+from ..state import Posterior, State
+from . import Annealing, Gaussian, Quadratic
+
+
+def axis_mean(covariance: Array) -> Array:
+    """The (P, P) covariance among points that a (3P, 3P) one has on average over the axes."""
+    n = covariance.shape[0] // 3
+    return sum(covariance[a * n : (a + 1) * n, a * n : (a + 1) * n] for a in range(3)) / 3
+
+
+def on_each_axis(matrix: Array) -> Array:
+    """I₃ ⊗ matrix."""
+    be, (rows, columns) = backend_of(matrix), matrix.shape
+    return be.xp.reshape(
+        be.eye(3)[:, None, :, None] * matrix[None, :, None, :], (3 * rows, 3 * columns)
+    )
+
+
+def without(free: Array, matrix: Array) -> Array:
+    """A symmetric matrix with the orthonormal `free` directions projected out on both sides."""
+    along = free.T @ matrix
+    half = free @ (along - (along @ free) @ free.T / 2)
+    return matrix - half - half.T
+
+
+@dataclass(frozen=True)
+class ShapePrior:
+    """It knows nothing of the frames that it was learned from."""
+
+    mean: Array  # (3, P)
+    covariance: Array  # (3P, 3P)
+    precision: Array
+    logdet: Array  # of the covariance
+
+    @classmethod
+    def of(cls, mean: Array, covariance: Array) -> "ShapePrior":
+        xp = backend_of(mean).xp
+        precision, logdet = xp.linalg.inv(covariance), xp.linalg.slogdet(covariance).logabsdet
+        return cls(mean, covariance, (precision + precision.T) / 2, logdet)
+
+    @classmethod
+    def refit(cls, state: State, posterior: Posterior, annealing: Annealing) -> "ShapePrior":
+        be, (frames, _, count), free = backend_of(state.points), state.points.shape, state.free
+        deviations = be.xp.reshape(state.shapes - state.mean, (frames, -1))
+        covariance = without(free, deviations.T @ deviations / frames + posterior.covariance)
+        if share := annealing.isotropy:
+            alike = on_each_axis(share * axis_mean(covariance))
+            covariance = without(free, (1 - share) * covariance + alike)
+        # A variance of 1, the whole shape's squared norm, is as good as free, and can be inverted.
+        covariance += free @ free.T + annealing.floor / count * be.eye(3 * count)
+        return cls.of(state.mean, covariance)
+
+    def _deviations(self, state: State, window: slice) -> Array:
+        deviations = state.shapes[window, ...] - self.mean
+        return backend_of(deviations).xp.reshape(deviations, (deviations.shape[0], -1))
+
+    def energy(self, state: State) -> Array:
+        deviations = self._deviations(state, slice(None))
+        return backend_of(deviations).xp.vecdot(deviations @ self.precision, deviations) / 2
+
+    def linearise(self, state: State, window: slice) -> Quadratic:
+        gradient = self._deviations(state, window) @ self.precision
+        shape = (gradient.shape[0], *self.mean.shape)
+        return (Gaussian(backend_of(gradient).xp.reshape(gradient, shape), self.precision),)

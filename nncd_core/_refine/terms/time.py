@@ -1,0 +1,101 @@
+"""The temporal prior: aligned shapes change little from one frame to the next."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from nncd_kernels import Array
+
+from ..._backend import backend_of
+from ..._linalg import banded, centred, quantile
+from ..state import Posterior, State
+from . import Annealing, Gaussian, Quadratic
+from .shape import on_each_axis, without
+
+STRENGTH = 0.3  # the shape prior has already learned much of the same from these frames
+FLOOR = 1e-2  # the least variance of a change, as a share of the mean one
+_LEAST_FRAMES = 8
+_ORDERED = 0.5  # in order, a typical squared change is below this share of the shapes' variance
+_JUMPY = 0.01  # a squared second difference of the viewing direction: 6 degrees
+_CUT = 25.0  # a squared change of more than this many mean ones is a cut, and counts for less
+_TINY = 1e-9  # a variance that keeps a rigid subject's precision finite
+_STENCILS = {1: (1, -1), 2: (1, -2, 1)}
+_SHARES = {1: 0.5, 2: 1.5}  # a quarter of each stencil's sum of squares
+
+
+def _difference(rows: Array, order: int) -> Array:
+    for _ in range(order):
+        rows = rows[1:, :] - rows[:-1, :]
+    return rows
+
+
+def _typical_square(rows: Array) -> float:
+    return float(quantile(backend_of(rows).xp.vecdot(rows, rows), 0.5))
+
+
+def _rows(state: State) -> Array:
+    return backend_of(state.points).xp.reshape(state.shapes, (state.shapes.shape[0], -1))
+
+
+def is_ordered(state: State) -> bool:
+    """Whether neighbouring frames are much more alike than any two."""
+    xp, rows = backend_of(state.points).xp, _rows(state)
+    if rows.shape[0] < _LEAST_FRAMES:
+        return False
+    return _typical_square(_difference(rows, 1)) <= _ORDERED * float(xp.sum(xp.var(rows, axis=0)))
+
+
+@dataclass(frozen=True)
+class Smoothness:
+    """The energy ½ Σ_f w_f d_fᵀ Λ d_f of the shapes' differences d in time."""
+
+    order: int  # of the differences
+    weights: Array  # w, (F − order,): small across a cut
+    precision: Array  # Λ, (3P, 3P)
+
+    @classmethod
+    def fit(cls, state: State) -> "Smoothness":
+        # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
+        jumpy = _typical_square(_difference(state.rotations[:, 2, :], 2)) > _JUMPY
+        return cls._of_order(2 if jumpy else 1, state)
+
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
+        return self._of_order(self.order, state)
+
+    @classmethod
+    def _of_order(cls, order: int, state: State) -> "Smoothness":
+        be, count = backend_of(state.points), state.points.shape[2]
+        xp, changes = be.xp, _difference(_rows(state), order)
+        squares = xp.vecdot(changes, changes) + _TINY**2
+        weights = xp.minimum(_CUT * xp.mean(squares) / squares, 1.0)
+        changes *= xp.sqrt(weights)[:, None]
+        changes = xp.reshape(changes, (-1, count))
+        covariance = changes.T @ changes / changes.shape[0]
+        floor = (FLOOR * xp.linalg.trace(covariance) + _TINY) / count
+        precision = centred(centred(xp.linalg.inv(covariance + floor * be.eye(count))).T)
+        return cls(order, weights, without(state.free, on_each_axis(STRENGTH * precision)))
+
+    @cached_property
+    def _bands(self) -> list[Array]:
+        """The diagonals of the (F, F) matrix that joins the frames, from the main one outwards."""
+        be, stencil, count = backend_of(self.weights), _STENCILS[self.order], self.weights.shape[0]
+        bands = [be.zeros(count + self.order - lag) for lag in range(self.order + 1)]
+        for lag, band in enumerate(bands):
+            for i in range(self.order + 1 - lag):
+                band[i : i + count] += stencil[i] * stencil[i + lag] * self.weights
+        return bands
+
+    def _within(self, window: slice) -> tuple[Array, ...]:
+        return tuple(band[window.start : window.stop - lag] for lag, band in enumerate(self._bands))
+
+    def energy(self, state: State) -> Array:
+        be, changes = backend_of(self.weights), _difference(_rows(state), self.order)
+        energies = self.weights * be.xp.vecdot(changes @ self.precision, changes) / 2
+        return be.xp.concat([be.zeros(self.order), energies])
+
+    def linearise(self, state: State, window: slice) -> Quadratic:
+        xp, (frames, _, count) = backend_of(self.weights).xp, state.points.shape
+        wide = slice(max(0, window.start - self.order), min(frames, window.stop + self.order))
+        mixed = banded(self._within(wide), _rows(state)[wide, :])
+        gradient = mixed[window.start - wide.start : window.stop - wide.start, :] @ self.precision
+        gradient = xp.reshape(gradient, (-1, 3, count))
+        return (Gaussian(gradient, self.precision, self._within(window), _SHARES[self.order]),)
