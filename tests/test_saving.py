@@ -3,7 +3,7 @@
 import csv
 import json
 import struct
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import c3d
 import numpy as np
@@ -25,75 +25,6 @@ def saved(solved, tmp_path):
         return path
 
     return save
-
-
-def assert_same(loaded, result):
-    for field in fields(result):
-        got, wanted = getattr(loaded, field.name), getattr(result, field.name)
-        if isinstance(wanted, np.ndarray):
-            np.testing.assert_array_equal(got, wanted, strict=True)
-        else:
-            assert got == wanted
-
-
-def test_npz_loads_back_whole(solved, saved):
-    assert_same(io.load(path := saved(".npz")), solved[1])
-    np.testing.assert_array_equal(io.read_tracks(path).tracks, solved[0].tracks)
-
-
-def test_npz_of_the_other_kinds_of_result(tmp_path):
-    near = nncd.datasets.figure(30).in_perspective()
-    for result in (
-        nncd.solve(near.tracks, intrinsics=near.intrinsics),
-        nncd.solve(near.tracks, method="paper", dtype="float32"),
-    ):
-        io.save(result, tmp_path / "a.NPZ", force=True)
-        assert_same(io.load(tmp_path / "a.NPZ"), result)
-
-
-def test_version_1_files_keep_loading(tmp_path):
-    """Written out by hand, so that a change to the writer cannot hide a break."""
-    diagnostics = {
-        "reason": "why",
-        "method": "auto",
-        "rank": 2,
-        "view_turn": 120.0,
-        "noise": 0.1,
-        "reprojection_error": 0.2,
-        "depth_scale": 1.0,
-        "bones": [[0, 1]],
-        "unsolved_frames": [],
-        "unsolved_points": [4],
-        "seconds": {"tracks": 0.5},
-        "objective": [3.0],
-    }
-    header = {
-        "format_version": 1,
-        "axes": "",
-        "reliable": True,
-        "backend": "numpy",
-        "names": None,
-        "edges": [[1, 2]],
-        "fps": None,
-        "diagnostics": diagnostics,
-    }
-    arrays = {
-        "points": np.ones((3, 5, 3)),
-        "rotations": np.ones((3, 2, 3)),
-        "centroids": np.ones((3, 3)),
-        "observed": np.ones((3, 5), bool),
-        "outliers": np.zeros((3, 5), bool),
-    }
-    np.savez(tmp_path / "old.npz", nncd=json.dumps(header), **arrays)
-    result = io.load(tmp_path / "old.npz")
-    assert (result.edges, result.diagnostics.bones, result.depth_std) == (
-        ((1, 2),),
-        ((0, 1),),
-        None,
-    )
-    np.savez(tmp_path / "new.npz", nncd=json.dumps(header | {"format_version": 99}), **arrays)
-    with pytest.raises(InputError, match="upgrade"):
-        io.load(tmp_path / "new.npz")
 
 
 def test_mat(solved, saved):

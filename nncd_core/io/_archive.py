@@ -1,73 +1,151 @@
-"""Our own .npz, which holds a result whole."""
+"""Our own .npz, which holds a result whole, and the tracks that it came from.
+
+The fields of `Reconstruction`, `Diagnostics` and `Tracks` are saved by name, whatever they are. A
+new field with a default needs no change here and no new version: a file that lacks it gives the
+default. It may hold numbers, text, None, arrays, and tuples and dicts of those.
+"""
 
 import json
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from .._backend import to_host
 from .._errors import InputError
 from .._result import Diagnostics, Reconstruction
+from .._tracks import Tracks
 from ._files import PathLike, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 AXES = "x and y as in the image, z away from the camera, all in the unit of the tracks"
 
-_ARRAYS = (
-    "points",
-    "rotations",
-    "centroids",
-    "observed",
-    "outliers",
-    "depth_std",
-    "intrinsics",
-    "frames",
-)
+_HEADER = "nncd"  # the entry that holds the JSON
+_ARRAY, _ITEMS = "$array", "$items"  # in the JSON: an entry's name, and a dict as pairs
+_CARRIED_OVER = ("names", "edges", "frames", "fps")  # from the tracks to their result
+
+Record = TypeVar("Record", Reconstruction, Diagnostics, Tracks)
 
 
-def header(result: Reconstruction) -> dict[str, Any]:
-    """Everything but the arrays, ready for JSON."""
-    rest = {f.name: getattr(result, f.name) for f in fields(result) if f.name not in _ARRAYS}
-    return rest | {
-        "diagnostics": asdict(result.diagnostics),
+def _packed(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """`value` ready for JSON. Its arrays move to `arrays`, under dotted names."""
+
+    def inner(key: object, item: Any) -> Any:
+        return _packed(item, f"{name}.{key}" if name else str(key), arrays)
+
+    if isinstance(value, np.generic):
+        return value.item()
+    if hasattr(value, "shape"):
+        name = "tracks" if name == "tracks.tracks" else name
+        arrays[name] = to_host(value)
+        if arrays[name].dtype == object:  # such as a table's labels, which NumPy would pickle
+            return _packed(arrays.pop(name).tolist(), name, arrays)
+        return {_ARRAY: name}
+    if is_dataclass(value):
+        return {
+            field.name: inner(field.name, getattr(value, field.name)) for field in fields(value)
+        }
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: inner(key, item) for key, item in value.items()}
+        return {_ITEMS: _packed(tuple(value.items()), name, arrays)}
+    if isinstance(value, tuple | list | range):
+        return [inner(index, item) for index, item in enumerate(value)]
+    return value
+
+
+def _unpacked(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    if isinstance(value, list):
+        return tuple(_unpacked(item, arrays) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if _ARRAY in value:
+        return arrays[value[_ARRAY]]
+    if _ITEMS in value:
+        return dict(_unpacked(value[_ITEMS], arrays))
+    return {key: _unpacked(item, arrays) for key, item in value.items()}
+
+
+def write_npz(result: Reconstruction, path: Path, tracks: Tracks | None) -> None:
+    arrays: dict[str, Any] = {}
+    header = _packed(result, "", arrays) | {
+        "tracks": _packed(tracks, "tracks", arrays),
         "format_version": FORMAT_VERSION,
         "axes": AXES,
     }
-
-
-def write_npz(result: Reconstruction, path: Path, tracks: np.ndarray | None) -> None:
-    arrays: dict[str, Any] = {name: getattr(result, name) for name in _ARRAYS} | {"tracks": tracks}
     with path.open("wb") as file:
-        np.savez(
-            file,
-            nncd=json.dumps(header(result)),
-            **{k: v for k, v in arrays.items() if v is not None},
+        np.savez(file, **arrays | {_HEADER: json.dumps(header)})
+
+
+def _from_version_1(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Its header does not mention the arrays, and of the tracks it has only the positions."""
+    entries = {name: {_ARRAY: name} for name in arrays}
+    tracks = {"tracks": entries["tracks"]} if "tracks" in entries else None
+    return {"depth_std": None} | entries | header | {"tracks": tracks}
+
+
+def is_saved_result(path: Path) -> bool:
+    """Whether this file is a result that nncd saved."""
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            return False
+    with np.load(path, allow_pickle=False) as arrays:
+        return _HEADER in arrays
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+    """The header, in today's form, and the arrays, which are read on demand."""
+    if not is_saved_result(path):
+        raise InputError(
+            "this is not a result saved by nncd; `nncd solve FILE -o result.npz` makes one"
         )
+    with np.load(path, allow_pickle=False) as arrays:
+        header = json.loads(str(arrays[_HEADER]))
+        if (version := header["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"its format is version {version}, and this nncd reads up to "
+                f"{FORMAT_VERSION}; upgrade nncd"
+            )
+        yield _from_version_1(header, arrays) if version == 1 else header, arrays
 
 
-def _tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _tuples(item) for key, item in value.items()}
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+def _built(kind: type[Record], saved: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Record:
+    """From the saved fields that this version of nncd knows."""
+    names = [field.name for field in fields(kind) if field.name in saved]
+    return kind(**{name: _unpacked(saved[name], arrays) for name in names})
 
 
 def load(path: PathLike) -> Reconstruction:
     """Read back a result that was saved as .npz."""
     path = Path(path)
-    with reading(path), path.open("rb") as file:
-        is_zip = file.read(2) == b"PK"
-        file.seek(0)
-        if not is_zip or "nncd" not in (arrays := np.load(file, allow_pickle=False)):
-            raise InputError(
-                "this is not a result saved by nncd; `nncd solve FILE -o result.npz` makes one"
-            )
-        rest = _tuples(json.loads(str(arrays["nncd"])))
-        if (version := rest.pop("format_version")) > FORMAT_VERSION:
-            raise InputError(
-                f"its format is version {version}, and this nncd reads up to "
-                f"{FORMAT_VERSION}; upgrade nncd"
-            )
-        del rest["axes"]
-        rest["diagnostics"] = Diagnostics(**rest["diagnostics"])
-        return Reconstruction(**{name: arrays.get(name) for name in _ARRAYS}, **rest)
+    with reading(path), _opened(path) as (header, arrays):
+        diagnostics = _built(Diagnostics, header["diagnostics"], arrays)
+        return _built(Reconstruction, header | {"diagnostics": diagnostics}, arrays)
+
+
+def saved_tracks(path: Path) -> Tracks | None:
+    """The tracks inside a saved result, if it has them. The result supplies what they lack."""
+    with _opened(path) as (header, arrays):
+        if header["tracks"] is None:
+            return None
+        lacking = {
+            name: header.get(name) for name in _CARRIED_OVER if not header["tracks"].get(name)
+        }
+        known = header["tracks"] | {name: value for name, value in lacking.items() if value}
+        tracks = _built(Tracks, known, arrays)
+    return replace(tracks, format=tracks.format or "nncd result")
+
+
+def read_saved_tracks(path: PathLike) -> Tracks:
+    """The tracks inside a saved result, as they were solved: they need no further cleaning.
+
+    Call it within `reading(path)`, which puts the file's name on errors.
+    """
+    tracks = saved_tracks(Path(path))
+    if tracks is None:
+        raise InputError("this result was saved without its tracks; give the tracker's own file")
+    return tracks

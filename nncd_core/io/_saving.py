@@ -1,6 +1,7 @@
 """Saving a result in the format that a path's suffix names."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,13 +55,11 @@ def save(
     path = Path(path)
     check_target(path, force)
     result = result.on_host()
-    tracks = (
-        None if tracks is None else to_host(tracks.tracks if isinstance(tracks, Tracks) else tracks)
-    )
-    if tracks is not None and tracks.shape != (*result.points.shape[:2], 2):
-        raise InputError(
-            f"tracks must have shape {(*result.points.shape[:2], 2)}, not {tracks.shape}"
-        )
+    if tracks is not None:
+        tracks = tracks if isinstance(tracks, Tracks) else Tracks(tracks)
+        tracks = replace(tracks, tracks=to_host(tracks.tracks))
+        if tracks.tracks.shape != (shape := (*result.points.shape[:2], 2)):
+            raise InputError(f"tracks must have shape {shape}, not {tracks.tracks.shape}")
 
     def write_html(result: Reconstruction, draft: Path) -> None:
         from ..view import page
