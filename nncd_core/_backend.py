@@ -1,6 +1,5 @@
 """The one place that knows which array library is in use."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -15,6 +14,7 @@ from nncd_kernels import Array
 from nncd_kernels.threads import thread_map
 
 from ._errors import BackendFallbackWarning, InputError, SolverError
+from ._memory import allowance
 from ._process import SOLVING
 from .options import Route
 
@@ -104,9 +104,8 @@ class _Numpy(Backend):
         return thread_map(function, items)
 
     def free_bytes(self) -> int | None:
-        if not hasattr(os, "sysconf"):
-            return None
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        left = allowance()
+        return None if left is None else left.bytes
 
     def _settings(self) -> AbstractContextManager[Any]:
         return SOLVING

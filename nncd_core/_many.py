@@ -1,9 +1,11 @@
 """Many sequences at once, on any `concurrent.futures` executor."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from ._result import Reconstruction
 
 _AHEAD = 256  # jobs handed to an executor at a time, which bounds the inputs held in memory
+_WATCH_SECONDS = 0.05  # between a worker's looks at its parent: well under the time of a solve
 
 
 def _guarded(function: Callable[[Any], Any], threads: int, item: Any) -> Any:
@@ -27,13 +30,25 @@ def _guarded(function: Callable[[Any], Any], threads: int, item: Any) -> Any:
         return error
 
 
+def _end_with(parent: int) -> None:
+    """Have this worker exit once its parent is gone, whatever signal took it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    if os.name == "posix":  # only there does an orphan get a new parent
+        threading.Thread(target=watch, name="nncd-watch", daemon=True).start()
+
+
 @contextmanager
 def _local_pool(workers: int) -> Iterator[Executor]:
     """Processes that need no `if __name__ == "__main__"` guard in the caller's script."""
     from loky import ProcessPoolExecutor
 
     single = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(workers, env=single)
+    pool = ProcessPoolExecutor(workers, env=single, initializer=_end_with, initargs=(os.getpid(),))
     try:
         yield pool
     except BaseException:
@@ -79,8 +94,8 @@ def run_each(
     executor: Any = None,
     workers: int | None = None,
     threads: int = 1,
-) -> Iterator[tuple[int, Any]]:
-    """Each item's index and `function`'s result or error, as they finish."""
+) -> Generator[tuple[int, Any], None, None]:
+    """Each item's index and `function`'s result or error, as they finish. Closing it stops them."""
     job = partial(_guarded, function, threads)
     if hasattr(executor, "get_executor"):  # a Dask client
         executor = executor.get_executor(pure=False)
@@ -147,10 +162,9 @@ def solve_many(
     check_integer("threads", threads, 1)
     check_integer("workers", 1 if workers is None else workers, 1)
     sequences, results = list(sequences), {}
-    with reporter(progress) as report:
-        for index, outcome in run_each(
-            partial(_solve_one, options), sequences, executor, workers, threads
-        ):
+    finished = run_each(partial(_solve_one, options), sequences, executor, workers, threads)
+    with reporter(progress) as report, closing(finished):
+        for index, outcome in finished:
             results[index] = outcome
             report("sequences", len(results) / len(sequences))
     return [results[index] for index in range(len(sequences))]

@@ -2,20 +2,50 @@
 
 import json
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from ._arguments import parser
-from ._outcome import INTERRUPTED, Outcome, failure
+from ._outcome import SIGNALLED, Outcome, failure
+
+
+class _Terminated(KeyboardInterrupt):
+    """Its argument is the signal."""
+
+
+def _terminate(number: int, _: object) -> None:
+    raise _Terminated(number)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Have `kill` and a closed terminal act as Ctrl-C does: workers stop, and drafts go."""
+    numbers = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP")
+        and signal.getsignal(number) == signal.SIG_DFL  # not under nohup
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in numbers:
+        signal.signal(number, _terminate)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     arguments.progress = sys.stderr.isatty() and not arguments.quiet
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _stopping_cleanly():
             warnings.showwarning = lambda message, *_, **__: print(
                 f"nncd: {message}", file=sys.stderr
             )
@@ -23,16 +53,16 @@ def main(argv: Sequence[str] | None = None) -> int:
                 "._solving" if arguments.command == "solve" else "._commands", __name__
             )
             outcome: Outcome = getattr(module, arguments.command)(arguments)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("nncd: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return SIGNALLED + (stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT)
     except Exception as error:
         if os.environ.get("NNCD_TRACEBACK"):
             raise
         outcome = failure(error)
     try:
         if arguments.json:
-            print(json.dumps(outcome.record, indent=2), flush=True)
+            print(json.dumps(outcome.record, indent=2, default=lambda a: a.tolist()), flush=True)
         elif outcome.lines and not arguments.quiet:
             print("\n".join(outcome.lines), flush=True)
     except BrokenPipeError:  # as under `| head`; keep the interpreter's last flush quiet

@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 import argparse
+import csv
 import re
 from pathlib import Path
 from typing import NoReturn
@@ -10,8 +11,11 @@ from ._outcome import BAD_INPUT
 
 _CODES = (
     "exit codes: 0 done, 1 failed, 2 bad input, 3 no depth in the tracks, 4 some files failed, "
-    "5 an extra is not installed, 130 interrupted"
+    "5 an extra is not installed, 6 not reliable (--strict), 130 interrupted, 143 terminated"
 )
+_FORMATS = ("npz", "mat", "csv", "nc", "ply", "trc", "c3d", "glb")
+_OUTPUT = f"a .{', .'.join(_FORMATS)} or .html to write, as often as wanted"
+_UNITS = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}  # in metres
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,6 +45,63 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _metres(text: str) -> float:
+    match = re.fullmatch(r"(\d*\.?\d+) *([cm]?m|)", text.strip().casefold())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(
+            f"expected a size such as 1.75, 175cm or 22mm, not {text!r}"
+        )
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def _points(text: str) -> list[str]:
+    """Names with commas between them. A name that has one of its own stands in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True))
+
+
+def _length(text: str) -> tuple[str, str, float]:
+    if len(parts := _points(text)) != 3:
+        raise argparse.ArgumentTypeError(
+            f"expected POINT,POINT,SIZE, such as LHip,LKnee,42cm, not {text!r}"
+        )
+    return parts[0], parts[1], _metres(parts[2])
+
+
+def _exporting(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--strict", action="store_true", help="exit with code 6 if the depth is not reliable"
+    )
+    placing = command.add_argument_group(
+        "real units and upright", "Any of these places the exports. Points are names or numbers."
+    )
+    scale = placing.add_mutually_exclusive_group()
+    scale.add_argument(
+        "--height", type=_metres, metavar="SIZE", help="the subject's, such as 1.75 or 175cm"
+    )
+    scale.add_argument(
+        "--length", type=_length, metavar="POINT,POINT,SIZE", help="a distance that is known"
+    )
+    placing.add_argument(
+        "--up",
+        type=_points,
+        metavar="LOWER,UPPER",
+        help="two points on a vertical line (default: from the motion)",
+    )
+    placing.add_argument(
+        "--floor", type=_points, metavar="POINT,...", help="those that touch it (default: any)"
+    )
+    placing.add_argument(
+        "--frame",
+        choices=("floor", "camera", "subject"),
+        help="upright and travelling (default), the camera's axes, or upright on the spot",
+    )
+    placing.add_argument(
+        "--mirror",
+        action=argparse.BooleanOptionalAction,
+        help="take the other depth that fits (default: if a person's knees bend backwards)",
+    )
+
+
 def _solve(solve: argparse.ArgumentParser) -> None:
     solve.add_argument(
         "files", nargs="+", type=Path, metavar="FILE", help="tracks, or a folder of OpenPose JSON"
@@ -52,8 +113,7 @@ def _solve(solve: argparse.ArgumentParser) -> None:
         type=Path,
         default=[],
         metavar="PATH",
-        help="a .npz, .mat, .csv, .ply, .trc, .c3d, .glb or .html to write, as often as wanted; "
-        "for many files, a folder (default: NAME.nncd.npz here)",
+        help=f"{_OUTPUT}; for many files, a folder (default: NAME.nncd.npz here)",
     )
     solve.add_argument(
         "--view", nargs="?", type=Path, const=True, metavar="HTML", help="write the viewer too"
@@ -80,18 +140,19 @@ def _solve(solve: argparse.ArgumentParser) -> None:
     solving.add_argument(
         "--intrinsics", type=_intrinsics, metavar="FX,FY,CX,CY", help="use the perspective model"
     )
+    _exporting(solve)
     many = solve.add_argument_group("many files")
     many.add_argument(
         "--format",
         action="append",
         default=[],
-        choices=("npz", "mat", "csv", "ply", "trc", "c3d", "glb"),
+        choices=_FORMATS,
         help="what to write into the folder, as often as wanted (default: npz)",
     )
     many.add_argument(
         "--skip-existing",
         action="store_true",
-        help="leave finished outputs, to go on after an interruption",
+        help="leave outputs that were made from the same input with the same options",
     )
     many.add_argument("--workers", type=_count, help="local processes (default: one a core)")
     many.add_argument(
@@ -127,6 +188,12 @@ def parser() -> argparse.ArgumentParser:
     view.add_argument(
         "-o", "--output", type=Path, metavar="HTML", help="default: beside the result"
     )
+    export = command("export", "write a saved result in other formats")
+    export.add_argument("result", type=Path, help="a .npz from nncd solve")
+    export.add_argument(
+        "-o", "--output", action="append", type=Path, required=True, metavar="PATH", help=_OUTPUT
+    )
+    _exporting(export)
     evaluate = command("evaluate", "compare a saved result with the true 3D points", writes=False)
     evaluate.add_argument("result", type=Path, help="a .npz from nncd solve")
     evaluate.add_argument(

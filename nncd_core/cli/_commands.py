@@ -12,9 +12,11 @@ from .. import __version__, _complete, _solve, datasets, io, metrics
 from .._backend import gpu_problem
 from .._errors import InputError, MissingExtraError
 from .._tracks import Tracks
+from ..io._archive import saved_tracks
+from ..io._drafts import clear_drafts
 from ..io._matrix import MATRIX_SUFFIXES
-from ._outcome import Outcome
-from ._solving import summary
+from ._outcome import Outcome, strictly
+from ._writing import placing_options, require_extras, summary, write_outputs
 
 _PACKAGES = {
     "core": ("numpy", "scipy", "numba", "array-api-compat"),
@@ -28,9 +30,19 @@ def view(arguments: Namespace) -> Outcome:
     target = arguments.output or arguments.result.with_suffix(".html")
     io.check_target(target, arguments.force, [arguments.result], (".html",))
     result = io.load(arguments.result)
-    with np.load(arguments.result, allow_pickle=False) as arrays:
-        io.save(result, target, tracks=arrays.get("tracks"), force=arguments.force)
+    io.save(result, target, tracks=saved_tracks(arguments.result), force=arguments.force)
     return Outcome({"outputs": [str(target)]}, [f"wrote {target}"])
+
+
+def export(arguments: Namespace) -> Outcome:
+    source, targets = arguments.result, arguments.output
+    for target in targets:
+        io.check_target(target, arguments.force, [source])
+        clear_drafts(target.parent)
+    require_extras(targets)
+    placing, forces = placing_options(arguments, targets), dict.fromkeys(targets, arguments.force)
+    outcome = write_outputs(io.load(source), saved_tracks(source), forces, placing)
+    return strictly(outcome, str(source)) if arguments.strict else outcome
 
 
 def evaluate(arguments: Namespace) -> Outcome:

@@ -4,8 +4,10 @@ import sys
 from typing import Any, NamedTuple
 
 from .._errors import DegenerateInputError, InputError, MissingExtraError, SolverError
+from .._memory import shortage
 
-FAILED, BAD_INPUT, NO_DEPTH, SOME_FAILED, MISSING_EXTRA, INTERRUPTED = 1, 2, 3, 4, 5, 130
+FAILED, BAD_INPUT, NO_DEPTH, SOME_FAILED, MISSING_EXTRA, UNRELIABLE = 1, 2, 3, 4, 5, 6
+SIGNALLED = 128  # plus the signal's number, as shells have it
 
 
 class Outcome(NamedTuple):
@@ -19,6 +21,8 @@ def failure(error: BaseException, subject: str = "") -> Outcome:
     message, code = " ".join(str(error).split()), FAILED
     if isinstance(error, InputError | OSError):
         code = NO_DEPTH if isinstance(error, DegenerateInputError) else BAD_INPUT
+    elif isinstance(error, MemoryError):
+        message, code = shortage(error), BAD_INPUT
     elif isinstance(error, MissingExtraError):
         code = MISSING_EXTRA
     elif not isinstance(error, SolverError):
@@ -27,3 +31,11 @@ def failure(error: BaseException, subject: str = "") -> Outcome:
         message = f"{subject}: {message}"
     print(f"nncd: {message}", file=sys.stderr)
     return Outcome({"error": message, "code": code}, [], code)
+
+
+def strictly(outcome: Outcome, subject: str) -> Outcome:
+    """Under --strict, work that is done fails if its depth is not reliable."""
+    if outcome.code or outcome.record["reliable"]:
+        return outcome
+    print(f"nncd: {subject}: the depth is not reliable (--strict)", file=sys.stderr)
+    return outcome._replace(code=UNRELIABLE)

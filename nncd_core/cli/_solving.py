@@ -3,65 +3,80 @@
 import os
 from argparse import Namespace
 from collections import Counter
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .. import _solve, io
-from .._errors import InputError, require
+from .._errors import InputError
 from .._many import run_each, scheduler
 from .._progress import reporter
-from .._result import Reconstruction
-from ._outcome import SOME_FAILED, Outcome, failure
-
-_EXTRAS = {".html": ("plotly", "view"), ".c3d": ("ezc3d", "io")}
-
-
-def summary(result: Reconstruction) -> Outcome:
-    diagnostics, (frames, points, _) = result.diagnostics, result.points.shape
-    filled, outliers = int((~result.observed).sum()), int(result.outliers.sum())
-    record = {
-        "frames": frames,
-        "points": points,
-        "reliable": result.reliable,
-        "backend": result.backend,
-    }
-    record |= {"filled_in": filled, "outliers": outliers, **asdict(diagnostics)}
-    times = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in diagnostics.seconds.items())
-    lines = [
-        f"{frames} frames, {points} points; {filled} filled in, {outliers} outliers; "
-        f"reprojection error {diagnostics.reprojection_error:.3g}",
-        f"depth is {'' if result.reliable else 'NOT '}reliable: {diagnostics.reason}",
-        f"backend {result.backend}: {times}",
-    ]
-    if diagnostics.unsolved_frames or diagnostics.unsolved_points:
-        lost = len(diagnostics.unsolved_frames), len(diagnostics.unsolved_points)
-        lines.append("too little data for {} frames and {} points, which are NaN".format(*lost))
-    return Outcome(record, lines)
+from ..io._drafts import clear_drafts, draft_folder
+from ._outcome import SOME_FAILED, UNRELIABLE, Outcome, failure, strictly
+from ._receipts import Receipt, comparable, digest, is_empty, matching_receipt
+from ._writing import check_placing, is_placed, placing_options, require_extras, write_outputs
 
 
 @dataclass(frozen=True)
 class _Job:
     source: Path
-    targets: list[Path]
-    finished: list[Path]  # outputs that are there already
-    force: bool
+    targets: dict[Path, bool]  # each with whether it may be replaced
     reading: dict[str, Any]
     solving: dict[str, Any]
+    placing: dict[str, Any]
+    # A folder that lasts as long as the command. Dask cannot stop a task, so it looks there.
+    lease: Path | None = None
+
+    def _options(self, target: Path) -> dict[str, Any]:
+        """Those that bear on this output."""
+        return comparable(self.reading | self.solving | (self.placing if is_placed(target) else {}))
 
     def run(self, progress: bool = False) -> Outcome:
+        source_digest = digest(self.source)
+        options = {target: self._options(target) for target in self.targets}
         tracks = io.read_tracks(self.source, **self.reading)
+        check_placing(tracks, self.placing)
         result = _solve.solve(tracks, progress=progress, **self.solving)
-        # The whole result goes first, so that a format's own limit cannot lose it.
-        for target in sorted(self.targets, key=lambda path: path.suffix.casefold() != ".npz"):
-            io.save(result, target, tracks=tracks, force=self.force)
-        record, lines, _ = summary(result)
-        written = [str(target) for target in self.targets]
-        return Outcome(
-            {"input": str(self.source), "outputs": written} | record,
-            [*lines, f"wrote {', '.join(written)}"],
-        )
+
+        def drafted(target: Path, draft: Path) -> None:
+            if self.lease and not self.lease.exists():
+                raise InputError(
+                    "the command has been stopped, or its outputs' folder is not shared"
+                )
+            made_from = os.path.abspath(self.source), source_digest, options[target]
+            Receipt(*made_from, digest(draft), bool(result.reliable)).keep(target)
+
+        record, lines, _ = write_outputs(result, tracks, self.targets, self.placing, drafted)
+        record = {"input": str(self.source)} | record | {"notes": tracks.notes}
+        return Outcome(record, [*lines[:-1], *tracks.notes, lines[-1]])
+
+    def unfinished(self) -> "_Job | Outcome":
+        """The job without the outputs that it has made before; or its outcome, if that is all."""
+        there = [target for target in self.targets if target.exists()]
+        source_digest = digest(self.source) if there else None
+        targets, receipts = dict(self.targets), []
+        for target in there:
+            if is_empty(target):
+                targets[target] = True
+                continue
+            try:
+                options = self._options(target)
+                receipts.append(matching_receipt(target, self.source, source_digest, options))
+                del targets[target]
+            except InputError:
+                if not targets[target]:
+                    raise
+        if targets:
+            return replace(self, targets=targets)
+        names, reliable = list(map(str, there)), all(receipt.reliable for receipt in receipts)
+        record = {
+            "input": str(self.source),
+            "outputs": names,
+            "skipped": True,
+            "reliable": reliable,
+        }
+        return Outcome(record, [f"skipped, as there is already {', '.join(names)}"])
 
 
 def _targets(arguments: Namespace) -> list[list[Path]]:
@@ -137,51 +152,74 @@ def _jobs(arguments: Namespace) -> list[_Job]:
             stat = target.stat() if target.exists() else None
             suspects = [by_identity.get((stat.st_dev, stat.st_ino), source)] if stat else []
             io.check_target(target, arguments.force or arguments.skip_existing, suspects)
-            if extra := _EXTRAS.get(target.suffix.casefold()):
-                require(*extra)
-        wanted = [
-            place(target) for target in targets if not (arguments.skip_existing and target.exists())
-        ]
-        jobs.append(
-            _Job(
-                place(source),
-                wanted,
-                [t for t in targets if place(t) not in wanted],
-                arguments.force,
-                reading,
-                solving,
-            )
-        )
+        require_extras(targets)
+        forces = dict.fromkeys(map(place, targets), arguments.force)
+        placing = placing_options(arguments, targets)
+        jobs.append(_Job(place(source), forces, reading, solving, placing))
     return jobs
 
 
-def _skipped(job: _Job) -> Outcome:
-    there = [str(path) for path in job.finished]
-    record = {"input": str(job.source), "outputs": there, "skipped": True}
-    return Outcome(record, [f"skipped, as there is already {', '.join(there)}"])
+def _failed(error: BaseException, job: _Job) -> Outcome:
+    outcome = failure(error, str(job.source))
+    outcome.record["input"] = str(job.source)
+    return outcome
+
+
+def _run_all(jobs: list[_Job], arguments: Namespace) -> list[Outcome]:
+    outcomes: dict[int, Outcome] = {}
+    due: dict[int, _Job] = {}
+    for index, job in enumerate(jobs):
+        try:
+            left = job.unfinished() if arguments.skip_existing else job
+        except (InputError, OSError) as error:
+            left = _failed(error, job)
+        if isinstance(left, _Job):
+            due[index] = left
+        else:
+            outcomes[index] = left
+    with ExitStack() as stack:
+        executor, indices = None, list(due)
+        if arguments.scheduler and due:
+            executor = stack.enter_context(scheduler(arguments.scheduler))
+            lease = stack.enter_context(draft_folder(next(iter(jobs[0].targets)).parent))
+            due = {index: replace(job, lease=lease) for index, job in due.items()}
+        report = stack.enter_context(reporter(arguments.progress))
+        finished = run_each(_Job.run, due.values(), executor, arguments.workers)
+        for count, (position, outcome) in enumerate(stack.enter_context(closing(finished)), 1):
+            index = indices[position]
+            failed = isinstance(outcome, BaseException)
+            outcomes[index] = _failed(outcome, jobs[index]) if failed else outcome
+            report("files", count / len(due))
+    return [outcomes[index] for index in range(len(jobs))]
+
+
+def _solve_one(job: _Job, arguments: Namespace) -> Outcome:
+    left = job.unfinished() if arguments.skip_existing else job
+    outcome = left.run(arguments.progress) if isinstance(left, _Job) else left
+    return strictly(outcome, str(job.source)) if arguments.strict else outcome
+
+
+def _solve_many(jobs: list[_Job], arguments: Namespace) -> Outcome:
+    outcomes = _run_all(jobs, arguments)
+    failed = sum(bool(outcome.code) for outcome in outcomes)
+    skipped = sum("skipped" in outcome.record for outcome in outcomes)
+    code, lines = SOME_FAILED if failed else 0, []
+    for job, own in zip(jobs, outcomes, strict=True):
+        if own.lines:  # the verdict, or that it was skipped; and what the reader left out
+            said = own.lines[len(own.lines) > 1], *own.record.get("notes", ())
+            lines += [f"{job.source}: {line}" for line in said]
+        if arguments.strict and strictly(own, str(job.source)).code == UNRELIABLE:
+            code = code or UNRELIABLE
+    lines.append(f"{len(jobs) - skipped - failed} solved, {skipped} skipped, {failed} failed")
+    return Outcome([outcome.record for outcome in outcomes], lines, code)
 
 
 def solve(arguments: Namespace) -> Outcome:
     jobs = _jobs(arguments)
-    if len(jobs) == 1 and not arguments.scheduler:
-        return jobs[0].run(arguments.progress) if jobs[0].targets else _skipped(jobs[0])
-    outcomes = [_skipped(job) for job in jobs]
-    due = [index for index, job in enumerate(jobs) if job.targets]
-    cluster = scheduler(arguments.scheduler) if arguments.scheduler else nullcontext()
-    with cluster as executor, reporter(arguments.progress) as report:
-        finished = run_each(_Job.run, [jobs[index] for index in due], executor, arguments.workers)
-        for count, (position, outcome) in enumerate(finished, 1):
-            source = str(jobs[due[position]].source)
-            if isinstance(outcome, BaseException):
-                outcome = failure(outcome, source)
-                outcome.record["input"] = source
-            outcomes[due[position]] = outcome
-            report("files", count / len(due))
-    failed = sum(bool(outcome.code) for outcome in outcomes)
-    lines = [
-        f"{job.source}: {own.lines[len(own.lines) > 1]}"
-        for job, own in zip(jobs, outcomes, strict=True)
-        if own.lines
-    ]
-    lines.append(f"{len(due) - failed} solved, {len(jobs) - len(due)} skipped, {failed} failed")
-    return Outcome([outcome.record for outcome in outcomes], lines, SOME_FAILED if failed else 0)
+    with ExitStack() as stack:
+        for folder in {target.parent for job in jobs for target in job.targets}:
+            clear_drafts(folder)
+            stack.callback(clear_drafts, folder)  # those of workers that were stopped
+        if len(jobs) == 1 and not arguments.scheduler:
+            return _solve_one(jobs[0], arguments)
+        return _solve_many(jobs, arguments)

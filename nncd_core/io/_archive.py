@@ -76,8 +76,9 @@ def write_npz(result: Reconstruction, path: Path, tracks: Tracks | None) -> None
         "format_version": FORMAT_VERSION,
         "axes": AXES,
     }
+    arrays[_HEADER] = json.dumps(header)
     with path.open("wb") as file:
-        np.savez(file, **arrays | {_HEADER: json.dumps(header)})
+        np.savez(file, **arrays)
 
 
 def _from_version_1(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -1,33 +1,23 @@
-"""Results in other programs' formats. Every writer takes NumPy arrays."""
+"""Results in other programs' formats."""
 
 import re
-from collections.abc import Iterator
+import struct
+import textwrap
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._errors import InputError, require
-from .._result import Reconstruction
-from ._archive import AXES
+from ._contents import Export
+from ._digits import joined, number_cells, text_cells
 
-DEFAULT_FPS = 30.0  # for formats that need a rate when the input had none
-Y_UP = np.array([1.0, -1.0, -1.0])  # a half turn about x: y up, z towards the camera
+_DIGITS = 9  # significant ones in text, which keep a float32 exactly
+_STD_DIGITS = 4
+_BLOCK = 8000  # points that are turned into text at a time, which then stay in the cache
 _MOST_C3D = 65535  # frames: the count has 16 bits
-
-
-def point_names(result: Reconstruction) -> list[str]:
-    return list(result.names or (f"p{index}" for index in range(result.points.shape[1])))
-
-
-def frame_numbers(result: Reconstruction) -> np.ndarray:
-    return np.arange(len(result.points)) if result.frames is None else result.frames
-
-
-def row_rate(result: Reconstruction) -> float:
-    """Rows a second: the frame rate, less if only every few frames were tracked."""
-    numbers = frame_numbers(result)
-    return (result.fps or DEFAULT_FPS) / max(1, int(numbers[1] - numbers[0]))
+_C3D_BLOCK, _C3D_POINT = 512, 16  # bytes
+_COMMENT_WIDTH = 200  # C3D's strings end at 255 characters, and some PLY readers' lines too
 
 
 def _as_text(name: str) -> str:
@@ -39,13 +29,14 @@ def _as_text(name: str) -> str:
     )
 
 
-def write_mat(result: Reconstruction, path: Path) -> None:
+def write_mat(export: Export, path: Path) -> None:
     from scipy.io import savemat
 
-    if result.points.nbytes >= 2**31:
+    result, placement = export.result, export.placement
+    if export.points.nbytes >= 2**31:
         raise InputError("a .mat file holds at most 2 GB a variable; save this result as .npz")
     points = result.points.shape[1]
-    contents = {
+    contents = Export(result, None, None).marks() | {
         "S": result.S,
         "Rs": result.R,
         "S_camera": result.points.mT.reshape(-1, points),
@@ -54,98 +45,124 @@ def write_mat(result: Reconstruction, path: Path) -> None:
         "depth_std": result.depth_std,
         "names": None if result.names is None else np.array(result.names, object),
         "frames": result.frames,
-        "reliable": result.reliable,
         "reason": result.diagnostics.reason,
-        "axes": AXES,
     }
+    if placement:
+        contents["S_placed"] = placement.points.mT.reshape(-1, points)
+        contents["placed_axes"] = export.marks()["axes"]
     with path.open("wb") as file:
         savemat(file, {name: value for name, value in contents.items() if value is not None})
 
 
-def _write_rows(path: Path, head: str, pattern: str, blocks: Iterator[list[Any]]) -> None:
-    """Text rows from blocks of cells. One format call a block is far faster than one a row."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(head)
-        for cells in blocks:
-            file.write(pattern * (len(cells) // pattern.count("%")) % tuple(cells))
+def _write_rows(
+    export: Export, path: Path, head: str, cells: Callable[[slice], list[np.ndarray]]
+) -> None:
+    """A text file, from the columns of cells for each block of frames."""
+    frames, points, _ = export.points.shape
+    step = max(1, _BLOCK // points)
+    with path.open("wb") as file:
+        file.write(head.encode(errors="replace"))
+        for start in range(0, frames, step):
+            file.write(joined(cells(slice(start, start + step))))
 
 
-def _frame_blocks(result: Reconstruction) -> Iterator[slice]:
-    frames, points, _ = result.points.shape
-    step = max(1, 20000 // points)
-    return (slice(start, start + step) for start in range(0, frames, step))
+def write_csv(export: Export, path: Path) -> None:
+    """One row for each point in each frame. CSV has no comments, so each row has the verdict."""
+    result, placement, marks = export.result, export.placement, export.marks()
+    points, deviations = export.points, export.depth_std
+    constants = {
+        name: f"{marks[name]:.4g}" if name in marks else ""
+        for name in ("reliable", "expected_error", "depth_scale")
+    }
+    if placement:
+        constants |= {"axes": placement.frame, "unit": "m" if placement.in_metres else "tracks"}
+    numbers = text_cells([f"{number:d}" for number in export.frame_numbers.astype(int).tolist()])
+    names = text_cells([',"' + _as_text(name).replace('"', '""') + '"' for name in export.names])
+    flags = text_cells([",0,0", ",0,1", ",1,0", ",1,1"])
+    ending = text_cells(["".join(f",{value}" for value in constants.values()) + "\n"])
 
+    def cells(frames: slice) -> list[np.ndarray]:
+        coordinates = number_cells(points[frames], _DIGITS, b",")
+        return [
+            numbers[frames, None],
+            names,
+            coordinates.reshape(*coordinates.shape[:2], -1),
+            flags.take(2 * result.observed[frames] + result.outliers[frames], axis=0),
+            *([] if deviations is None else [number_cells(deviations[frames], _STD_DIGITS, b",")]),
+            ending,
+        ]
 
-def write_csv(result: Reconstruction, path: Path) -> None:
-    """One row for each point in each frame."""
-    names = np.array(
-        ['"' + _as_text(name).replace('"', '""') + '"' for name in point_names(result)], object
-    )
-    numbers, extra = frame_numbers(result), [] if result.depth_std is None else [result.depth_std]
-
-    def cells(frames: slice) -> list[Any]:
-        arrays = [*np.moveaxis(result.points, 2, 0), result.observed, result.outliers, *extra]
-        columns = [numbers[frames, None], names, *(array[frames] for array in arrays)]
-        return np.stack(np.broadcast_arrays(*columns), axis=2, dtype=object).ravel().tolist()
-
+    columns = ["frame,point,x,y,z,observed,outlier", *["depth_std"] * (deviations is not None)]
     # The byte-order mark makes spreadsheets read accents rightly.
-    head = "\ufeffframe,point,x,y,z,observed,outlier" + ",depth_std" * len(extra) + "\n"
-    _write_rows(
-        path,
-        head,
-        "%d,%s,%.9g,%.9g,%.9g,%d,%d" + ",%.4g" * len(extra) + "\n",
-        map(cells, _frame_blocks(result)),
-    )
+    _write_rows(export, path, "\ufeff" + ",".join([*columns, *constants]) + "\n", cells)
 
 
-def write_ply(result: Reconstruction, folder: Path) -> None:
-    """A binary PLY for each frame, of the solved points. `index` says which point each one is."""
+def write_ply(export: Export, folder: Path) -> None:
+    """A binary PLY for each frame, of the solved points. `index` says which point each one is.
+
+    An unsolved frame has no file, since Blender refuses one without vertices.
+    """
     folder.mkdir()
     layout = np.dtype([("xyz", "<f4", 3), ("index", "<i4"), ("observed", "u1")])
-    for row, number in enumerate(frame_numbers(result)):
-        solved = np.flatnonzero(np.isfinite(result.points[row, :, 2]))
-        vertices = np.empty(len(solved), layout)
-        vertices["xyz"], vertices["index"] = result.points[row, solved], solved
-        vertices["observed"] = result.observed[row, solved]
-        properties = ("float x", "float y", "float z", "int index", "uchar observed")
-        lines = [
-            "ply",
-            "format binary_little_endian 1.0",
-            f"comment {AXES}",
-            f"element vertex {len(solved)}",
-        ]
-        head = "\n".join([*lines, *(f"property {p}" for p in properties), "end_header\n"])
-        (folder / f"frame_{number:06d}.ply").write_bytes(head.encode() + vertices.tobytes())
+    properties = ("float x", "float y", "float z", "int index", "uchar observed")
+    comments = [
+        f"comment {name} {line}"
+        for name, value in export.marks().items()
+        for line in textwrap.wrap(
+            value if isinstance(value, str) else f"{value:.4g}", _COMMENT_WIDTH
+        )
+    ]
+    head = "\n".join(["ply", "format binary_little_endian 1.0", *comments, "element vertex "])
+    tail = "".join(f"\nproperty {p}" for p in properties) + "\nend_header\n"
+    for number, points, observed in zip(
+        export.frame_numbers, export.points, export.result.observed, strict=True
+    ):
+        if len(solved := np.flatnonzero(np.isfinite(points[:, 2]))):
+            vertices = np.empty(len(solved), layout)
+            vertices["xyz"], vertices["index"] = points[solved], solved
+            vertices["observed"] = observed[solved]
+            (folder / f"frame_{number:06d}.ply").write_bytes(
+                f"{head}{len(solved)}{tail}".encode() + vertices.tobytes()
+            )
 
 
-def write_trc(result: Reconstruction, path: Path) -> None:
-    """OpenSim's marker format, y up. It must name a unit, so one unit of the tracks is one mm."""
-    (frames, points, _), rate = result.points.shape, row_rate(result)
-    names = [_as_text(re.sub(r"\s+", "_", name)) for name in point_names(result)]
+def write_trc(export: Export, path: Path) -> None:
+    """OpenSim's marker format. Readers pass over the file's name, so the verdict follows it."""
+    (frames, points, _), rate = export.points.shape, export.row_rate
+    names = [_as_text(re.sub(r"\s+", "_", name)) for name in export.names]
+    marks = export.marks(y_up=True)
     head = [
-        f"PathFileType\t4\t(X/Y/Z)\t{_as_text(path.name)}",
+        f"PathFileType\t4\t(X/Y/Z)\t{_as_text(path.name)} ({marks['verdict']}; {marks['axes']})",
         "DataRate\tCameraRate\tNumFrames\tNumMarkers\tUnits\tOrigDataRate\tOrigDataStartFrame\tOrigNumFrames",
         f"{rate:g}\t{rate:g}\t{frames}\t{points}\tmm\t{rate:g}\t1\t{frames}",
         "Frame#\tTime\t" + "".join(f"{name}\t\t\t" for name in names),
         "\t\t" + "\t".join(f"{axis}{index + 1}" for index in range(points) for axis in "XYZ"),
     ]
-    rows = np.arange(frames)[:, None]
+    numbers, times = text_cells([str(row + 1) for row in range(frames)]), np.arange(frames) / rate
 
-    def cells(block: slice) -> list[Any]:
-        coordinates = (result.points[block] * Y_UP).reshape(-1, 3 * points)
-        return np.hstack([rows[block] + 1, rows[block] / rate, coordinates]).ravel().tolist()
+    def cells(block: slice) -> list[np.ndarray]:
+        coordinates = (export.points[block] * export.to_markers).reshape(-1, 3 * points)
+        values = number_cells(np.column_stack([times[block], coordinates]), _DIGITS, b"\t")
+        return [numbers[block], values.reshape(len(values), -1), text_cells(["\n"])]
 
-    _write_rows(
-        path,
-        "\n".join(head) + "\n\n",
-        "%d" + "\t%.9g" * (1 + 3 * points) + "\n",
-        map(cells, _frame_blocks(result)),
-    )
+    _write_rows(export, path, "\n".join(head) + "\n\n", cells)
 
 
-def write_c3d(result: Reconstruction, path: Path) -> None:
-    """C3D, y up, with one unit of the tracks as one mm."""
-    frames, points, _ = result.points.shape
+def _check_c3d_length(path: Path, markers: int) -> None:
+    """ezc3d does not look at whether its writes succeed."""
+    with path.open("rb") as file:
+        header = file.read(_C3D_BLOCK).ljust(_C3D_BLOCK, b"\0")
+    (first_block,) = struct.unpack_from("<H", header, 16)  # of the data, counted from 1
+    if (
+        not first_block
+        or path.stat().st_size < (first_block - 1) * _C3D_BLOCK + markers * _C3D_POINT
+    ):
+        raise OSError("the file came out short; the disk may be full")
+
+
+def write_c3d(export: Export, path: Path) -> None:
+    """The verdict is in a group of parameters named NNCD."""
+    frames, points, _ = export.points.shape
     if frames > _MOST_C3D or points > 255:
         raise InputError(
             f"C3D holds up to {_MOST_C3D} frames of 255 points, not {frames} of {points}; "
@@ -153,14 +170,18 @@ def write_c3d(result: Reconstruction, path: Path) -> None:
         )
     file = require("ezc3d", "io").c3d()
     parameters = file["parameters"]["POINT"]
-    parameters["RATE"]["value"], parameters["UNITS"]["value"] = [row_rate(result)], ["mm"]
+    parameters["RATE"]["value"], parameters["UNITS"]["value"] = [export.row_rate], ["mm"]
     parameters["LABELS"]["value"] = [
-        name.encode()[:100].decode(errors="ignore") for name in point_names(result)
+        name.encode()[:100].decode(errors="ignore") for name in export.names
     ]
     file.add_parameter("POINT", "X_SCREEN", "+X")
     file.add_parameter("POINT", "Y_SCREEN", "+Y")
+    for name, value in export.marks(y_up=True).items():
+        value = textwrap.wrap(value, _COMMENT_WIDTH) if isinstance(value, str) else float(value)
+        file.add_parameter("NNCD", name.upper(), value)
     file["data"]["points"] = np.concatenate(
-        [(result.points * Y_UP).T, np.ones((1, points, frames))]
+        [(export.points * export.to_markers).T, np.ones((1, points, frames))]
     )
     file.write(str(written := path.with_name("markers.c3d")))  # it would rename any other suffix
     written.replace(path)
+    _check_c3d_length(path, frames * points)

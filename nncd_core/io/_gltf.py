@@ -1,4 +1,4 @@
-"""An animated binary glTF 2.0: y up, centred, and about two metres across.
+"""An animated binary glTF 2.0, y up. Without real units it is about two metres across.
 
 Keypoints are small named meshes that move. Dense points are one point cloud with a morph target
 for each of the motion's leading modes, which is far smaller than one for each frame.
@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .._linalg import left_singular
-from .._result import Reconstruction
-from ._exports import Y_UP, point_names, row_rate
+from ._contents import Export
 
 _MOST_MARKERS = 500
 _MOST_TARGETS = 200
+_ACROSS = 2.0  # metres, which suits a 3D program's first view
+_MARKER_RADIUS = 0.01  # of the subject's size
+_FAINTEST = 1e-6  # a mode's share of the first one, below which 32 bits do not show it
 _FLOAT, _POINTS, _TRIANGLES = 5126, 0, 4
 
 
@@ -49,18 +50,38 @@ def _octahedron(radius: float) -> np.ndarray:
     )
 
 
-def write_glb(result: Reconstruction, path: Path) -> None:
-    solved = np.isfinite(result.points[..., 2])
-    rows, columns = np.flatnonzero(solved.any(axis=1)), np.flatnonzero(solved.any(axis=0))
-    points = (result.points[np.ix_(rows, columns)] - result.centroids[rows].mean(axis=0)) * Y_UP
-    metres = 2 / float(np.ptp(points, axis=1).max())
-    points *= metres
-    document, names = _Document(), point_names(result)
-    times = document.add(rows / row_rate(result))
+def _morphs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A (P, 3) base, (K, P, 3) targets and (F, K) weights, which Blender needs within 0 to 1."""
+    mean = points.mean(axis=0)
+    motion = (points - mean).reshape(len(points), -1)
+    wide = len(motion) <= motion.shape[1]
+    energies, vectors = np.linalg.eigh(motion @ motion.T if wide else motion.T @ motion)
+    count = np.clip(np.sum(energies > _FAINTEST**2 * energies[-1]), 1, _MOST_TARGETS)
+    vectors = vectors[:, ::-1][:, :count]
+    weights, modes = (vectors, vectors.T @ motion) if wide else (motion @ vectors, vectors.T)
+    least, spans = weights.min(axis=0), np.ptp(weights, axis=0)
+    targets = (spans[:, None] * modes).reshape(count, -1, 3)
+    base = mean + (least @ modes).reshape(-1, 3)
+    return base, targets, (weights - least) / np.where(spans > 0, spans, 1)
+
+
+def write_glb(export: Export, path: Path) -> None:
+    solved = np.isfinite(export.points[..., 2])
+    rows = np.flatnonzero(solved.any(axis=1))
+    columns = np.flatnonzero(solved[rows].all(axis=0))
+    points = export.points[np.ix_(rows, columns)] * export.to_y_up
+    if not export.placement:
+        points -= export.result.centroids[rows].mean(axis=0) * export.to_y_up
+    size, marks = float(np.ptp(points, axis=1).max()), export.marks(y_up=True)
+    if not export.in_metres:
+        marks["metres_per_track_unit"] = _ACROSS / size
+        points, size = points * (_ACROSS / size), _ACROSS
+    document, names = _Document(), export.names
+    times = document.add(rows / export.row_rate)
     primitive: dict[str, Any]
     if len(columns) <= _MOST_MARKERS:
         primitive = {
-            "attributes": {"POSITION": document.add(_octahedron(0.02))},
+            "attributes": {"POSITION": document.add(_octahedron(_MARKER_RADIUS * size))},
             "mode": _TRIANGLES,
         }
         nodes = [
@@ -69,13 +90,10 @@ def write_glb(result: Reconstruction, path: Path) -> None:
         ]
         outputs, animated = [document.add(points[:, i]) for i in range(len(columns))], "translation"
     else:
-        mean = points.mean(axis=0)
-        motion = (points - mean).reshape(len(rows), -1)
-        spectrum, weights = left_singular(motion)
-        weights = weights[:, : np.clip(np.sum(spectrum > 1e-6 * spectrum[0]), 1, _MOST_TARGETS)]
-        targets = [{"POSITION": document.add(mode.reshape(-1, 3))} for mode in weights.T @ motion]
+        base, modes, weights = _morphs(points)
+        targets = [{"POSITION": document.add(mode)} for mode in modes]
         primitive = {
-            "attributes": {"POSITION": document.add(mean)},
+            "attributes": {"POSITION": document.add(base)},
             "mode": _POINTS,
             "targets": targets,
         }
@@ -91,11 +109,12 @@ def write_glb(result: Reconstruction, path: Path) -> None:
         "asset": {
             "version": "2.0",
             "generator": "nncd",
-            "extras": {"metres_per_track_unit": metres},
+            "extras": marks,
         },
         "scene": 0,
         "scenes": [{"nodes": list(range(len(nodes)))}],
-        "nodes": nodes,
+        # Blender shows a node's extras as the object's custom properties.
+        "nodes": [node | {"extras": marks} for node in nodes],
         "meshes": [{"primitives": [primitive]}],
         "animations": [animation],
         "buffers": [{"byteLength": document.size}],

@@ -9,12 +9,34 @@ from .._backend import to_host
 from .._errors import InputError
 from .._result import Reconstruction
 from .._tracks import Tracks
+from ..world import Placement
 from . import _exports
 from ._archive import write_npz
+from ._contents import Export
 from ._files import PathLike, atomic, refuse_existing
 from ._gltf import write_glb
+from ._netcdf import write_netcdf
 
-SUFFIXES = (".npz", ".mat", ".csv", ".ply", ".trc", ".c3d", ".glb", ".html")
+
+def _write_html(export: Export, path: Path) -> None:
+    from ..view import page
+
+    path.write_text(page(export.result, export.tracks), encoding="utf-8")
+
+
+_WRITERS: dict[str, Callable[[Export, Path], None]] = {
+    ".npz": lambda export, path: write_npz(export.result, path, export.tracks),
+    ".mat": _exports.write_mat,
+    ".csv": _exports.write_csv,
+    ".nc": write_netcdf,
+    ".ply": _exports.write_ply,
+    ".trc": _exports.write_trc,
+    ".c3d": _exports.write_c3d,
+    ".glb": write_glb,
+    ".html": _write_html,
+}
+SUFFIXES = tuple(_WRITERS)
+AS_SOLVED = (".npz", ".html")  # they hold cameras and tracks, so they take no placement
 
 
 def check_target(
@@ -41,40 +63,39 @@ def check_target(
             raise InputError(f"{path} is a folder that holds other things, and is not replaced")
 
 
+def contents(result: Reconstruction | Placement, tracks: Any) -> Export:
+    placement = result if isinstance(result, Placement) else None
+    solved = result.result if isinstance(result, Placement) else result.on_host()
+    if tracks is not None:
+        tracks = tracks if isinstance(tracks, Tracks) else Tracks(tracks)
+        scores = None if tracks.confidence is None else to_host(tracks.confidence)
+        tracks = replace(tracks, tracks=to_host(tracks.tracks), confidence=scores)
+        if tracks.tracks.shape != (shape := (*solved.points.shape[:2], 2)):
+            raise InputError(f"tracks must have shape {shape}, not {tracks.tracks.shape}")
+    return Export(solved, placement, tracks)
+
+
+def write(export: Export, draft: Path) -> None:
+    _WRITERS[draft.suffix.casefold()](export, draft)
+
+
 def save(
-    result: Reconstruction, path: PathLike, *, tracks: Any = None, force: bool = False
+    result: Reconstruction | Placement, path: PathLike, *, tracks: Any = None, force: bool = False
 ) -> None:
-    """Write a result. The file appears only once it is whole.
+    """Write a result, with its verdict. The file appears only once it is whole.
 
     Args:
-        path: ends in .npz (whole, for `load`), .mat, .csv, .ply (a folder with a file for each
-            frame), .trc, .c3d, .glb, or .html (the viewer).
-        tracks: the (F, P, 2) input or its `Tracks`, which .npz keeps and the viewer shows.
+        result: from `solve`, or from `world.place` for real units and upright.
+        path: ends in .npz (whole, for `load`), .mat, .csv, .nc (for `movement`), .ply (a folder
+            with a file for each frame), .trc, .c3d, .glb, or .html (the viewer).
+        tracks: the (F, P, 2) input or its `Tracks`, which .npz keeps and the viewer shows. The
+            confidence in a .nc comes from them.
         force: replace an existing file.
     """
     path = Path(path)
     check_target(path, force)
-    result = result.on_host()
-    if tracks is not None:
-        tracks = tracks if isinstance(tracks, Tracks) else Tracks(tracks)
-        tracks = replace(tracks, tracks=to_host(tracks.tracks))
-        if tracks.tracks.shape != (shape := (*result.points.shape[:2], 2)):
-            raise InputError(f"tracks must have shape {shape}, not {tracks.tracks.shape}")
-
-    def write_html(result: Reconstruction, draft: Path) -> None:
-        from ..view import page
-
-        draft.write_text(page(result, tracks), encoding="utf-8")
-
-    writers: dict[str, Callable[[Reconstruction, Path], None]] = {
-        ".npz": lambda result, draft: write_npz(result, draft, tracks),
-        ".mat": _exports.write_mat,
-        ".csv": _exports.write_csv,
-        ".ply": _exports.write_ply,
-        ".trc": _exports.write_trc,
-        ".c3d": _exports.write_c3d,
-        ".glb": write_glb,
-        ".html": write_html,
-    }
+    export = contents(result, tracks)
+    if export.placement and path.suffix.casefold() in AS_SOLVED:
+        raise InputError(f"{path}: this format keeps a result as it was solved; save its .result")
     with atomic(path, force) as draft:
-        writers[path.suffix.casefold()](result, draft)
+        write(export, draft)
