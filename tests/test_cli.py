@@ -76,6 +76,10 @@ def test_demo_and_info(run):
         (["solve", "taken.npz", "-o", "link.npz", "--force"], 2, "never replaced"),
         (["solve", "walk.npy", "flat.npy", "-o", "r.npz"], 2, "one folder"),
         (["solve", "walk.npy", "--image-size", "wide"], 2, "WIDTHxHEIGHT"),
+        (["solve", "walk.npy", "--height", "1.7"], 2, "applies to exports"),
+        (["solve", "walk.npy", "-o", "r.trc", "--height", "5ft"], 2, "175cm"),
+        (["solve", "walk.npy", "-o", "r.trc", "-o", "r.npz", "--up", "1,top"], 2, "no point 'top'"),
+        (["export", "taken.npz", "-o", "r.trc"], 2, "not a result"),
         (["view", "taken.npz"], 2, "not a result"),
         (["dance"], 2, "invalid choice"),
     ],
@@ -140,3 +144,32 @@ def test_real_files_reach_a_viewer_and_an_export(run, data, name):
         assert "4 points" in err
     else:
         assert (code, Path("r.glb").exists(), Path("r.html").exists()) == (0, True, True)
+
+
+def test_strict_fails_on_unreliable_depth_and_still_writes(run):
+    np.save("still.npy", nncd.datasets.figure(60, "fixed").with_noise(0.01).tracks)
+    assert run("solve", "walk.npy", "--strict")[0] == 0
+    code, out, err = run("solve", "still.npy", "--strict")
+    assert (code, "NOT reliable" in out, "still.npy" in err) == (6, True, True)
+    assert run("export", "still.nncd.npz", "-o", "a.csv")[0] == 0
+    assert run("export", "still.nncd.npz", "-o", "b.csv", "--strict")[0] == 6
+    batch = "solve", "walk.npy", "still.npy", "--skip-existing"
+    assert [run(*batch)[0], run(*batch, "--strict")[0]] == [0, 6]
+
+
+def test_real_units_from_solve_and_from_export(run):
+    options = "--length", "p8, 9,41cm", "--up", "10,3", "--floor", "11,18", "--frame", "subject"
+    code, out, _ = run("solve", "walk.npy", "-o", "a.csv", "-o", "a.npz", *options)
+    assert (code, "vertical from p10 to p3" in out) == (0, True)
+    assert run("export", "a.npz", "-o", "b.csv", *options)[0] == 0
+    assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
+    points = np.loadtxt("a.csv", delimiter=",", skiprows=1, usecols=(2, 3, 4)).reshape(60, 19, 3)
+    assert np.median(np.linalg.norm(points[:, 8] - points[:, 9], axis=1)) == pytest.approx(0.41)
+    np.testing.assert_allclose(points[:, [11, 18], 1].min(axis=1), 0, atol=1e-6)
+
+
+def test_a_placing_that_fails_keeps_the_result(run):
+    np.savez("named.npz", tracks=TRUTH.tracks, names=TRUTH.names)
+    code, _, err = run("solve", "named.npz", "-o", "a.trc", "-o", "a.npz", "--height", "175")
+    assert (code, "in metres" in err, Path("a.trc").exists()) == (2, True, False)
+    assert run("export", "a.npz", "-o", "a.trc", "--height", "175cm")[0] == 0

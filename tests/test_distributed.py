@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 import nncd_core as nncd
 from nncd_core._many import run_each
 from nncd_core.cli import main
+from nncd_core.cli._solving import _Job
 
 SHEET = nncd.datasets.sheet(20, 3000).with_noise(0.001)
 CLIPS = [nncd.datasets.figure(frames).tracks for frames in (50, 20, 30)]
@@ -126,3 +127,11 @@ def test_command_line_on_a_scheduler(client, tmp_path, monkeypatch):
         == 0
     )
     assert nncd.io.load("out/1.nncd.npz").points.shape == (20, 19, 3)
+
+
+def test_a_task_that_outlives_its_command_writes_nothing(client, tmp_path):
+    np.save(tmp_path / "a.npy", CLIPS[1])
+    job = _Job(tmp_path / "a.npy", {tmp_path / "a.npz": False}, {}, {}, {}, tmp_path / "gone")
+    with pytest.raises(nncd.InputError, match="stopped"):
+        client.submit(job.run).result()
+    assert os.listdir(tmp_path) == ["a.npy"]

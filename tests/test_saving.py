@@ -10,10 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import trimesh
-from scipy.io import loadmat
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.io import loadmat, netcdf_file
 
 import nncd_core as nncd
 from nncd_core import InputError, io
+from nncd_core.io._digits import joined, number_cells
+from nncd_core.world import place
 
 Y_UP = [1, -1, -1]
 
@@ -44,7 +48,8 @@ def test_csv_keeps_names_as_text(solved, saved):
 
 def test_ply(solved, saved):
     folder = saved(".ply")
-    assert len(list(folder.iterdir())) == 40
+    # Blender refuses a file without vertices, so the unsolved frame has none.
+    assert {int(path.stem[6:]) for path in folder.iterdir()} == set(range(100, 140)) - {107}
     np.testing.assert_allclose(
         trimesh.load(folder / "frame_000103.ply").vertices, solved[1].points[3, :18], rtol=1e-6
     )
@@ -67,13 +72,9 @@ def test_trc(solved, saved):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_c3d(solved, saved):
-    with saved(".c3d").open("rb") as file:
-        reader = c3d.Reader(file)
-        points = np.array([frame[1].copy() for frame in reader.read_frames()])
-        assert (reader.point_rate, reader.point_labels[1].strip()) == (50, "=1+1")
-    np.testing.assert_allclose(
-        np.where(points[..., 3:4] < 0, np.nan, points[..., :3]), solved[1].points * Y_UP, rtol=1e-6
-    )
+    reader, points = read_c3d(saved(".c3d"))
+    assert (reader.point_rate, reader.point_labels[1].strip()) == (50, "=1+1")
+    np.testing.assert_allclose(points, solved[1].points * Y_UP, rtol=1e-6)
 
 
 def read_glb(path):
@@ -114,6 +115,7 @@ def test_gltf_dense(tmp_path):
     document, array = read_glb(path)
     primitive = document["meshes"][0]["primitives"][0]
     weights = array(document["animations"][0]["samplers"][0]["output"])
+    assert (weights.min(), weights.max()) == (0, 1)  # Blender clamps them to that
     frames = array(primitive["attributes"]["POSITION"]) + weights.reshape(12, -1) @ [
         array(t["POSITION"]) for t in primitive["targets"]
     ]
@@ -143,3 +145,105 @@ def test_a_folder_of_other_things_is_never_replaced(solved, saved):
     with pytest.raises(InputError, match="other things"):
         io.save(solved[1], notes.parent, force=True)
     assert notes.read_text() == "mine"
+
+
+def read_netcdf(path):
+    with netcdf_file(path, mmap=False) as file:
+        return file._attributes, file.variables
+
+
+def test_netcdf_is_a_poses_dataset_of_movement(solved, tmp_path, rng):
+    tracks, result = replace(solved[0], confidence=rng.random((40, 19))), solved[1]
+    io.save(result, path := tmp_path / "a.nc", tracks=tracks)
+    attributes, variables = read_netcdf(path)
+    assert attributes.items() >= {"ds_type": b"poses", "fps": 50, "time_unit": b"seconds"}.items()
+    assert variables["position"].dimensions == ("time", "space", "keypoint", "individual")
+    np.testing.assert_array_equal(variables["position"].data[..., 0].mT, result.points)
+    np.testing.assert_array_equal(
+        variables["confidence"].data[..., 0], tracks.confidence * result.observed * ~result.outliers
+    )
+    assert tuple(b"".join(row).decode() for row in variables["keypoint"].data) == result.names
+    np.testing.assert_array_equal(variables["frame"].data, np.arange(100, 140))
+    np.testing.assert_array_equal(variables["time"].data, np.arange(100, 140) / 50)
+
+
+def read_c3d(path):
+    with path.open("rb") as file:
+        reader = c3d.Reader(file)
+        points = np.array([frame[1].copy() for frame in reader.read_frames()])
+    return reader, np.where(points[..., 3:4] < 0, np.nan, points[..., :3])
+
+
+VERDICT = (
+    "depth is NOT reliable (expected error 0.25, held back to 50% of the estimate): 9\\xb0 is "
+)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_verdict_travels_with_the_numbers(solved, tmp_path):
+    facts = {"expected_error": 0.25, "depth_scale": 0.5}
+    doubts = replace(solved[1].diagnostics, reason="9°\nis\t" + "too little " * 40, **facts)
+    for suffix in (".csv", ".trc", ".c3d", ".ply", ".glb", ".mat", ".nc"):
+        io.save(replace(solved[1], reliable=False, diagnostics=doubts), tmp_path / f"a{suffix}")
+    facts["reliable"] = 0
+    assert pd.read_csv(tmp_path / "a.csv")[list(facts)].drop_duplicates().to_dict("records") == [
+        facts
+    ]
+    first = (tmp_path / "a.trc").read_text("utf-8").splitlines()[0].split("\t")
+    assert (len(first), VERDICT in first[3]) == (4, True)
+    reader = read_c3d(tmp_path / "a.c3d")[0]
+    assert {name: reader.get(f"NNCD:{name.upper()}").float_value for name in facts} == facts
+    assert reader.get("NNCD:VERDICT").string_array[0].startswith(VERDICT)
+    header = (
+        (tmp_path / "a.ply" / "frame_000100.ply").read_bytes().partition(b"element")[0].decode()
+    )
+    for name, value in (facts | {"verdict": VERDICT}).items():
+        assert f"\ncomment {name} {value}" in header
+    document = read_glb(tmp_path / "a.glb")[0]
+    for marks in (
+        document["asset"]["extras"],
+        document["nodes"][0]["extras"],
+        loadmat(tmp_path / "a.mat", simplify_cells=True),
+        read_netcdf(tmp_path / "a.nc")[0],
+    ):
+        assert {name: marks[name] for name in facts} == facts
+        assert "NOT reliable" in str(marks["verdict"])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_export_of_a_placement_has_its_coordinates(solved, tmp_path):
+    placed = place(solved[1], height=1.7)
+    for suffix in (".csv", ".trc", ".c3d", ".ply", ".glb", ".mat", ".nc"):
+        io.save(placed, tmp_path / f"a{suffix}")
+    table, (document, array) = pd.read_csv(tmp_path / "a.csv"), read_glb(tmp_path / "a.glb")
+    assert table[["axes", "unit"]].iloc[0].tolist() == ["floor", "m"]
+    np.testing.assert_allclose(table["depth_std"], placed.depth_std.ravel(), rtol=1e-3)
+    assert "stature of 1.7 m" in document["asset"]["extras"]["axes"]
+    for first_frame in (
+        table[["x", "y", "z"]].to_numpy(),
+        np.loadtxt(tmp_path / "a.trc", skiprows=6, encoding="utf-8")[0, 2:].reshape(-1, 3) / 1000,
+        read_c3d(tmp_path / "a.c3d")[1][0] / 1000,
+        trimesh.load(tmp_path / "a.ply" / "frame_000100.ply").vertices,
+        [array(sampler["output"])[:3] for sampler in document["animations"][0]["samplers"]],
+        loadmat(tmp_path / "a.mat")["S_placed"][:3].T,
+        read_netcdf(tmp_path / "a.nc")[1]["position"].data[0, ..., 0].T,
+    ):
+        np.testing.assert_allclose(first_frame[:18], placed.points[0, :18], atol=1e-6)
+    with pytest.raises(InputError, match="as it was solved"):
+        io.save(placed, tmp_path / "a.npz")
+
+
+EDGES = st.sampled_from(
+    [0.0, 1e-3, 0.00099999999996, 9.9999999996, 9999.6, 999999.9999, 1e4, 100.5]
+)
+
+
+@given(st.lists(st.floats() | st.floats(-2e6, 2e6) | EDGES, min_size=1), st.sampled_from([4, 9]))
+def test_numbers_are_written_as_python_writes_them(values, digits):
+    values = np.array(values)
+    texts = joined([number_cells(values, digits, b",")]).decode().split(",")[1:]
+    for text, value in zip(texts, values.tolist(), strict=True):
+        if text != f"{value:.{digits}g}":  # then it is a tie, which may be rounded either way
+            assert abs(float(text) - value) == pytest.approx(
+                abs(float(f"{value:.{digits}g}") - value), rel=1e-4, abs=0
+            )
