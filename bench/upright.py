@@ -1,9 +1,9 @@
 """How far `world.place` is from the true vertical on HumanEva, in degrees."""
 
 import numpy as np
-from common import parser, table
 
 import nncd_core as nncd
+from common import parser, table
 from nncd_core.world import place
 
 

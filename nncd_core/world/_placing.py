@@ -99,17 +99,24 @@ def _span(points: np.ndarray, pair: list[int], what: str) -> np.ndarray:
     return span
 
 
-def _floor(heights: np.ndarray, sizes: np.ndarray | None, follows: bool) -> np.ndarray:
-    """(F,) its level under these (F, n) heights. Give `sizes` where the distance is unknown.
+def _floor(
+    upright: np.ndarray,
+    touching: np.ndarray,
+    person: Person | None,
+    sizes: np.ndarray | None,
+    follows: bool,
+) -> tuple[np.ndarray, str]:
+    """Its (F,) level under the `touching` points, and words to add to its note.
 
-    The floor then seems to rise or sink in proportion to the distance, which is 1 / size.
+    Give `sizes` where the distance is unknown: the floor then seems to rise or sink in proportion
+    to 1 / size. A floor that `follows` is touched in every frame.
     """
-    lowest, drift = heights.min(axis=1), np.zeros(len(heights))
-    if follows:
-        return lowest
+    lowest, drift = upright[:, touching, 1].min(axis=1), np.zeros(len(upright))
     if sizes is not None and np.std(sizes) > _LEAST_APPROACH:
         drift = np.polyval(np.polyfit(1 / sizes, lowest, 1), 1 / sizes)
-    return drift + np.quantile(lowest - drift, _CONTACT)
+    level = lowest if follows else drift + np.quantile(lowest - drift, _CONTACT)
+    rise = person.ankle_height(upright, touching) if person else 0.0
+    return level - rise, " in every frame" * follows + ", by the height of an ankle" * (rise > 0)
 
 
 def _scale(
@@ -192,9 +199,8 @@ def place(
         body = (person.axis(points)[:, None] @ turns.mT).mean(axis=(0, 1)) if person else None
         seen_up, found = vertical(rotations, centres / radius if travels else None, body)
         upward = unit(seen_up @ turns.mean(axis=0))
-    heights = points @ upward
-    flat = _held_back(result)
-    scale, scaled = _scale(points, heights[:, solved], request, person, flat)
+    heights = (points @ upward)[:, solved]
+    scale, scaled = _scale(points, heights, request, person, _held_back(result))
     notes.insert(0, scaled)
 
     if frame == "camera":
@@ -204,18 +210,13 @@ def place(
         if frame == "subject" and person:  # x forward and z to the right, as in OpenSim
             right = np.cross(upward, person.rightward(points).mean(axis=0))
         points = (points - points[0, solved].mean(axis=0)) @ _level(upward, right).T
+        touching = np.array(request.floor or np.flatnonzero(solved))
         drifts = frame == "floor" and not _has_perspective(result)
         follows = frame == "subject" and bool(person or request.floor)
-        touching = np.array(request.floor or np.flatnonzero(solved))
-        points[..., 1] -= _floor(points[:, touching, 1], sizes if drifts else None, follows)[
-            :, None
-        ]
+        level, how = _floor(points, touching, person, sizes if drifts else None, follows)
+        points[..., 1] -= level[:, None]
         under = ", ".join(names[index] for index in request.floor) or "the points"
-        floored = f"floor under the lowest of {under}" + " in every frame" * follows
-        if person and (rise := person.ankle_height(points, touching)):
-            points[..., 1] += rise
-            floored += ", by the height of an ankle"
-        notes += [found, floored]
+        notes += [found, f"floor under the lowest of {under}{how}"]
     if frame != "subject" and not _has_perspective(result):
         notes.append("travel towards the camera is unknown without perspective, and is left out")
 
