@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from nncd_kernels import Adam, Array, LossWeights
-from nncd_kernels.definitions import triplet_loss
+from nncd_kernels.definitions import triplet_gradient, triplet_loss
 
 from ._backend import backend_of
 from ._linalg import left_singular, spread
@@ -19,6 +19,9 @@ _UNIT_ROWS = LossWeights(length=0.5, skew=2.0, unit=2.0)  # ‖Ω Ωᵀ − I‖
 _UNIT_FRAMES = 256  # enough to fix the eighteen unknowns of the first triplet
 _UNIT_STARTS = 10
 MAX_RANK = 13
+NEWTON_STEPS = 40  # at most; the standard sequences need about eight
+_FIRST_DAMPING = 1e-4  # about the loss's curvature along the valleys in which Adam is slow
+_SETTLED = 1e-6  # a step that lowers the loss by less than this share is the last
 
 
 def factorise(tracks: Array) -> tuple[Array, Array]:
@@ -63,6 +66,37 @@ def _best(motion: Array, triplets: Array, weights: LossWeights) -> Array:
     return xp.take(triplets, index, axis=0)[0, ...]
 
 
+def _finish(
+    motion: np.ndarray, triplet: np.ndarray, weights: LossWeights, steps: int
+) -> np.ndarray:
+    """The (n, 3) triplet after Levenberg–Marquardt steps on its loss, which never raise it.
+
+    The problem is small and each step branches, so this runs on the host.
+    """
+    frames, damping = len(motion), _FIRST_DAMPING
+    loss = triplet_loss(motion, triplet[None], weights)[0]
+    for _ in range(steps):
+        blocks = motion @ triplet
+        gg, hh, gh, hg = (  # the derivative of each product of rows g and h, by its first factor
+            (motion[:, i, :, None] * blocks[:, j, None, :]).reshape(frames, -1)
+            for i, j in ((0, 0), (1, 1), (0, 1), (1, 0))
+        )
+        gap, skew, size = 2 * (gg - hh), gh + hg, np.mean(gg + hh, axis=0)
+        curvature = (weights.length * (gap.T @ gap) + weights.skew * (skew.T @ skew)) / frames
+        curvature += weights.scale * np.outer(size, size)
+        curvature += (weights.trace + damping) * np.eye(triplet.size)
+        slope = triplet_gradient(motion, triplet[None], weights).ravel() / 2
+        trial = triplet - np.linalg.solve(curvature, slope).reshape(triplet.shape)
+        tried = triplet_loss(motion, trial[None], weights)[0]
+        if abs(loss - tried) <= _SETTLED * loss:
+            break
+        if tried < loss:
+            triplet, loss, damping = trial, tried, max(damping / 5, _SETTLED * _FIRST_DAMPING)
+        else:
+            damping *= 10
+    return triplet
+
+
 def corrected_blocks(
     spectrum: Array,
     basis: Array,
@@ -70,6 +104,7 @@ def corrected_blocks(
     options: CameraOptions,
     rng: np.random.Generator,
     most_frames: int | None = None,
+    newton_steps: int = 0,
 ) -> Array:
     """The (F, 2, 3) blocks Ω of the triplet with the least orthonormality residual (Eq. 5 to 9).
 
@@ -97,7 +132,10 @@ def corrected_blocks(
     )
     single = xp.astype(fitted, xp.float32), xp.astype(starts, xp.float32)
     triplets = xp.astype(be.kernels.descend_triplets(*single, weights, adam), xp.float64)
-    return motion @ _best(fitted, triplets, LossWeights(length=1.0, skew=1.0))
+    best = _best(fitted, triplets, LossWeights(length=1.0, skew=1.0))
+    if newton_steps:
+        best = be.asarray(_finish(be.host(fitted), be.host(best), weights, newton_steps))
+    return motion @ best
 
 
 def rigid_shape(rotations: Array, tracks: Array) -> Array:
@@ -130,12 +168,23 @@ def project(blocks: Array, tracks: Array) -> Array:
 
 
 def estimate_cameras(
-    tracks: Array, rank: int | None = None, options: CameraOptions | None = None, seed: int = 0
+    tracks: Array,
+    rank: int | None = None,
+    options: CameraOptions | None = None,
+    seed: int = 0,
+    *,
+    newton_steps: int = NEWTON_STEPS,
 ) -> Array:
-    """(F, 2, 3) cameras R for complete, centred (F, 2, P) tracks W and shape rank K."""
+    """(F, 2, 3) cameras R for complete, centred (F, 2, P) tracks W and shape rank K.
+
+    The paper's 3500 steps of Adam stop short of the loss's minimum, so `newton_steps` take the
+    chosen triplet the rest of the way. With 0, the cameras are Adam's alone.
+    """
     spectrum, basis = factorise(tracks)
     rank, rng = rank or choose_rank(spectrum), np.random.default_rng(seed)
-    return project(corrected_blocks(spectrum, basis, rank, options or CameraOptions(), rng), tracks)
+    options = options or CameraOptions()
+    blocks = corrected_blocks(spectrum, basis, rank, options, rng, newton_steps=newton_steps)
+    return project(blocks, tracks)
 
 
 def view_spread(rotations: Array) -> float:

@@ -1,6 +1,9 @@
 """The published stages, against a plain transcription of Algorithm 1."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,8 +139,43 @@ def test_options_are_frozen_and_checked():
             replace(ShapeOptions(), **{name: value})
 
 
-def test_pickup_meets_the_published_table(data):
-    file = np.load(data / "mocap" / "pickup.npz")
-    result = nncd.solve(file["points"][..., :2], method="paper", rank=12)
-    assert metrics.e3d(result.points, file["points"]) < 0.0267
-    assert metrics.rotation_error(result.rotations, file["rotations"]) < 1.5 * 0.1082
+def test_the_cameras_are_where_adam_would_end(put):
+    tracks = centred(datasets.figure(80).with_noise(0.002))
+    patient = nncd.CameraOptions(steps=60_000)
+    limit = cameras.estimate_cameras(tracks, 4, patient, newton_steps=0)
+    finished = metrics.rotation_error(cameras.estimate_cameras(put(tracks), 4), limit)
+    early = metrics.rotation_error(cameras.estimate_cameras(tracks, 4, newton_steps=0), limit)
+    assert finished < 0.1 * early
+
+
+@pytest.mark.parametrize(
+    ("name", "rank", "shapes", "rotations"),
+    [
+        ("drink", 11, 0.0166, 1.10 * 0.0060),
+        ("pickup", 12, 0.0267, 1.16 * 0.1082),
+        ("yoga", 11, 0.0148, 1.10 * 0.0996),
+        ("stretch", 13, 0.0128, 1.14 * 0.0647),
+    ],
+)
+def test_the_published_tables_are_met_as_the_docs_say(data, name, rank, shapes, rotations):
+    file = np.load(data / "mocap" / f"{name}.npz")
+    result = nncd.solve(file["points"][..., :2], method="paper", rank=rank)
+    assert metrics.e3d(result.points, file["points"]) < shapes
+    assert metrics.rotation_error(result.rotations, file["rotations"]) < rotations
+
+
+def test_one_table_can_be_chosen_and_reads_only_its_own_data(tmp_path):
+    (tmp_path / "mocap").mkdir()
+    truth = datasets.figure(30, extra=22)
+    for name in ("drink", "pickup", "yoga", "stretch"):
+        np.savez(tmp_path / "mocap" / name, points=truth.points, rotations=truth.rotations)
+
+    def run(*tables):
+        script = Path(__file__).parents[1] / "bench" / "paper_tables.py"
+        command = [sys.executable, script, tmp_path, "--table", *tables]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    lines = run("2").stdout.splitlines()
+    assert [line for line in lines if line.startswith("#")] == ["## Table 2: rotation error"]
+    assert lines[-1].startswith("| stretch | 13 | 0.0647 |")
+    assert "dance.npz is missing" in run("3").stderr
