@@ -88,7 +88,10 @@ def triplet_gradient(motion: Array, triplets: Array, weights: LossWeights) -> Ar
 
 
 def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam: Adam) -> Array:
-    """The triplets after Adam has minimised `triplet_loss` for `adam.steps` steps."""
+    """The triplets after Adam has minimised `triplet_loss` for `adam.steps` steps.
+
+    motion is (F, 2, n). triplets is (K, n, 3), and each descends on its own.
+    """
     xp = array_namespace(motion)
     mean, square = xp.zeros_like(triplets), xp.zeros_like(triplets)
     for step in range(1, adam.steps + 1):
@@ -101,7 +104,7 @@ def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam:
 
 
 def invert_positive(matrices: Array) -> tuple[Array, Array]:
-    """Inverses and log-determinants of (B, n, n) symmetric positive definite matrices."""
+    """Inverses and (B,) log-determinants of (B, n, n) symmetric positive definite matrices."""
     xp = array_namespace(matrices)
     return xp.linalg.inv(matrices), xp.linalg.slogdet(matrices).logabsdet
 
@@ -109,7 +112,7 @@ def invert_positive(matrices: Array) -> tuple[Array, Array]:
 def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array:
     """The non-increasing z of the unified penalty, by pooling adjacent violators.
 
-    A block of m indices takes the value
+    The three arrays and z are vectors of one length. A block of m indices takes the value
 
         min over k = 0..m of  max(t_k, (S + A_k) / (slack m + k)),
 

@@ -91,6 +91,11 @@ def _descend(
 
 
 def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam: Adam) -> Array:
+    """The (K, n, 3) triplets after Adam has fitted each to the (F, 2, n) motion factor.
+
+    Frames fill the SIMD lanes, and the triplets are shared among threads.
+    `definitions.descend_triplets` gives the arguments.
+    """
     (frames, _, columns), count, lanes = motion.shape, len(triplets), BYTES // motion.itemsize
     spare = (0, -columns % 3)  # frames and columns of zeros add nothing to any gradient
     padded = np.pad(motion, [(0, -frames % lanes), (0, 0), spare])

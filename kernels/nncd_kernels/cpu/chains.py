@@ -35,6 +35,11 @@ def _margins(single: Array, triple: Array, margins: Array) -> None:
 
 
 def chain_margins(single: Array, triple: Array) -> Array:
+    """For E chains of F binary states, the (F, E) least cost with a state at 1, less that at 0.
+
+    One sweep each way along a chain, in float64. One thread.
+    `definitions.chain_margins` gives the arguments.
+    """
     margins = np.empty(single.shape, single.dtype)
     _margins(np.ascontiguousarray(single), np.ascontiguousarray(triple), margins)
     return margins

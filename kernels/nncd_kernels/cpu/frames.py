@@ -97,6 +97,11 @@ def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Arra
 
 
 def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
+    """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too.
+
+    One frame in each SIMD lane. The sums round alike on any number of threads.
+    `definitions.solve_frames` gives the arguments.
+    """
     frames, n, dtype = len(right), systems.basis.shape[1], right.dtype
     basis = systems.basis[:, np.tri(n, dtype=bool)]
     inputs = (systems.mix, basis, *systems[2:], right.reshape(frames, n))

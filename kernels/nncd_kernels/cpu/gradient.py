@@ -38,6 +38,11 @@ def _step(
 def gradient_step(
     shapes: Array, rotations: Array, tracks: Array, weights: Array | None, step: float
 ) -> tuple[Array, Array]:
+    """S − step Rᵀ(M ⊙ (RS − W)) as (F, 3, P), and the (F,) weighted squared residuals at S.
+
+    One pass over the points, with the frames shared among threads.
+    `definitions.gradient_step` gives the arguments.
+    """
     if weights is None:
         weights = np.ones((1, shapes.shape[2]), shapes.dtype)
     inputs = map(np.ascontiguousarray, (shapes, rotations, tracks, weights))

@@ -122,6 +122,11 @@ def _invert(start: int, stop: int, matrices: Array, inverses: Array, logdets: Ar
 
 
 def invert_positive(matrices: Array) -> tuple[Array, Array]:
+    """Inverses and (B,) log-determinants of (B, n, n) symmetric positive definite matrices.
+
+    One matrix in each SIMD lane. One that is not positive definite has a NaN log-determinant.
+    `definitions.invert_positive` gives the arguments.
+    """
     matrices = np.ascontiguousarray(matrices)
     outputs = np.empty_like(matrices), np.empty(len(matrices), matrices.dtype)
     groups = -(-len(matrices) // (BYTES // matrices.itemsize))

@@ -41,6 +41,11 @@ def _project(blocks: Array, epsilon: float) -> None:
 
 
 def project_rows(blocks: Array) -> Array:
+    """The nearest matrix with orthonormal rows to each (F, 2, 3) block.
+
+    Each block stops as soon as it has converged. One thread.
+    `definitions.project_rows` gives the arguments.
+    """
     projected = np.array(blocks, order="C")
     _project(projected.reshape(-1, 6), float(np.finfo(blocks.dtype).eps))
     return projected

@@ -44,6 +44,11 @@ def _pool(totals: Array, shrunk: Array, thresholds: Array, slack: float, pooled:
 
 
 def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array:
+    """The non-increasing vector z of the unified penalty, by pooling adjacent violators.
+
+    O(n log n), in float64. One thread.
+    `definitions.pool` gives the arguments.
+    """
     pooled = np.empty(len(totals))
     shrunk = np.cumulative_sum(shrink, dtype=np.float64, include_initial=True)
     _pool(np.array(totals, float), shrunk, np.array(thresholds, float), float(slack), pooled)
