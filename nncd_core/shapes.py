@@ -29,7 +29,7 @@ class _Published:
         self.weights = (
             options.weight_scale * self.xp.sqrt(start[0]) / (start + options.weight_offset)
         )
-        self.tail = 1 - (options.cap or 1.0)
+        self.tail, self.route = 1 - (options.cap or 1.0), backend_of(start).shrinkage_route
 
     def rule(self, layer: int) -> Rule:
         """Lines 8 to 15: shrink by the weights, but not the preserved modes nor past the cap."""
@@ -52,6 +52,7 @@ class _Chosen:
     def __init__(self, start: Array, options: ShapeOptions, layers: int, penalty: Penalty) -> None:
         self.start, self.options, self.layers = start, options, layers
         self.base = self.terms = penalty.terms(start)
+        self.route = self.base.route(backend_of(start).shrinkage_route)
 
     def rule(self, layer: int) -> Rule:
         share = layer / (0.9 * self.layers)
@@ -90,7 +91,7 @@ def estimate_shapes(
         if penalty
         else _Published(start, options)
     )
-    shrinker = Shrinker(options.route or be.shrinkage_route, prior.tail)
+    shrinker = Shrinker(options.route or prior.route, prior.tail)
 
     def evaluate(shapes: Array, spectrum: Array) -> tuple[Array, Array]:
         stepped, squares = be.kernels.gradient_step(

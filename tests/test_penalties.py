@@ -1,10 +1,14 @@
+import pickle
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nncd_core._backend import to_host
-from nncd_core.penalties import FixedRank, Nuclear, RMu, Unified, WeightedNuclear
+import nncd_core as nncd
+from nncd_core._backend import backend_of, to_host
+from nncd_core.penalties import FixedRank, Nuclear, Penalty, RMu, Unified, WeightedNuclear
 
 INF = np.inf
 VECTORS = [
@@ -140,3 +144,112 @@ def test_matrix_form_keeps_the_singular_vectors(put, rng):
 def test_bad_penalties_are_refused(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+@dataclass(frozen=True)
+class Soft(Penalty):
+    """The nuclear norm written afresh, with a parameter in the data's units."""
+
+    weight: float
+
+    def prox(self, spectrum, rho):
+        return backend_of(spectrum).xp.maximum(spectrum - self.weight / rho, 0.0)
+
+    def envelope(self, spectrum):
+        return 2 * self.weight * float(backend_of(spectrum).xp.sum(spectrum))
+
+
+class KeepTwo(Nuclear):
+    def prox(self, spectrum, rho):
+        return np.where(np.arange(len(spectrum)) < 2, spectrum, 0)
+
+
+FIGURE = nncd.datasets.figure(60)
+SHAPES = FIGURE.points.reshape(60, -1)
+SOLVERS = ["paper", "unified", "complete"]
+
+
+def low_rank(solver, penalty, route=None, put=np.asarray):
+    """The matrix that each solver penalises. Its singular values are in the hundreds."""
+    admm = nncd.AdmmOptions(route=route)
+    if solver == "complete":
+        seen = np.random.default_rng(0).random(SHAPES.shape) < 0.8
+        return to_host(nncd.complete(put(SHAPES), put(seen), penalty=penalty, admm=admm).matrix)
+    options = {"admm": admm} if solver == "unified" else {"shape": nncd.ShapeOptions(route=route)}
+    result = nncd.solve(
+        put(FIGURE.tracks), method=solver, rotations=FIGURE.rotations, penalty=penalty, **options
+    )
+    return to_host(result.shapes).reshape(60, -1)
+
+
+def rank(matrix):
+    return np.linalg.matrix_rank(matrix, rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_an_overridden_prox_decides_the_result(solver):
+    patched = Nuclear(1.0)
+    patched.prox = KeepTwo(1.0).prox
+    assert rank(low_rank(solver, Nuclear(1.0))) > 5
+    assert rank(low_rank(solver, KeepTwo(1.0))) == rank(low_rank(solver, patched)) == 2
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("parent", "weight"), [(Nuclear, 20.0), (RMu, 50.0**2), (FixedRank, 3)])
+def test_an_override_that_changes_nothing_gets_its_parents_result(solver, parent, weight):
+    class Watched(parent):
+        def prox(self, spectrum, rho):
+            self.seen = [*getattr(self, "seen", []), spectrum]
+            return super().prox(spectrum, rho)
+
+    watched = Watched(weight)
+    matrix = low_rank(solver, watched)
+    np.testing.assert_allclose(matrix, low_rank(solver, parent(weight), "gram"), atol=1e-4)
+    assert len(watched.seen) >= (160 if solver == "paper" else 20)
+    assert {len(spectrum) for spectrum in watched.seen} == {57}
+    assert watched.seen[-1][0] == pytest.approx(np.linalg.norm(matrix, 2), rel=0.05)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_new_penalty_reaches_the_convex_optimum_in_the_datas_units(solver, put):
+    own, known = low_rank(solver, Soft(20.0), put=put), low_rank(solver, Nuclear(20.0))
+    assert np.linalg.norm(own - known) < 0.01 * np.linalg.norm(known)
+
+
+@pytest.mark.parametrize("method", ["paper", "unified"])
+def test_an_overridden_envelope_is_in_the_objective(method):
+    class Endless(Nuclear):
+        def envelope(self, spectrum):
+            return INF
+
+    assert (
+        nncd.solve(FIGURE.tracks, method=method, penalty=Endless(1)).diagnostics.objective[-1]
+        == INF
+    )
+
+
+@given(st.floats(1e-6, 1e6), st.floats(1e-3, 1e3))
+def test_any_penalty_can_be_scaled_and_pickled(first, second):
+    v, factor = np.array([5.0, 3, 1]), first * second
+    scaled = pickle.loads(pickle.dumps(Soft(2.0).scaled(first).scaled(second)))
+    np.testing.assert_allclose(scaled.prox(factor * v, rho=1), factor * np.array([3, 1, 0]))
+    assert scaled.envelope(factor * v) == pytest.approx(36 * factor**2)
+    np.testing.assert_allclose(
+        scaled.prox_matrix(np.diag(factor * v), 1) / factor, np.diag([3, 1, 0]), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(
+    ("methods", "cause"),
+    [
+        ({"prox": lambda self, v, rho: v[:2]}, r"Mine.prox was given shape \(57,\)"),
+        ({"prox": lambda self, v, rho: v - 1e9}, "Mine.prox must return finite, non-negative"),
+        ({"envelope": lambda self, x: np.nan}, "Mine.envelope returned NaN"),
+        ({"value": lambda self, x: 0.0}, "Mine overrides value but not envelope"),
+        ({"hard_threshold": lambda self, v, rho: v}, "overrides hard_threshold but not prox"),
+    ],
+)
+def test_an_override_that_cannot_work_is_refused(solver, methods, cause):
+    with pytest.raises(nncd.InputError, match=cause):
+        low_rank(solver, type("Mine", (RMu,), methods)(1.0))

@@ -9,7 +9,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import double, singular_values
-from ..options import AdmmOptions
+from ..options import AdmmOptions, Route
 from ..penalties import Penalty, Terms, data_terms
 from .spectral import Shrinker
 
@@ -94,9 +94,9 @@ class LowRankFit(NamedTuple):
 class _Iteration:
     """The paper's three updates, folded into one on V = Y − Λ, with restarted momentum."""
 
-    def __init__(self, data: DataTerm, options: AdmmOptions) -> None:
+    def __init__(self, data: DataTerm, options: AdmmOptions, route: Route) -> None:
         self.data, self.options, self.v = data, options, data.start()
-        self.xp, self.shrinker = backend_of(self.v).xp, Shrinker(options.route or "subspace")
+        self.xp, self.shrinker = backend_of(self.v).xp, Shrinker(options.route or route)
         self.scale = float(self.xp.linalg.vector_norm(self.v))
         self.history: list[Array] = []
 
@@ -121,7 +121,7 @@ class _Iteration:
             ):
                 break
         self.history.append(terms.envelope(spectrum) + double(self.data.cost(x)))
-        rank = int(xp.count_nonzero(spectrum > 1e-9 * spectrum[0]))
+        rank = int(xp.count_nonzero(spectrum > 1e-9 * xp.max(spectrum)))
         return LowRankFit(x, rank, xp.stack(self.history))
 
 
@@ -137,8 +137,9 @@ def minimise(
     penalty it ends where the next singular value would have to be noise; with one, it ends where
     the added terms no longer matter, and a last run goes without them.
     """
-    iteration, spectrum = _Iteration(data, options), singular_values(data.start())
+    spectrum = singular_values(data.start())
     base, last = penalty.terms(spectrum) if penalty else None, spectrum.shape[0] - 1
+    iteration = _Iteration(data, options, base.route("subspace") if base else "subspace")
     levels = math.ceil(math.log2(0.5 / options.least_level)) + 1 if options.continuation else 0
     level = options.least_level
     for index in range(levels):
