@@ -1,19 +1,15 @@
-"""Seeing a result: Plotly figures for notebooks, and the same figures as one offline page."""
+"""Seeing a result: one offline page, and Plotly figures for notebooks."""
 
 from typing import Any
 
-from .._errors import require
+from .._errors import InputError, require
 from .._result import Reconstruction
-from ._figures import convergence_spec, viewer_spec
+from .._tracks import Tracks
+from . import _figures, _page
+from ._backdrop import Backdrop
+from ._scene import scene_of
 
 __all__ = ["convergence", "figure", "page"]
-
-_PAGE = """<!DOCTYPE html>
-<html lang="en">
-<head><meta charset="utf-8"><title>nncd reconstruction</title><link rel="icon" href="data:,"></head>
-<body style="margin:0">{viewer}{convergence}</body>
-</html>
-"""
 
 
 def figure(result: Reconstruction, tracks: Any = None) -> Any:
@@ -21,34 +17,39 @@ def figure(result: Reconstruction, tracks: Any = None) -> Any:
 
     `tracks` is the (F, P, 2) input or its `Tracks`. Without it, the result's image is shown.
     """
-    return require("plotly.graph_objects", "view").Figure(viewer_spec(result, tracks))
+    plotly = require("plotly.graph_objects", "view")
+    return plotly.Figure(_figures.viewer_spec(scene_of(result, tracks, _figures.LIMITS)))
 
 
 def convergence(result: Reconstruction) -> Any:
     """The last stage's objective, step by step."""
-    return require("plotly.graph_objects", "view").Figure(convergence_spec(result))
+    return require("plotly.graph_objects", "view").Figure(_figures.convergence_spec(result))
 
 
-def page(result: Reconstruction, tracks: Any = None) -> str:
-    """Both figures as an HTML document that needs no network."""
-    to_html = require("plotly.io", "view").to_html
-    # Plotly's own toolbar may offer to upload the data, so only these buttons are shown.
-    buttons = [["toImage", "zoom3d", "pan3d", "orbitRotation", "tableRotation", "resetViews"]]
-    config = {"displaylogo": False, "responsive": True, "modeBarButtons": buttons}
-    shared = {"full_html": False, "validate": False, "config": config}
-    return _PAGE.format(
-        viewer=to_html(
-            viewer_spec(result, tracks),
-            div_id="viewer",
-            auto_play=False,
-            default_height="92vh",
-            **shared,
-        ),
-        convergence=to_html(
-            convergence_spec(result),
-            div_id="convergence",
-            include_plotlyjs=False,
-            default_height="300px",
-            **shared,
-        ),
-    )
+def page(
+    result: Reconstruction,
+    tracks: Any = None,
+    *,
+    title: str | None = None,
+    colours: Any = None,
+    triangles: Any = None,
+    backdrop: Backdrop | None = None,
+) -> str:
+    """The viewer, as an HTML document that needs no network.
+
+    Args:
+        tracks: the (F, P, 2) input or its `Tracks`. Without it, the result's image is shown.
+        title: what the page is of, such as the file and the subject.
+        colours: (P, 3) red, green and blue of each point, from 0 to 255.
+        triangles: (T, 3) point indices, drawn as a shaded surface.
+        backdrop: a function from a frame number to the bytes of a JPEG, drawn behind the tracks.
+            It is called in the frames' order, and only for those that the page has room for. The
+            picture covers `tracks.image_size` if there is one; else a pixel is the tracks' unit.
+    """
+    if not isinstance(title, str | None):
+        raise InputError(f"title must be text or None, not {title!r}")
+    if backdrop is not None and not callable(backdrop):
+        raise InputError("backdrop must be a function from a frame number to the bytes of a JPEG")
+    scene = scene_of(result, tracks, _page.LIMITS, colours, triangles)
+    image_size = tracks.image_size if isinstance(tracks, Tracks) else None
+    return _page.write_page(scene, title, backdrop, image_size)

@@ -1,4 +1,4 @@
-"""The figures, as plain Plotly specifications: building them as objects takes far longer."""
+"""The notebook figures, as plain Plotly specifications: objects take far longer to build."""
 
 import base64
 import html
@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import to_host
 from .._result import Reconstruction
-from .._tracks import Tracks
+from . import _words
+from ._scene import FEW_POINTS, Limits, Scene
 
-MOST_FRAMES, MOST_POINTS, MOST_DRAWN = 1000, 4000, 400_000  # shown; the rest is thinned evenly
-_FEW = 200  # points that get names and large markers
-_DOUBTFUL = 0.1  # a depth_std above this share of the object's RMS radius
-_KINDS = (
+LIMITS = Limits(frames=1000, points=4000, cells=400_000)  # Plotly's animation is slow beyond
+_KINDS = (  # in the order of `Kind`
     ("seen", "#1f6fb4", "circle"),
     ("doubtful depth", "#e69f00", "diamond"),
     ("filled in", "#777777", "circle-open"),
@@ -32,52 +30,23 @@ def _packed(values: np.ndarray) -> Spec | list[float]:
     )
 
 
-def _evenly(indices: np.ndarray, most: int) -> np.ndarray:
-    return indices[:: -(-len(indices) // most)]
+def _text(words: str) -> str:
+    """Plotly reads tags in text, and knows the entity for neither kind of quote."""
+    return html.escape(words, quote=False)
 
 
 class _Shown:
-    """The part of a result that is drawn."""
+    """A scene's solved frames, as traces."""
 
-    def __init__(self, result: Reconstruction, tracks: np.ndarray | None) -> None:
-        rows = np.flatnonzero(np.isfinite(result.centroids[:, 0]))
-        columns = np.flatnonzero(np.isfinite(result.points[rows[0], :, 2]))
-        self.rows = _evenly(rows, max(200, min(MOST_FRAMES, MOST_DRAWN // len(columns))))
-        most = min(MOST_POINTS, MOST_DRAWN // len(self.rows))
-        self.thinned = len(self.rows) < len(rows) or most < len(columns)
-        # Dense points often lie on a grid, which a stride would cut into stripes.
-        columns = np.sort(np.random.default_rng(0).permutation(columns)[:most])
-        cells, self.few = np.ix_(self.rows, columns), len(columns) <= _FEW
-        points = result.points[cells]
-        self.points = points - result.centroids[self.rows, None]
-        if result.intrinsics is not None:
-            points = points @ result.intrinsics.T / points[..., 2:]
-        observed, self.model = result.observed[cells], points[..., :2]
-        self.image = (
-            self.model
-            if tracks is None
-            else np.where(observed[..., None], tracks[cells], self.model)
-        )
-        radius = np.sqrt(np.mean(np.sum(self.points**2, axis=2)))
-        doubtful = (
-            np.zeros_like(observed)
-            if result.depth_std is None
-            else result.depth_std[cells] > _DOUBTFUL * radius
-        )
-        self.kinds = np.select([result.outliers[cells], ~observed, doubtful], [3, 2, 1], 0)
-        self.names = np.array(
-            [html.escape(result.names[c]) if result.names else f"point {c}" for c in columns]
-        )
-        place = {point: index for index, point in enumerate(columns.tolist())}
-        edges = [
-            (place[i], place[j])
-            for i, j in result.edges or result.diagnostics.bones
-            if {i, j} <= place.keys()
-        ]
-        self.edges = np.array(edges, int).reshape(-1, 2)
-        self.labels = [
-            str(row if result.frames is None else result.frames[row]) for row in self.rows
-        ]
+    def __init__(self, scene: Scene) -> None:
+        solved = np.isfinite(scene.centroids[:, 0])
+        self.points, self.model = scene.points[solved], scene.images[solved]
+        tracks = self.model if scene.tracks is None else scene.tracks[solved]
+        self.image = np.where(np.isnan(tracks), self.model, tracks)
+        self.kinds, self.edges = scene.kinds[solved], scene.edges
+        self.few = len(scene.columns) <= FEW_POINTS
+        self.names = np.array([_text(name) for name in scene.names(scene.columns)])
+        self.labels = [str(number) for number in scene.numbers(scene.rows[solved])]
 
     def traces(self, frame: int) -> list[Spec]:
         """What changes in time: the limbs, then each kind of point, in 2D and in 3D."""
@@ -120,21 +89,13 @@ class _Shown:
 
 
 def _span(values: np.ndarray, margin: float) -> list[float]:
-    low, high = np.quantile(values, [0.001, 0.999])
-    return [float(low - margin), float(high + margin)]
+    return [float(np.nanmin(values) - margin), float(np.nanmax(values) + margin)]
 
 
-def _title(result: Reconstruction, shown: _Shown) -> Spec:
-    verdict = "Depth is reliable" if result.reliable else "Depth is not reliable"
-    frames, points, _ = result.points.shape
-    size = f"{frames} frames, {points} points"
-    if shown.thinned:
-        size += f" ({len(shown.rows)} and {len(shown.names)} shown)"
-    if result.diagnostics.depth_scale < 0.995:
-        size += f"; depths are held back to {result.diagnostics.depth_scale:.0%}"
-    lines = "<br>".join(
-        html.escape(line) for line in textwrap.wrap(f"{result.diagnostics.reason}. {size}.", 130)
-    )
+def _title(scene: Scene) -> Spec:
+    result, verdict = scene.result, _words.verdict(scene.result)
+    words = " ".join([_words.advice(result), f"{_words.size(scene)}.", *_words.omissions(scene)])
+    lines = "<br>".join(map(_text, textwrap.wrap(words, 130)))
     font = {"color": "#1a7f37" if result.reliable else "#b3261e", "size": 20}
     return {
         "text": f"<b>{verdict}</b>",
@@ -152,22 +113,13 @@ def _animate(frames: Any, milliseconds: float) -> Spec:
     }
 
 
-def viewer_spec(result: Reconstruction, tracks: Any) -> Spec:
-    result = result.on_host()
-    shown = _Shown(
-        result,
-        None
-        if tracks is None
-        else to_host(tracks.tracks if isinstance(tracks, Tracks) else tracks),
-    )
-    margin = 0.08 * float(np.ptp(shown.points, axis=1).max())
-    x, y, depth = (_span(shown.points[..., axis], margin) for axis in range(3))
-    u, v = (
-        _span(shown.image[..., axis], 0.06 * np.ptp(shown.image[0], axis=0).max())
-        for axis in range(2)
-    )
+def viewer_spec(scene: Scene) -> Spec:
+    shown = _Shown(scene)
+    x, y, depth = (_span(shown.points[..., axis], 0.2 * scene.radius) for axis in range(3))
+    margin = 0.05 * float(np.ptp(_span(shown.model - np.nanmean(shown.model, axis=(0, 1)), 0)))
+    u, v = (_span(shown.image[..., axis], margin) for axis in range(2))
     sides = np.ptp([x, depth, y], axis=1)
-    pace = 1000 * (int(shown.labels[1]) - int(shown.labels[0])) / (result.fps or 30)
+    pace = 1000 * float(np.median(scene.durations()))
     buttons = [{"label": "Play", **_animate(None, pace)}, {"label": "Pause", **_animate([None], 0)}]
     mirror = {
         "label": "Mirror depth",
@@ -176,6 +128,9 @@ def viewer_spec(result: Reconstruction, tracks: Any) -> Spec:
         "args2": [{"scene.yaxis.range": depth}],
     }
     menu = {"type": "buttons", "direction": "left", "y": -0.1, "yanchor": "top"}
+    menus = [menu | {"x": 0, "xanchor": "left", "showactive": False, "buttons": buttons}]
+    if scene.has_mirror_image:
+        menus.append(menu | {"x": 1, "xanchor": "right", "active": -1, "buttons": [mirror]})
     legend = [
         {
             "type": "scatter",
@@ -189,7 +144,7 @@ def viewer_spec(result: Reconstruction, tracks: Any) -> Spec:
         for name, colour, symbol in _KINDS
     ]
     layout = {
-        "title": _title(result, shown),
+        "title": _title(scene),
         "margin": {"l": 60, "r": 20, "t": 110, "b": 110},
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         "plot_bgcolor": "#f6f8fa",
@@ -205,10 +160,7 @@ def viewer_spec(result: Reconstruction, tracks: Any) -> Spec:
             "aspectratio": dict(zip("xyz", (1.3 * sides / sides.max()).tolist(), strict=True)),
             "camera": {"eye": {"x": 1.35, "y": -1.85, "z": 0.5}},
         },
-        "updatemenus": [
-            menu | {"x": 0, "xanchor": "left", "showactive": False, "buttons": buttons},
-            menu | {"x": 1, "xanchor": "right", "active": -1, "buttons": [mirror]},
-        ],
+        "updatemenus": menus,
         "sliders": [
             {
                 "x": 0.13,
@@ -229,20 +181,13 @@ def viewer_spec(result: Reconstruction, tracks: Any) -> Spec:
 
 
 def convergence_spec(result: Reconstruction) -> Spec:
-    diagnostics = result.diagnostics
-    likelihood = diagnostics.method == "auto"
-    times = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in diagnostics.seconds.items())
+    (label, logarithmic), times = _words.objective_axis(result), _words.stage_times(result)
     layout = {
-        "title": {"text": "Convergence", "subtitle": {"text": html.escape(times)}, "x": 0.03},
+        "title": {"text": "Convergence", "subtitle": {"text": _text(times)}, "x": 0.03},
         "margin": {"l": 80, "r": 20, "t": 70, "b": 50},
         "plot_bgcolor": "#f6f8fa",
         "xaxis": {"title": {"text": "step"}},
-        "yaxis": {
-            "title": {"text": "−2 log-likelihood" if likelihood else "objective"},
-            "type": "linear" if likelihood else "log",
-        },
+        "yaxis": {"title": {"text": label}, "type": "log" if logarithmic else "linear"},
     }
-    return {
-        "data": [{"type": "scatter", "mode": "lines+markers", "y": list(diagnostics.objective)}],
-        "layout": layout,
-    }
+    values = list(result.diagnostics.objective)
+    return {"data": [{"type": "scatter", "mode": "lines+markers", "y": values}], "layout": layout}

@@ -1,0 +1,112 @@
+// The 3D view. It turns about the subject's centroid, in the camera's axes: x right, y down and
+// z away. Lengths are in the subject's radii until they reach the screen.
+
+const VIEWS = { first: [0.6, 0.3], camera: [0, 0], side: [Math.PI / 2, 0], top: [0, Math.PI / 2] };
+const RADIANS_A_PIXEL = 0.008;
+const REACH = box.map(([low, high]) => Math.max(-low, high));
+const EYE_DISTANCE = 6 * Math.hypot(...REACH); // enough perspective to tell near from far
+const AXIS_LENGTH = 30;
+
+class OrbitPanel extends Panel {
+  angles = VIEWS.first; // about the vertical, and down from the horizontal
+  joints = new Float64Array(3 * POINTS); // like `spots`, with the kinds that are hidden
+
+  reset(view = "first") {
+    super.reset();
+    this.angles = VIEWS[view];
+  }
+
+  drag(dx, dy) {
+    const pitch = clamp(this.angles[1] + dy * RADIANS_A_PIXEL, -Math.PI / 2, Math.PI / 2);
+    this.angles = [this.angles[0] - dx * RADIANS_A_PIXEL, pitch];
+  }
+
+  // The screen's right, down and inward directions.
+  axes() {
+    const [cosYaw, cosPitch] = this.angles.map(Math.cos);
+    const [sinYaw, sinPitch] = this.angles.map(Math.sin);
+    return [
+      [cosYaw, 0, sinYaw],
+      [sinPitch * sinYaw, cosPitch, -sinPitch * cosYaw],
+      [-cosPitch * sinYaw, sinPitch, cosPitch * cosYaw],
+    ];
+  }
+
+  draw(rgb) {
+    const { pen, width, height } = blank(this.canvas);
+    const [right, down, inward] = this.axes();
+    const across = Math.max(REACH[0], REACH[2]);
+    const tall = Math.max(REACH[1], across / 2) + across / 4; // with room for the floor's tilt
+    const scale = this.zoom * 0.44 * Math.min(width / across, height / tall);
+    const [left, top] = [width / 2 + this.pan[0], height / 2 + this.pan[1]];
+    const project = (x, y, z, out = [], at = 0) => {
+      const depth = inward[0] * x + inward[1] * y + inward[2] * z;
+      const size = depth > -0.9 * EYE_DISTANCE ? scale / (1 + depth / EYE_DISTANCE) : NaN;
+      out[at] = left + size * (right[0] * x + right[2] * z);
+      out[at + 1] = top + size * (down[0] * x + down[1] * y + down[2] * z);
+      out[at + 2] = scale * depth;
+      return out;
+    };
+
+    const step = roundStep((scene.radius * across) / 5);
+    this.drawFloor(pen, project, step / scene.radius, across);
+    const sign = state.mirror ? -1 : 1;
+    for (let point = 0; point < POINTS; point++) {
+      const at = 3 * cellOf(point);
+      const { points } = scene;
+      project(points[at], points[at + 1], sign * points[at + 2], this.joints, 3 * point);
+    }
+    this.spots.set(this.joints);
+    for (let point = 0; point < POINTS; point++) {
+      if (!state.shown[kindOf(point)]) this.spots.fill(NaN, 3 * point, 3 * point + 3);
+    }
+
+    const surface = state.surface && scene.triangles?.length;
+    this.dotRadius = scene.dense ? clamp((2 * scale) / Math.sqrt(POINTS), 1.5, 5) : MARKER_RADIUS;
+    if (surface || scene.dense) {
+      this.raster.start(width, height);
+      if (surface) this.raster.surface(this.spots, rgb, scene.triangles);
+      if (scene.dense) this.raster.balls(surface ? this.loose() : this.spots, rgb, this.dotRadius);
+      this.raster.finish(pen);
+    }
+    this.drawLimbs(pen, this.joints);
+    if (!scene.dense) this.drawMarkers(pen, rgb);
+    this.drawAxes(pen, height, right, down);
+    label(pen, `grid ${tickText(step)}`, width - 8, height - 10, "right");
+
+    const notes = [];
+    if (!isSolved(state.frame)) notes.push(`Frame ${scene.numbers[state.frame]} was not solved`);
+    if (state.mirror) notes.push("Mirrored: saved files have the opposite depth");
+    this.message.textContent = notes.join("\n");
+  }
+
+  // The spots of the points that no triangle uses.
+  loose() {
+    const spots = this.spots.slice();
+    for (const point of scene.triangles) spots[3 * point] = NaN;
+    return spots;
+  }
+
+  // A grid below the subject, square to the camera. It gives a scale, and is not the ground.
+  drawFloor(pen, project, step, across) {
+    const [end, y] = [step * Math.ceil(across / step), box[1][1]];
+    const stroke = (from, to) => line(pen, GRID, 1, from[0], from[1], to[0], to[1]);
+    for (const at of multiples(step, -end - step / 2, end + step / 2)) {
+      stroke(project(at, y, -end), project(at, y, end));
+      stroke(project(-end, y, at), project(end, y, at));
+    }
+  }
+
+  drawAxes(pen, height, right, down) {
+    const [x, y] = [AXIS_LENGTH + 18, height - AXIS_LENGTH - 18];
+    const taken = [[0, 0]];
+    for (const axis of [2, 0, 1]) {
+      const [u, v] = [right[axis] * AXIS_LENGTH, down[axis] * AXIS_LENGTH];
+      line(pen, FAINT, 1.5, x, y, x + u, y + v);
+      const at = [u, v].map((part) => part * (1 + 9 / (Math.hypot(u, v) || 1)));
+      if (taken.some((other) => Math.hypot(other[0] - at[0], other[1] - at[1]) < 12)) continue;
+      taken.push(at);
+      label(pen, "xyz"[axis], x + at[0], y + at[1], "center", INK);
+    }
+  }
+}

@@ -1,0 +1,103 @@
+// The 2D view: the video, the tracks over it, and the result's image as limbs.
+
+const EDGE_MARGIN = 9; // how far inside the edge a stray point is pinned
+
+class TracksPanel extends Panel {
+  model = new Float64Array(3 * POINTS); // like `spots`, for the result's image
+
+  pictures = scene.video.map(([frame, jpeg]) => {
+    const image = Object.assign(new Image(), { src: `data:image/jpeg;base64,${jpeg}` });
+    image.onload = redraw;
+    return { frame, image };
+  });
+
+  // The nearest video frame that has loaded.
+  picture() {
+    if (!state.video) return null;
+    const away = ({ frame }) => Math.abs(scene.numbers[frame] - scene.numbers[state.frame]);
+    const nearer = (best, next) => (best && away(best) <= away(next) ? best : next);
+    return this.pictures.filter(({ image }) => image.naturalWidth).reduce(nearer, null);
+  }
+
+  draw(rgb) {
+    const sheet = blank(this.canvas);
+    const { pen, width, height } = sheet;
+    const picture = this.picture();
+    const size = picture && (scene.imageSize ?? [picture.image.width, picture.image.height]);
+    const low = scene.bounds[0].map((at) => (size ? Math.min(at, 0) : at));
+    const high = scene.bounds[1].map((at, axis) => (size ? Math.max(at, size[axis]) : at));
+    const sides = [width, height];
+    const margin = size ? 0 : 28;
+    const fits = sides.map((side, axis) => (side - 2 * margin) / (high[axis] - low[axis]));
+    const scale = this.zoom * Math.min(...fits);
+    const centre = sides.map((side, axis) => side / 2 + this.pan[axis]);
+    const place = (at, axis) => centre[axis] + scale * (at - (low[axis] + high[axis]) / 2);
+
+    const ticks = sides.map((side, axis) => {
+      const first = low[axis] - place(low[axis], axis) / scale;
+      const values = multiples(roundStep(TICK_SPACING / scale), first, first + side / scale);
+      return values.map((value) => [place(value, axis), tickText(value)]);
+    });
+    grid(sheet, ...ticks);
+    if (picture) {
+      const corner = [0, 1].map((axis) => place(-0.5, axis)); // pixel centres are whole numbers
+      pen.drawImage(picture.image, ...corner, scale * size[0], scale * size[1]);
+    }
+
+    const beyond = this.locate(place, scale, sides);
+    this.drawLimbs(pen, this.model);
+    this.drawMisses(pen);
+    if (scene.dense) {
+      const spacing = scale * scene.imageUnit / Math.sqrt(POINTS);
+      this.dotRadius = clamp(spacing * (picture ? 0.15 : 0.45), 1, 4);
+      this.raster.start(width, height);
+      this.raster.balls(this.spots, rgb, this.dotRadius);
+      this.raster.finish(pen);
+    } else {
+      this.dotRadius = MARKER_RADIUS;
+      this.drawMarkers(pen, rgb);
+    }
+    if (!picture) gridLabels(sheet, ...ticks);
+
+    const notes = [];
+    if (beyond) notes.push(`${beyond} beyond the view, drawn at its edge`);
+    if (picture && picture.frame !== state.frame) {
+      notes.push(`Picture from frame ${scene.numbers[picture.frame]}`);
+    }
+    this.message.textContent = notes.join("\n");
+  }
+
+  // Fills in `spots` and `model`. Returns how many stray points had to be pinned to the edge.
+  locate(place, scale, sides) {
+    let beyond = 0;
+    for (let point = 0; point < POINTS; point++) {
+      const kind = kindOf(point);
+      let pinned = false;
+      for (let axis = 0; axis < 2; axis++) {
+        const model = (this.model[3 * point + axis] = place(modelled(point, axis), axis));
+        const seen = place(tracked(point, axis), axis);
+        let at = !state.shown[kind] ? NaN : Number.isNaN(seen) ? model : seen;
+        if (kind >= OUTLIER && (at < 0 || at > sides[axis])) {
+          [at, pinned] = [clamp(at, EDGE_MARGIN, sides[axis] - EDGE_MARGIN), true];
+        }
+        this.spots[3 * point + axis] = at;
+      }
+      const depth = (state.mirror ? -1 : 1) * scene.points[3 * cellOf(point) + 2];
+      this.spots[3 * point + 2] = kind >= OUTLIER ? -1e9 : scale * scene.radius * depth;
+      beyond += pinned;
+    }
+    return beyond;
+  }
+
+  // A dashed line from each outlier to where the result puts its point.
+  drawMisses(pen) {
+    if (scene.dense) return;
+    pen.setLineDash([3, 4]);
+    for (let point = 0; point < POINTS; point++) {
+      if (kindOf(point) !== OUTLIER) continue;
+      const ends = [this.spots, this.model].flatMap((own) => [own[3 * point], own[3 * point + 1]]);
+      line(pen, KINDS[OUTLIER].css, 1, ...ends);
+    }
+    pen.setLineDash([]);
+  }
+}
