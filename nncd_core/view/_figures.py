@@ -88,8 +88,10 @@ class _Shown:
         return styles
 
 
-def _span(values: np.ndarray, margin: float) -> list[float]:
-    return [float(np.nanmin(values) - margin), float(np.nanmax(values) + margin)]
+def _spans(corners: np.ndarray) -> list[list[float]]:
+    """Each axis's range, with a margin for the markers."""
+    margin = 0.06 * np.ptp(corners, axis=0).max()
+    return (corners.T + np.array([-margin, margin])).tolist()
 
 
 def _title(scene: Scene) -> Spec:
@@ -115,9 +117,7 @@ def _animate(frames: Any, milliseconds: float) -> Spec:
 
 def viewer_spec(scene: Scene) -> Spec:
     shown = _Shown(scene)
-    x, y, depth = (_span(shown.points[..., axis], 0.2 * scene.radius) for axis in range(3))
-    margin = 0.05 * float(np.ptp(_span(shown.model - np.nanmean(shown.model, axis=(0, 1)), 0)))
-    u, v = (_span(shown.image[..., axis], margin) for axis in range(2))
+    (x, y, depth), (u, v) = _spans(scene.box()), _spans(scene.window())
     sides = np.ptp([x, depth, y], axis=1)
     pace = 1000 * float(np.median(scene.durations()))
     buttons = [{"label": "Play", **_animate(None, pace)}, {"label": "Pause", **_animate([None], 0)}]

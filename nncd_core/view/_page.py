@@ -12,11 +12,12 @@ import numpy as np
 
 from . import _words
 from ._backdrop import Backdrop, pictures
-from ._scene import FEW_POINTS, Kind, Limits, Scene
+from ._scene import FEW_POINTS, Limits, Scene
 
 # About 17 MB, and few enough points to draw at a video's rate without a GPU. Indices fit 16 bits.
 LIMITS = Limits(frames=100_000, points=30_000, cells=500_000)
 _SCRIPTS = ("scene", "canvas", "raster", "panel", "tracks", "orbit", "convergence", "controls")
+_SAME = 1e-6  # images this near to x and y, as a share of the 2D view, are left out of the page
 _FARTHEST = 1e30  # in units of the 2D view; float32 holds it
 
 
@@ -32,21 +33,9 @@ def _packed(values: np.ndarray | None, dtype: str) -> str | None:
     return None if values is None else _base64(values.astype(dtype).tobytes())
 
 
-def _bounds(scene: Scene) -> np.ndarray:
-    """The corners of the 2D view: the subject, and stray points up to half its extent away."""
-    subject = scene.images.reshape(-1, 2).T
-    corners = np.array([np.nanmin(subject, axis=1), np.nanmax(subject, axis=1)])
-    if scene.tracks is None:
-        return corners
-    strays, reach = scene.tracks[scene.kinds >= Kind.OUTLIER], np.ptp(corners, axis=0).max() / 2
-    near = ((strays >= corners[0] - reach) & (strays <= corners[1] + reach)).all(axis=1)
-    held = np.concatenate([corners, strays[near]])
-    return np.array([held.min(axis=0), held.max(axis=0)])
-
-
 def _geometry(scene: Scene) -> dict[str, Any]:
-    """Coordinates go as float32 about an origin and in a unit, so that any scale keeps its digits."""
-    bounds = _bounds(scene)
+    """Coordinates go as float32 with an origin and a unit, so any scale keeps its digits."""
+    bounds = scene.window()
     unit = float(np.ptp(bounds, axis=0).max()) or 1.0
 
     def flat(values: np.ndarray | None) -> str | None:
@@ -55,14 +44,17 @@ def _geometry(scene: Scene) -> dict[str, Any]:
         return _packed(np.clip((values - bounds[0]) / unit, -_FARTHEST, _FARTHEST), "<f4")
 
     depth_std = None if scene.depth_std is None else scene.depth_std / scene.radius
+    across = scene.points[..., :2] + scene.centroids[:, None, :2]
+    orthographic = not (np.abs(scene.images - across) > _SAME * unit).any()
     return {
         "radius": scene.radius,
+        "box": (scene.box().T / scene.radius).tolist(),
         "centroids": _packed(scene.centroids, "<f8"),
         "points": _packed(scene.points / scene.radius, "<f4"),
         "depthStd": _packed(depth_std, "<f4"),
         "bounds": bounds.tolist(),
         "imageUnit": unit,
-        "images": None if scene.has_mirror_image else flat(scene.images),  # else just x and y
+        "images": None if orthographic else flat(scene.images),
         "tracks": flat(scene.tracks),
         "kinds": _packed(scene.kinds, "u1"),
         "edges": _packed(scene.edges, "<u2"),

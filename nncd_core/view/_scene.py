@@ -1,6 +1,6 @@
 """The part of a result that is drawn, for the page and for the notebook figure."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ DEFAULT_FPS = 30.0
 _DOUBTFUL = 0.1  # a depth_std above this share of the object's RMS radius
 _LEAST_FRAMES = 200  # rather than show fewer, the points are thinned
 _LONGEST_STEP = 3  # a gap in the frame numbers plays for at most this many usual steps
+_STRAY = 0.01  # the share of coordinates at each end that may be far from the subject
+_SAMPLE = 20_000  # points that are enough for that quantile
 _UNSOLVED_SHARE = 0.2  # of the frames or points shown, where there is not room for all
 
 
@@ -49,7 +51,7 @@ class Scene:
     columns: np.ndarray  # (p,): the points shown
     centroids: np.ndarray  # (f, 3)
     points: np.ndarray  # (f, p, 3), about the centroids
-    radius: float  # the RMS length of `points`
+    radius: float  # the RMS length of `points` in a typical frame
     images: np.ndarray  # (f, p, 2): where the camera sees the result
     tracks: np.ndarray | None  # (f, p, 2): the input, NaN where unseen
     depth_std: np.ndarray | None  # (f, p)
@@ -71,12 +73,40 @@ class Scene:
         given = self.result.names
         return [given[column] if given else f"p{column}" for column in columns.tolist()]
 
+    def box(self) -> np.ndarray:
+        """(2, 3): the corners of the 3D view."""
+        return _corners(self.points)
+
+    def window(self) -> np.ndarray:
+        """(2, 2): the corners of the 2D view."""
+        return _corners(self.images, *([] if self.tracks is None else [self.tracks]))
+
     def durations(self) -> np.ndarray:
         """(f,) seconds for which each frame is shown in playback."""
         steps = np.maximum(np.diff(self.numbers(self.rows).astype(float)), 1)
         usual = np.quantile(steps, 0.5, method="lower") if len(steps) else 1
         steps = np.append(np.minimum(steps, _LONGEST_STEP * usual), usual)
         return steps / (self.result.fps or DEFAULT_FPS)
+
+
+def _corners(subject: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """A box around all coordinates, but for strays beyond the subject by half its extent."""
+    rows = subject.reshape(-1, subject.shape[2])
+    sample = rows[np.random.default_rng(0).integers(len(rows), size=_SAMPLE)]
+    core = np.nanquantile(sample, [_STRAY, 1 - _STRAY], axis=0)
+    reach = np.ptp(core, axis=0).max() / 2
+    for axis, (low, high) in enumerate(core.T.tolist()):
+        for array in (subject, *others):
+            values = array[..., axis]
+            near = values[(values >= low - reach) & (values <= high + reach)]
+            core[:, axis] = near.min(initial=core[0, axis]), near.max(initial=core[1, axis])
+    return core
+
+
+def _radius(points: np.ndarray) -> float:
+    peak = float(np.nanmax(np.abs(points))) or 1.0  # squares could overflow
+    squares = 3 * np.nanmean(np.square(points / peak), axis=(1, 2))
+    return peak * float(np.sqrt(np.median(squares))) or 1.0
 
 
 def _shares(unsolved: np.ndarray, most: int) -> list[tuple[np.ndarray, int]]:
@@ -122,11 +152,9 @@ def scene_of(
     columns = _choose_columns(lost_points, min(limits.points, limits.cells // len(rows)))
     cells = np.ix_(rows, columns)
 
-    placed, centroids = result.points[cells].astype(float), result.centroids[rows].astype(float)
-    points, observed = placed - centroids[:, None], result.observed[cells]
-    solved = np.isfinite(points[..., 2])
-    peak = float(np.abs(points[solved]).max(initial=0)) or 1.0  # squares could overflow
-    radius = peak * float(np.linalg.norm(points[solved] / peak) / np.sqrt(solved.sum() or 1)) or 1.0
+    centroids, observed = result.centroids[rows].astype(float), result.observed[cells]
+    points = result.points[cells] - centroids[:, None]
+    solved, radius = np.isfinite(points[..., 2]), _radius(points[~lost_frames[rows]])
     depth_std = None if result.depth_std is None else result.depth_std[cells].astype(float)
     doubtful = np.zeros_like(solved) if depth_std is None else depth_std > _DOUBTFUL * radius
     kinds = np.select(
@@ -153,7 +181,7 @@ def scene_of(
         centroids=centroids,
         points=points,
         radius=radius,
-        images=replace(result, points=placed).images,
+        images=result.images[cells].astype(float),
         tracks=tracks,
         depth_std=depth_std,
         kinds=kinds.astype(np.uint8),

@@ -5,7 +5,7 @@ const FAINT = "#59636e";
 const GRID = "#dde3e9";
 const LIMB = "#8fa9c0";
 const PAPER = "#f6f8fa";
-const TICK_SPACING = 80; // at least; wider than any label, so that labels never touch
+const TICK_SPACING = 56; // at least
 
 // Clears a canvas, with one of its pixels to each of the screen's.
 function blank(canvas) {

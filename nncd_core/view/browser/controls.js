@@ -21,8 +21,9 @@ const panels = [tracksPanel, orbitPanel];
 
 function draw(now) {
   drawAsked = false;
+  if (!orbitPanel.canvas.clientWidth) return; // in a hidden frame; showing it redraws
   if (playback.playing) advance(now);
-  paint(rgb);
+  shadeByDepth(rgb);
   for (const panel of panels) panel.draw(rgb);
   const under = panels.find((panel) => panel.pointer);
   state.hovered = under ? under.pick(...under.pointer) : -1;
@@ -110,10 +111,14 @@ function showTooltip(panel) {
 }
 
 function showReadout() {
-  if (state.followed >= 0) return writePoint(element("readout"), state.followed);
+  const draft = document.createElement("div");
   const asked = element("find").value.trim();
   const among = POINTS < scene.pointCount ? ` among the ${POINTS} shown` : "";
-  element("readout").textContent = asked ? `No point is named “${asked}”${among}.` : HINT;
+  if (state.followed >= 0) writePoint(draft, state.followed);
+  else draft.textContent = asked ? `No point is named “${asked}”${among}.` : HINT;
+  // Writing the same words again would lose a selection, and have a screen reader repeat them.
+  const readout = element("readout");
+  if (readout.textContent !== draft.textContent) readout.replaceChildren(...draft.childNodes);
 }
 
 function follow(point) {

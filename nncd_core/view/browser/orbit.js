@@ -32,7 +32,7 @@ class OrbitPanel extends Panel {
     ];
   }
 
-  draw(rgb) {
+  draw(shades) {
     const { pen, width, height } = blank(this.canvas);
     const [right, down, inward] = this.axes();
     const across = Math.max(REACH[0], REACH[2]);
@@ -61,6 +61,7 @@ class OrbitPanel extends Panel {
       if (!state.shown[kindOf(point)]) this.spots.fill(NaN, 3 * point, 3 * point + 3);
     }
 
+    const rgb = ownColours() ?? shades;
     const surface = state.surface && scene.triangles?.length;
     this.dotRadius = scene.dense ? clamp((2 * scale) / Math.sqrt(POINTS), 1.5, 5) : MARKER_RADIUS;
     if (surface || scene.dense) {
@@ -70,7 +71,7 @@ class OrbitPanel extends Panel {
       this.raster.finish(pen);
     }
     this.drawLimbs(pen, this.joints);
-    if (!scene.dense) this.drawMarkers(pen, rgb);
+    if (!scene.dense) this.drawMarkers(pen, ownColours());
     this.drawAxes(pen, height, right, down);
     label(pen, `grid ${tickText(step)}`, width - 8, height - 10, "right");
 

@@ -121,13 +121,12 @@ class Panel {
     }
   }
 
-  drawMarkers(pen, rgb) {
+  drawMarkers(pen, own) {
     const { spots } = this;
     const points = [...scene.names.keys()].filter((point) => !Number.isNaN(spots[3 * point]));
     for (const point of points.sort((a, b) => spots[3 * b + 2] - spots[3 * a + 2])) {
-      const own = state.colours && scene.colours && `rgb(${rgb.subarray(3 * point, 3 * point + 3)})`;
-      const at = [spots[3 * point], spots[3 * point + 1]];
-      marker(pen, kindOf(point), ...at, MARKER_RADIUS, own || undefined);
+      const colour = own ? `rgb(${own.subarray(3 * point, 3 * point + 3)})` : undefined;
+      marker(pen, kindOf(point), spots[3 * point], spots[3 * point + 1], MARKER_RADIUS, colour);
     }
   }
 

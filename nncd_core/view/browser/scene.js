@@ -34,18 +34,7 @@ const FRAMES = scene.numbers.length;
 const POINTS = scene.names.length;
 const isSolved = (frame) => !Number.isNaN(scene.centroids[3 * frame]);
 
-// The box that holds the subject in every frame, in radii about the centroid. A few stray
-// points of a dense result would leave the rest of it tiny, so those may lie outside.
-const box = [0, 1, 2].map((axis) => {
-  const stride = scene.dense ? Math.ceil((FRAMES * POINTS) / 20011) : 1;
-  const values = [0];
-  for (let i = axis; i < scene.points.length; i += 3 * stride) {
-    if (!Number.isNaN(scene.points[i])) values.push(scene.points[i]);
-  }
-  const sorted = Float32Array.from(values).sort();
-  const stray = Math.floor(sorted.length / 2000);
-  return [sorted[stray], sorted[sorted.length - 1 - stray]];
-});
+const { box } = scene; // each axis's range in 3D, in radii about the centroid
 
 const state = {
   frame: Math.max(0, scene.numbers.findIndex((_, frame) => isSolved(frame))),
@@ -75,9 +64,8 @@ const modelled = (point, axis) =>
   scene.images ? inImage(scene.images, point, axis) : exported(point, axis);
 const tracked = (point, axis) => (scene.tracks ? inImage(scene.tracks, point, axis) : NaN);
 
-// Each point's red, green and blue: its own, or its kind's, lighter towards the camera.
-function paint(rgb) {
-  const own = state.colours && scene.colours;
+// Each point's red, green and blue: its kind's, and lighter towards the camera.
+function shadeByDepth(rgb) {
   const [near, far] = box[2];
   for (let point = 0; point < POINTS; point++) {
     const share = (scene.points[3 * cellOf(point) + 2] - near) / (far - near);
@@ -86,17 +74,17 @@ function paint(rgb) {
     const dark = Math.max(0, depth - 0.5) * 1.3;
     const base = KINDS[kindOf(point)].rgb;
     for (let c = 0; c < 3; c++) {
-      const shaded = base[c] + light * (255 - base[c]) - dark * base[c];
-      rgb[3 * point + c] = own ? own[3 * point + c] : shaded;
+      rgb[3 * point + c] = base[c] + light * (255 - base[c]) - dark * base[c];
     }
   }
-  return rgb;
 }
 
-// A length, to a ten-thousandth of `size` or better.
+const ownColours = () => (state.colours ? scene.colours : null);
+
+// A length, to about a ten-thousandth of `size`.
 function lengthText(value, size) {
   const decimals = 4 - Math.floor(Math.log10(size));
-  return decimals < -4 || decimals > 9 ? value.toPrecision(5) : value.toFixed(Math.max(0, decimals));
+  return decimals < -1 || decimals > 9 ? value.toPrecision(5) : value.toFixed(Math.max(0, decimals));
 }
 
 // What is known of a point in the frame that is shown, as phrases that follow its name.
@@ -110,7 +98,8 @@ function describe(point) {
     phrases.push(scene.depthStd ? `depth ± ${+spread.toPrecision(2)}` : "uncertainty not estimated");
   }
   if (kind >= OUTLIER && !Number.isNaN(tracked(point, 0))) {
-    const text = (axis) => lengthText(tracked(point, axis), scene.imageUnit);
+    const away = Math.hypot(...scene.tracks.subarray(2 * cellOf(point), 2 * cellOf(point) + 2));
+    const text = (axis) => lengthText(tracked(point, axis), scene.imageUnit * (1 + away));
     phrases.push(`tracked at ${text(0)}, ${text(1)}`);
   }
   return phrases;

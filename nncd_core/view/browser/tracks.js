@@ -19,7 +19,7 @@ class TracksPanel extends Panel {
     return this.pictures.filter(({ image }) => image.naturalWidth).reduce(nearer, null);
   }
 
-  draw(rgb) {
+  draw(shades) {
     const sheet = blank(this.canvas);
     const { pen, width, height } = sheet;
     const picture = this.picture();
@@ -47,15 +47,16 @@ class TracksPanel extends Panel {
     const beyond = this.locate(place, scale, sides);
     this.drawLimbs(pen, this.model);
     this.drawMisses(pen);
+    const own = picture ? null : ownColours(); // over the video, they would hide the tracks
     if (scene.dense) {
       const spacing = scale * scene.imageUnit / Math.sqrt(POINTS);
       this.dotRadius = clamp(spacing * (picture ? 0.15 : 0.45), 1, 4);
       this.raster.start(width, height);
-      this.raster.balls(this.spots, rgb, this.dotRadius);
+      this.raster.balls(this.spots, own ?? shades, this.dotRadius);
       this.raster.finish(pen);
     } else {
       this.dotRadius = MARKER_RADIUS;
-      this.drawMarkers(pen, rgb);
+      this.drawMarkers(pen, own);
     }
     if (!picture) gridLabels(sheet, ...ticks);
 
@@ -69,6 +70,7 @@ class TracksPanel extends Panel {
 
   // Fills in `spots` and `model`. Returns how many stray points had to be pinned to the edge.
   locate(place, scale, sides) {
+    const ends = scene.bounds.map((corner) => corner.map(place));
     let beyond = 0;
     for (let point = 0; point < POINTS; point++) {
       const kind = kindOf(point);
@@ -77,7 +79,8 @@ class TracksPanel extends Panel {
         const model = (this.model[3 * point + axis] = place(modelled(point, axis), axis));
         const seen = place(tracked(point, axis), axis);
         let at = !state.shown[kind] ? NaN : Number.isNaN(seen) ? model : seen;
-        if (kind >= OUTLIER && (at < 0 || at > sides[axis])) {
+        const stray = at < ends[0][axis] - 1 || at > ends[1][axis] + 1;
+        if ((stray || kind === OUTLIER) && (at < 0 || at > sides[axis])) {
           [at, pinned] = [clamp(at, EDGE_MARGIN, sides[axis] - EDGE_MARGIN), true];
         }
         this.spots[3 * point + axis] = at;
