@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import cameras, datasets, io, metrics, options, penalties, shapes, view
+    from . import cameras, datasets, io, metrics, options, penalties, shapes, view, world
     from ._complete import Completion, complete
     from ._errors import (
         BackendFallbackWarning,
@@ -50,6 +50,7 @@ __all__ = [
     "solve",
     "solve_many",
     "view",
+    "world",
 ]
 
 _HOMES = {

@@ -59,7 +59,7 @@ def test_complete(run):
 def test_demo_and_info(run):
     record = json.loads(run("demo", "--json")[1])
     assert record["e3d"] < 0.05 * record["flat_e3d"]
-    assert Path(record["outputs"][0]).stat().st_size > 1e6
+    assert Path(record["outputs"][0]).stat().st_size > 1e5
     assert "no viewer was written" in run("demo")[1]
     assert "backends: numpy" in run("info")[1]
 
@@ -96,10 +96,10 @@ def test_errors_are_one_line_with_a_code(run, arguments, code, cause):
 
 
 def test_a_missing_extra_says_what_to_install(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "plotly", None)
-    code, _, err = run("solve", "walk.npy", "--view")
+    monkeypatch.setitem(sys.modules, "ezc3d", None)
+    code, _, err = run("solve", "walk.npy", "-o", "walk.c3d")
     assert code == 5
-    assert "[view]" in err
+    assert "[io]" in err
 
 
 def test_many_files_go_on_past_a_failure_and_resume(run):

@@ -177,7 +177,7 @@ def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Arr
 
 
 def _has_outliers(values: Array) -> bool:
-    """Whether some complete tracks show any, when they are predicted by too few modes to absorb them."""
+    """Whether complete tracks show any, under a model that is too small to absorb them."""
     xp, (frames, _, points), tracks = backend_of(values).xp, values.shape, centred(values)
     if points <= min(2 * frames, _MOST_REGRESSED):
         residuals = left_out_residuals(tracks)

@@ -94,7 +94,7 @@ class _Mixing:
 
     @cached_property
     def at_sample(self) -> Expansion:
-        return Expansion(self._mixed(self.columns.cleaned.values), None, None, None)
+        return Expansion(self._mixed(self.columns.cleaned.values))
 
     @cached_property
     def centroids(self) -> Array:

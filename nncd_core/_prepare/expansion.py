@@ -23,9 +23,9 @@ class Expansion(NamedTuple):
     """A fit at some points, over the kept frames and in the solver's coordinates."""
 
     points: Array  # (F, 3, n): images, and depths along the optical axis
-    depth_variances: Array | None  # (F, n)
-    outliers: Array | None  # (F, n)
-    usable: Array | None  # (n,); None if all are
+    depth_variances: Array | None = None  # (F, n)
+    outliers: Array | None = None  # (F, n)
+    usable: Array | None = None  # (n,); None if all are
 
 
 class Expander(Protocol):

@@ -130,7 +130,7 @@ class Landmarks:
         seed: int,
         all_points: bool = False,
     ) -> "Landmarks":
-        """With `all_points`, as the published methods need, none is left out or taken for an outlier."""
+        """With `all_points`, as the published methods need, none is left out or rejected."""
         be, count = source.be, source.shape[1]
         cleaned = Cleaned.of(sample.reading, not all_points, not sample.whole, seed)
         modes, sampled = _modes(cleaned, frames.rounding), be.host(sample.indices)
@@ -230,7 +230,7 @@ class _Attachment:
             own = xp.take(own, places, axis=-1)
             return xp.where(present, own, xp.zeros_like(own) if other is None else other)
 
-        return Expansion(*map(merged, self._own[:3], rest[:3]), None)
+        return Expansion(*map(merged, self._own[:3], rest[:3]))
 
     @cached_property
     def at_sample(self) -> Expansion:
@@ -257,4 +257,4 @@ class _Attachment:
             )
         places, present = _places(own.sampled, start, reading.values.shape[2])
         arrays = (None if a is None else xp.take(a, places, axis=-1) for a in self.at_sample[:3])
-        return Expansion(*arrays, present if own.lost else None)
+        return Expansion(*arrays)._replace(usable=present if own.lost else None)

@@ -116,12 +116,16 @@ class State:
 
     def in_frames(self, frames: Array) -> "State":
         take = backend_of(self.points).xp.take
-        arrays = (take(a, frames, axis=0) for a in (self.points, self.rotations, self.sizes))
-        return State(*arrays, self.camera.in_frames(frames))
+        points, rotations, sizes = (
+            take(a, frames, axis=0) for a in (self.points, self.rotations, self.sizes)
+        )
+        return State(points, rotations, sizes, self.camera.in_frames(frames))
 
     def in_window(self, window: slice) -> "State":
-        arrays = (a[window, ...] for a in (self.points, self.rotations, self.sizes))
-        return State(*arrays, self.camera.in_window(window))
+        points, rotations, sizes = (
+            a[window, ...] for a in (self.points, self.rotations, self.sizes)
+        )
+        return State(points, rotations, sizes, self.camera.in_window(window))
 
 
 class Posterior(NamedTuple):

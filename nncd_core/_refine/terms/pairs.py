@@ -53,7 +53,7 @@ def _pythagoras(vectors: Array, lengths: Array, tolerances: Array) -> tuple[Arra
 
 
 class _Strain(NamedTuple):
-    """A pair's energy is weight · log(width + excess²) / 2 + depth_stiffness · depth_excess² / 2."""
+    """Twice the energy is weight · log(1 + excess² / width) + depth_stiffness · depth_excess²."""
 
     vectors: Array  # (n, 3, E)
     lengths: Array  # the rest are (n, E)
