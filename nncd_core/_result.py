@@ -1,6 +1,6 @@
 """What `solve` returns."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,7 @@ class Diagnostics:
     expected_error: float | None = None  # the e3d that the verdict predicts
     focal_length: float | None = None  # estimated; None if given, or if no perspective shows
     principal_point: tuple[float, float] | None = None  # that goes with the estimate
+    evidence: dict[str, float] = field(default_factory=dict)  # what the verdict was given
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +99,15 @@ class Reconstruction:
         return backend_of(self.rotations).xp.reshape(self.rotations, (-1, 3))
 
     def mirrored(self) -> "Reconstruction":
-        """The other answer that fits the tracks equally well: every depth negated."""
+        """The other answer that has the same images: every depth negated."""
         if self.intrinsics is not None:
             raise InputError("a perspective result has no mirror image that fits the tracks")
         flip = backend_of(self.rotations).asarray([1.0, 1.0, -1.0], self.rotations.dtype)
         arrays = {name: getattr(self, name) * flip for name in ("points", "rotations", "centroids")}
-        return replace(self, **arrays)
+        # A true perspective has no mirror image, so the other answer has it reversed.
+        focal = self.diagnostics.focal_length
+        diagnostics = replace(self.diagnostics, focal_length=focal and -focal)
+        return replace(self, diagnostics=diagnostics, **arrays)
 
     def on_host(self) -> "Reconstruction":
         """The same result in NumPy arrays. A lazy one is computed."""

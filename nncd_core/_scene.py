@@ -1,13 +1,16 @@
 """What a method is given, and what it gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from nncd_kernels import Array
 
 from ._backend import backend_of
 from ._camera import Camera
+from ._verdict.judge import Calibration
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty
 
@@ -69,11 +72,12 @@ class Fit(NamedTuple):
     rotations: Array  # (F, 2, 3), of the real camera
     rank: int
     objective: Array
-    view_turn: float  # degrees
-    doubt: str | None  # why the depth cannot be trusted
-    depth_variances: Array | None = None  # (F, P)
+    calibration: Calibration  # by which it is judged
+    evidence: Mapping[str, float] = MappingProxyType({})  # what only this method can measure
+    hold_back: bool = False  # whether doubtful depths are to be shrunk towards flat
+    faced: tuple[Array, Array] | None = None  # true points and cameras, if `points` are not
+    depth_variances: Array | None = None  # (F, P); the verdict sets their overall size
     outliers: Array | None = None  # (F, P), where the method has judged them afresh
     inverse_focal: float = 0.0
     distances: Array | None = None  # (F,): of the subject along the optical axis, in any unit
     bones: Edges = ()
-    depth_scale: float = 1.0  # by how much the depths were held back

@@ -7,16 +7,18 @@ from . import _checks as checks
 from ._backend import choose_backend
 from ._errors import InputError
 from ._methods import auto, published
+from ._prepare import audit, output
 from ._prepare import input as arguments
-from ._prepare import output
 from ._prepare.compressed import Compressed
 from ._prepare.frames import Frames, Sample, survey
 from ._prepare.landmarks import Landmarks
 from ._prepare.source import Source
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
-from ._scene import Edges, Settings
+from ._scene import Edges, Fit, Settings
 from ._tracks import Tracks
+from ._verdict.evidence import examine
+from ._verdict.judge import judge
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty
 
@@ -76,6 +78,23 @@ def _for_auto(
     joined = [end for edge in edges for end in edge]
     frames, sample = survey(source, _SAMPLE, intrinsics, image_size, joined)
     return frames, sample, Landmarks.build(source, frames, sample, edges, seed)
+
+
+def _judged(
+    frames: Frames, sample: Sample, columns: Landmarks | Compressed, fit: Fit, settings: Settings
+) -> output.Judged:
+    expand = columns.expander(fit)
+    evidence, radius = audit.fit_of_tracks(expand.at_sample, sample, columns.noise)
+    evidence |= audit.slips(frames, sample) | {"anchor_misfit": float(bool(columns.scene.doubt))}
+    if settings.rotations is not None:
+        evidence |= audit.against_rotations(fit.rotations, settings.rotations)
+    points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
+    evidence |= examine(points, cameras, fit.calibration.factors, settings.seed) | dict(
+        fit.evidence
+    )
+    verdict = judge(evidence, fit.calibration)
+    verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)
+    return output.Judged(fit, expand, evidence, radius, verdict)
 
 
 def solve(
@@ -153,10 +172,11 @@ def solve(
         settings = Settings(rank, exact, penalty, seed, dtype, **options)
         fit = _METHODS[method](columns.scene, settings, stages)
         checks.check_finite(f"method {method!r}", fit.points)
+        with stages("verdict"):
+            judged = _judged(frames, sample, columns, fit, settings)
         with stages("points"):
-            fit = output.oriented(columns, fit, known)
             result = output.reconstruction(
-                source, frames, sample, columns, fit, dtype, method, stages.seconds
+                source, frames, columns, judged, known, dtype, method, stages.seconds
             )
     return replace(
         result,

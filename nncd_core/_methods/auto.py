@@ -1,14 +1,54 @@
 """The default method, from a scene to a fit."""
 
+import math
+
+from nncd_kernels import Array
+
 from .._backend import backend_of
 from .._progress import Stages
-from .._refine.race import race
+from .._refine.race import Outcome, race
+from .._refine.refinement import Refinement
 from .._refine.schedule import refine
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
 from .._scene import Fit, Scene, Settings
-from ..cameras import view_spread
+from .._verdict.judge import calibration
+from .._verdict.reasons import by_motion
 from ..options import RefineOptions
+
+_POSTERIOR_SHARE = 0.8  # of a depth's doubt; the rest goes with how far its point has moved
+_TINY = 1e-16
+
+
+def _doubt_by_point(run: Refinement) -> Array:
+    """(F, P) depth variances, up to one factor."""
+    xp, state = backend_of(run.state.points).xp, run.state
+    posterior = xp.maximum(run.posterior.depth_variances, _TINY)
+    motion = sum((state.shapes[:, a, :] - state.mean[a, :]) ** 2 for a in range(3)) + _TINY
+    return posterior * (_POSTERIOR_SHARE / xp.sum(posterior)) + motion * (
+        (1 - _POSTERIOR_SHARE) / xp.sum(motion)
+    )
+
+
+def _distance(depths: Array, other: Array) -> float:
+    """The mean distance between two estimates' (n, P) depths, mirror aside."""
+    xp = backend_of(depths).xp
+    squares = (
+        xp.vecdot(depths, depths) + xp.vecdot(other, other) - 2 * xp.abs(xp.vecdot(depths, other))
+    )
+    return float(xp.mean(xp.sqrt(xp.abs(squares))))
+
+
+def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
+    xp, (frames, _, count) = backend_of(run.state.points).xp, run.state.points.shape
+    raced, pairs = xp.take(run.state.depths, outcome.frames, axis=0), run.term(Pairs)
+    return {
+        "from_rival": _distance(raced, outcome.rival),
+        "from_start": _distance(raced, outcome.winner),
+        "posterior": math.sqrt(abs(float(xp.sum(run.posterior.depth_variances))) / frames),
+        "bones": (pairs.bones if pairs else 0) / count,
+        "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(count),
+    }
 
 
 def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
@@ -26,9 +66,11 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
         rotations=(camera.facing.mT @ state.rotations)[:, :2, :],
         rank=outcome.rank,
         objective=objective,
-        view_turn=view_spread(state.rotations[:, :2, :]),
-        doubt=None,
-        depth_variances=be.xp.maximum(run.posterior.depth_variances, 1e-16),
+        calibration=calibration("auto", by_motion),
+        evidence=_evidence(run, outcome),
+        hold_back=options.hold_back,
+        faced=(state.points, state.rotations[:, :2, :]),
+        depth_variances=_doubt_by_point(run),
         outliers=observations.outliers if observations else None,
         inverse_focal=camera.inverse_focal,
         distances=distances,

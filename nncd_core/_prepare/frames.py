@@ -3,6 +3,7 @@
 A sample of the points decides which frames have enough data, and where each frame's origin is.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,7 @@ from .source import Block, Source
 
 _POINTS_A_FRAME, _FRAMES_A_POINT = 3, 2  # fewer than these is too little data
 _MOST_SAMPLED = 2**25  # frames times points
+_WIDEST = 3.0  # the tangent of 72 degrees: half the view of the widest undistorted lens
 _THIN = 32  # a frame that shows fewer of the sampled points has up to so many of its own added
 
 
@@ -73,6 +75,7 @@ class Lens(NamedTuple):
     """What is known of the camera. With intrinsics, coordinates are those of square pixels."""
 
     centre: Array  # (2, 1): the principal point, or a guess at it
+    is_known: bool = False  # whether the caller gave that, or the size of the image
     focal: float | None = None
     squaring: Array | None = None  # (2, 2): from the caller's pixels to square ones
 
@@ -80,7 +83,7 @@ class Lens(NamedTuple):
     def of(cls, intrinsics: np.ndarray, be: Backend) -> "Lens":
         focal = float(intrinsics[0, 0] + intrinsics[1, 1]) / 2
         squaring = focal * np.linalg.inv(intrinsics[:2, :2])
-        return cls(be.asarray(squaring @ intrinsics[:2, 2:]), focal, be.asarray(squaring))
+        return cls(be.asarray(squaring @ intrinsics[:2, 2:]), True, focal, be.asarray(squaring))
 
     def squared(self, values: Array) -> Array:
         return values if self.squaring is None else self.squaring @ values
@@ -196,6 +199,20 @@ def _centres(reading: Reading) -> tuple[Array, Array]:
     return means, xp.max(xp.abs(values - means) * seen, axis=(1, 2))
 
 
+def _check_field_of_view(lens: Lens, origins: Array, extents: Array) -> None:
+    if lens.focal is None:
+        return
+    xp = backend_of(origins).xp
+    off_axis = xp.max(xp.abs(origins - lens.centre), axis=(1, 2))
+    reach = float(quantile(xp.maximum(off_axis, extents), 0.5))
+    if reach > _WIDEST * lens.focal:
+        raise InputError(
+            f"with a focal length of {lens.focal:g}, the subject would typically reach "
+            f"{math.degrees(math.atan(reach / lens.focal)):.0f} degrees from the optical axis; "
+            "intrinsics must be in the unit of the tracks, usually pixels, not in millimetres"
+        )
+
+
 def survey(
     source: Source,
     wanted: int,
@@ -231,10 +248,11 @@ def survey(
     if intrinsics is not None:
         lens = Lens.of(intrinsics, be)
     elif image_size is not None:
-        lens = Lens(be.asarray(np.array(image_size, float)[:, None] / 2))
+        lens = Lens(be.asarray(np.array(image_size, float)[:, None] / 2), True)
     else:
         lens = Lens(xp.sum(origins / origins.shape[0], axis=0))
     origins = lens.squared(origins)
+    _check_field_of_view(lens, origins, extents)
     # The best quarter counts fully, so that a few high scores cannot make all the rest look poor.
     top = (
         1.0

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from nncd_kernels import Array
 
@@ -11,30 +11,39 @@ from .._camera import NEAREST
 from .._linalg import with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
+from .._verdict.judge import Verdict
 from .compressed import Compressed
-from .expansion import Expander, Expansion
-from .frames import Frames, Sample, read
+from .expansion import Expander
+from .frames import Frames, read
 from .landmarks import Landmarks
 from .source import Block, Output, Source
 
 
-def oriented(columns: Landmarks | Compressed, fit: Fit, known: Array | None) -> Fit:
-    """With the caller's cameras; or else with the mirror and the object's axes chosen by rule.
+class Judged(NamedTuple):
+    """A fit, and the verdict on it."""
 
-    Where no perspective shows, the mirror makes the depths' third moment positive. The axes are
-    the first frame's.
-    """
-    be = backend_of(fit.points)
-    if known is not None:
-        return fit._replace(rotations=known)
-    if not fit.inverse_focal:
-        expander = columns.expander(fit)
-        depths = expander.at_sample.points[:, 2, :] - expander.centroids[:, 2, :]
-        if float(be.xp.sum(depths * depths * depths)) < 0:
-            flip = be.asarray([1.0, 1.0, -1.0], be.xp.float64)
-            fit = fit._replace(points=fit.points * flip[:, None], rotations=fit.rotations * flip)
-    first = with_third_row(fit.rotations[:1, ...])[0, ...]
-    return fit._replace(rotations=fit.rotations @ first.T)
+    fit: Fit
+    expand: Expander
+    evidence: dict[str, float]
+    radius: float  # the tracks', in the solver's unit
+    verdict: Verdict
+
+
+def _mirror(judged: Judged) -> float:
+    """Where no perspective shows, the sign that makes the depths' third moment positive."""
+    expand, xp = judged.expand, backend_of(judged.fit.points).xp
+    depths = expand.at_sample.points[:, 2, :] - expand.centroids[:, 2, :]
+    return (
+        -1.0
+        if not judged.fit.inverse_focal and float(xp.sum(depths * depths * depths)) < 0
+        else 1.0
+    )
+
+
+def _own_cameras(rotations: Array, mirror: float) -> Array:
+    """In the first frame's axes."""
+    rotations = rotations * backend_of(rotations).asarray([1.0, 1.0, mirror], rotations.dtype)
+    return rotations @ with_third_row(rotations[:1, ...])[0, ...].T
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Placement:
     inverse_focal: float  # in the input's unit
     middles: Array  # (F, 1, 1): the centroids' depths, likewise
     distances: Array  # (F, 1, 1): of the centroids, in focal lengths
+    depth_scale: float  # negative for the mirror image
 
     @property
     def scales(self) -> Array:
@@ -57,6 +67,8 @@ class Placement:
         points *= frames.unit
         points[:, :2, :] += frames.origins
         points[:, 2:, :] -= self.middles
+        if self.depth_scale != 1:
+            points[:, 2:, :] *= self.depth_scale
         if not k:
             return points
         away = xp.maximum(1 + points[:, 2:, :] * (k / (1 + k * self.middles)), NEAREST / 2)
@@ -78,17 +90,27 @@ class Restorer:
     frames: Frames
     expand: Expander
     place: Placement
+    spread: float  # the factor that gives the depths' deviations their size
 
     @classmethod
-    def of(cls, frames: Frames, columns: Landmarks | Compressed, fit: Fit) -> "Restorer":
-        xp, expand = backend_of(fit.points).xp, columns.expander(fit)
+    def of(
+        cls, frames: Frames, columns: Landmarks | Compressed, judged: Judged, mirror: float
+    ) -> "Restorer":
+        fit, expand, _, _, verdict = judged
+        xp, (points, variances, _, _) = backend_of(fit.points).xp, expand.at_sample
         k = fit.inverse_focal / (columns.scale * frames.unit)
         middles = frames.unit * expand.centroids[:, 2:, :]
         distances = xp.ones_like(middles)
         if frames.lens.focal and fit.distances is not None:
             distances = fit.distances[:, None, None] * (1 + k * middles)
             distances = distances / xp.mean(distances)
-        return cls(frames, expand, Placement(frames, k, middles, distances))
+        spread = 0.0
+        if variances is not None:
+            squares = xp.mean(xp.var(points, axis=2), axis=0)
+            size = squares[0] + squares[1] + verdict.depth_scale**2 * squares[2]
+            spread = verdict.expected_error * math.sqrt(float(size / xp.mean(variances)))
+        place = Placement(frames, k, middles, distances, mirror * verdict.depth_scale)
+        return cls(frames, expand, place, spread)
 
     def centroids(self) -> Array:
         """(F, 3), of the caller's points."""
@@ -109,7 +131,7 @@ class Restorer:
         numbers = [self.place(points)]
         if variances is not None:
             numbers.append(xp.sqrt(variances))
-            numbers[1] *= self.place.scales[:, 0, :]
+            numbers[1] *= self.spread * self.place.scales[:, 0, :]
         if usable is not None:
             numbers = [xp.where(usable, array, math.nan) for array in numbers]
             outliers = None if outliers is None else outliers & usable
@@ -118,64 +140,45 @@ class Restorer:
         return [points, observed, outliers, *deviations]
 
 
-def misfit(fitted: Expansion, sample: Sample) -> tuple[float, str | None]:
-    """The RMS miss over the sample's accepted points, and a doubt if the fit is no fit."""
-    xp, (values, weights), points = backend_of(fitted.points).xp, sample.reading, fitted.points
-    misses = (points[:, 0, :] - values[:, 0, :]) ** 2 + (points[:, 1, :] - values[:, 1, :]) ** 2
-    counted = xp.ones_like(misses) if weights is None else xp.sign(weights)
-    seen = float(xp.sum(counted))
-    if fitted.outliers is not None:
-        counted = xp.where(fitted.outliers, 0.0, counted)
-    accepted = float(xp.sum(counted))
-    miss = math.sqrt(float(xp.sum(counted * misses)) / max(accepted, 1))
-    radius, doubt = math.sqrt(float(xp.sum(values**2)) / seen), None
-    if accepted < 0.7 * seen or not miss < 0.25 * radius:
-        doubt = (
-            f"the result misses the tracks by {miss / radius:.0%} of the subject's size and "
-            f"rejects {1 - accepted / seen:.0%} of them; check that they follow one object, "
-            "and any penalty or rotations given"
-        )
-    return miss, doubt
-
-
 def reconstruction(
     source: Source,
     frames: Frames,
-    sample: Sample,
     columns: Landmarks | Compressed,
-    fit: Fit,
+    judged: Judged,
+    known: Array | None,
     dtype: Any,
     method: str,
     seconds: dict[str, float],
 ) -> Reconstruction:
-    xp, restorer = source.be.xp, Restorer.of(frames, columns, fit)
-    miss, doubt = misfit(restorer.expand.at_sample, sample)
+    """`known` are the caller's cameras, which settle the mirror and the object's axes."""
+    xp, (fit, _, evidence, radius, verdict) = source.be.xp, judged
+    mirror = _mirror(judged) if known is None else 1.0
+    restorer = Restorer.of(frames, columns, judged, mirror)
     outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
     outputs += [Output(False, dtype)] * (fit.depth_variances is not None)
     points, observed, outliers, *depth_std = map(source.deliver, source.assemble(restorer, outputs))
-    small = frames.among_all(fit.rotations, math.nan), restorer.centroids()
+    cameras = _own_cameras(fit.rotations, mirror) if known is None else known
+    small = frames.among_all(cameras, math.nan), restorer.centroids()
     rotations, centroids = (source.deliver(xp.astype(array, dtype)) for array in small)
-    doubt = doubt or fit.doubt
-    assurance = (
-        "which shows the depth" if method == "auto" else "and this method checks little else"
-    )
     estimated = bool(fit.inverse_focal) and not frames.lens.focal
     x, y = source.be.host(frames.lens.centre)[:, 0].tolist()
     diagnostics = Diagnostics(
-        reason=doubt or f"the view turns {fit.view_turn:.0f} degrees, {assurance}",
+        reason=verdict.reason,
         method=method,
         rank=fit.rank,
-        view_turn=fit.view_turn,
+        view_turn=evidence["turn"],
         noise=math.sqrt(columns.noise) * frames.unit,
-        reprojection_error=miss * frames.unit,
-        depth_scale=fit.depth_scale,
+        reprojection_error=evidence["miss"] * radius * frames.unit,
+        depth_scale=verdict.depth_scale,
         bones=columns.among_points(fit.bones),
         unsolved_frames=frames.lost,
         unsolved_points=columns.lost,
         seconds=seconds,
         objective=tuple(source.be.host(fit.objective).tolist()),
+        expected_error=verdict.expected_error,
         focal_length=1 / restorer.place.inverse_focal if estimated else None,
         principal_point=(x, y) if estimated else None,
+        evidence=evidence,
     )
     arrays = points, rotations, centroids, observed, outliers, depth_std[0] if depth_std else None
-    return Reconstruction(*arrays, doubt is None, diagnostics, source.be.name)
+    return Reconstruction(*arrays, verdict.reliable, diagnostics, source.be.name)

@@ -11,8 +11,9 @@ from dataclasses import replace
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import spaced
+from .._linalg import quantile, spaced
 from .refinement import Refinement
+from .state import State
 from .step import Depths, assemble
 from .terms import Gaussian
 from .terms.observations import Observations
@@ -21,12 +22,16 @@ from .terms.pairs import Pairs
 FRAMES = 128  # are enough for one number
 USUAL_STRENGTH = 0.15  # the prior's standard deviation: a person four metres away
 LEAST_STRENGTH = 0.02  # orthographic tracks give estimates up to about this
-MOST_STRENGTH = 0.6  # a subject that fills a very wide lens
+MOST_STRENGTH = 0.5  # a subject that fills a very wide lens
+WIDEST, _MOST_FRAMES = 1.2, 0.9  # so many frames lie within this tangent, 50 degrees, of the axis
 # The prior has learned part of the distortion, so a Newton step falls short. The secant says by
 # how much; before there is one, this gain is safe, as any below 2 is.
 FIRST_GAIN, MOST_GAIN = 1.5, 4.0
 CLEAR = 0.4  # an estimate of this share of the caller's k leaves no doubt about its sign
 _LONGEST_STEP = 0.06  # in strength
+_SHRINKING = (
+    1.5  # an image's area grows with the cube of the obliquity, and its size with this power
+)
 _NUDGE = 1e-4  # of k, for a finite difference
 
 
@@ -43,21 +48,24 @@ def newton_step(run: Refinement) -> float:
     precision = xp.linalg.inv(run.prior.covariance + run.scene.noise * be.eye(3 * count))
     now, unknowns = state.camera.inverse_focal, Depths(state.rotations)
 
-    def shapes(inverse_focal: float) -> Array:
+    def through(inverse_focal: float) -> State:
         camera = replace(state.camera, inverse_focal=inverse_focal)
         return replace(
-            state, points=camera.lift(camera.face(tracks), state.points[:, 2:, :])
-        ).shapes
+            state, points=camera.lift(camera.face(tracks), state.points[:, 2:, :]), camera=camera
+        )
 
     def weighted(moves: Array) -> Array:
         return xp.reshape(xp.reshape(moves, (-1, 3 * count)) @ precision, moves.shape)
 
-    present = shapes(now)
-    change = (shapes(now + _NUDGE) - present) / _NUDGE
+    present, nudged = through(now), through(now + _NUDGE)
+    deviations, change = present.shapes - run.prior.mean, (nudged.shapes - present.shapes) / _NUDGE
+    # Away from the optical axis a lens shrinks the shapes, and their deviations, which is no gain.
+    shrinking = xp.log(nudged.camera.obliquity / present.camera.obliquity) * (_SHRINKING / _NUDGE)
+    change += shrinking * present.shapes
     pull = weighted(change)
     systems, gradient = assemble([Gaussian(pull, precision)], unknowns, state.sizes, count)
     pull = pull - weighted(unknowns.to_shapes(be.kernels.solve_frames(systems, gradient).solutions))
-    slope, curvature = (float(xp.sum(pull * move)) for move in (present - run.prior.mean, change))
+    slope, curvature = (float(xp.sum(pull * move)) for move in (deviations, change))
     prior = 1 / (USUAL_STRENGTH * _unit(run)) ** 2
     return -(slope + prior * now) / (max(curvature, 0.0) + prior)
 
@@ -89,14 +97,19 @@ def refocus(run: Refinement) -> Refinement:
         before, step_before = run.last_focus
         gain = 1 / min(max((step_before - step) / (now - before), 1 / MOST_GAIN), 1.0)
     wanted = now + _within(gain * step, _LONGEST_STEP * unit)
-    run = with_inverse_focal(
-        replace(run, last_focus=(now, step)), _within(wanted, MOST_STRENGTH * unit)
-    )
+    run = with_inverse_focal(replace(run, last_focus=(now, step)), _within(wanted, _most(run)))
     return (
         settle_focus(run)
         if camera.calibration and abs(wanted) > CLEAR * camera.calibration
         else run
     )
+
+
+def _most(run: Refinement) -> float:
+    """The greatest plausible k."""
+    xp, offsets = backend_of(run.scene.tracks).xp, run.state.camera.offsets
+    farthest = float(quantile(xp.linalg.vector_norm(offsets, axis=1), _MOST_FRAMES))
+    return 1 / max(farthest / WIDEST, 1 / (MOST_STRENGTH * _unit(run)))
 
 
 def _within(value: float, limit: float) -> float:

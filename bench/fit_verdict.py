@@ -1,0 +1,191 @@
+"""Fit the verdict's calibration, and report it with each data set left out of the fit.
+
+    python bench/fit_verdict.py DATA [--method published] [--write]
+
+It solves the recorded footage, with and without intrinsics, and many cases filmed here. A result
+is accurate below an e3d of 0.10, and wrong above both 0.15 and half the flat answer's.
+"""
+
+import json
+import pickle
+from pathlib import Path
+from typing import NamedTuple
+
+import footage
+import numpy as np
+from common import OUT, parser, table
+
+import nncd_core as nncd
+from nncd_core._verdict import judge
+from nncd_core._verdict.reasons import flaw
+
+ACCURATE, POOR = 0.10, 0.15
+SCALES = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.85, 1])  # of the depth, at which errors are measured
+RECORDED_WEIGHT = 3.0  # real detectors err in ways that no filmed case does
+RIDGE = 10.0
+COMMON = "frames points turn thickness width deformation miss stretch worst_stretch foreshortening withheld"
+MEASUREMENTS = {
+    "auto": [*COMMON.split(), "from_rival", "from_start"],
+    "published": COMMON.split(),
+}
+LIMITS = {"auto": 0.11, "published": 0.10}
+
+
+class Solved(NamedTuple):
+    data_set: str
+    name: str
+    recorded: bool
+    evidence: dict
+    errors: list  # at each of SCALES
+    flat: float
+
+
+def cases(data, count, seed):
+    for case in footage.recorded(data):
+        yield from ((case, True), (case.uncalibrated(), True))
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        case = footage.film(data, rng)
+        yield footage.slip(case, rng) if index % 25 == 0 and len(case.tracks) < 200 else case, False
+
+
+def held_back(result, scale):
+    """The points with their depths scaled, each along its ray."""
+    depths = result.points[..., 2:] - result.centroids[:, None, 2:]
+    if result.intrinsics is not None:
+        return result.points * (1 + (scale - 1) * depths / result.points[..., 2:])
+    k = 1 / (result.diagnostics.focal_length or np.inf)
+    images = result.images - (result.diagnostics.principal_point or 0)
+    return np.dstack([images * (1 + k * scale * depths), scale * depths])
+
+
+def solve(case, recorded, method):
+    if method == "auto":
+        options = case.options | {"refine": nncd.RefineOptions(hold_back=False)}
+    else:
+        options = case.uncalibrated().options | {"method": "paper"}
+    result = nncd.solve(case.tracks, **options)
+    errors = [case.error(held_back(result, scale)) for scale in SCALES]
+    return Solved(
+        case.data_set, case.name, recorded, result.diagnostics.evidence, errors, case.error()
+    )
+
+
+def fit(solved, errors, method):
+    """Ridge regression of the log of the error on the logs of the measurements."""
+    names = MEASUREMENTS[method]
+    values = np.array([[own.evidence[name] for name in names] for own in solved])
+    floors = np.array([np.median(column[column > 0]) / 4 for column in values.T])
+    least, most = np.quantile(values, [0.005, 0.995], axis=0)
+    logs = np.log(values.clip(least, most) + floors)
+    shares = np.where([own.recorded for own in solved], RECORDED_WEIGHT, 1)
+    targets = np.log(errors + judge.OFFSET)
+    middle, mean = (np.average(a, axis=0, weights=shares) for a in (logs, targets))
+    rows = (logs - middle) / logs.std(axis=0)
+    normal = (rows.T * shares) @ rows + RIDGE * np.eye(len(names))
+    weights = np.linalg.solve(normal, (rows.T * shares) @ (targets - mean)) / logs.std(axis=0)
+    columns = np.transpose([weights, floors, least, most]).tolist()
+    factors = {
+        n: judge.Factor(*(float(f"{v:.4g}") for v in c))
+        for n, c in zip(names, columns, strict=True)
+    }
+    return judge.Calibration(
+        round(float(mean - middle @ weights), 4), factors, LIMITS[method], lambda *_: ""
+    )
+
+
+def judged(solved, calibration, method):
+    """Each case's verdict, and its error once that has held it back."""
+    verdicts = [judge.judge(own.evidence, calibration) for own in solved]
+    scales = [verdict.depth_scale if method == "auto" else 1 for verdict in verdicts]
+    return verdicts, np.array(
+        [np.interp(s, SCALES, own.errors) for s, own in zip(scales, solved, strict=True)]
+    )
+
+
+def calibrate(solved, method):
+    """Holding back changes the error that is to be predicted, so the fit is repeated."""
+    solved = [own for own in solved if not flaw(own.evidence)]
+    errors = np.array([own.errors[-1] for own in solved])
+    for _ in range(3):
+        calibration = fit(solved, errors, method)
+        errors = judged(solved, calibration, method)[1]
+    return calibration
+
+
+def report(solved, method):
+    expected, reliable, errors = (
+        np.zeros(len(solved)),
+        np.zeros(len(solved), bool),
+        np.zeros(len(solved)),
+    )
+    sets, recorded, flat = (
+        np.array([getattr(own, n) for own in solved]) for n in ("data_set", "recorded", "flat")
+    )
+    for name in set(sets):
+        calibration = calibrate([own for own in solved if own.data_set != name], method)
+        verdicts, errors[sets == name] = judged(
+            [own for own in solved if own.data_set == name], calibration, method
+        )
+        expected[sets == name], reliable[sets == name] = list(zip(*verdicts, strict=True))[:2]
+    wrong, accurate = errors > np.maximum(POOR, flat / 2), errors < ACCURATE
+
+    def row(label, chosen):
+        ratios = np.quantile(errors[chosen] / expected[chosen], [0.5, 0.95])
+        return [
+            label,
+            chosen.sum(),
+            f"{np.sum(chosen & reliable & wrong)} of {np.sum(chosen & reliable)}",
+            f"{np.sum(chosen & reliable & accurate)} of {np.sum(chosen & accurate)}",
+            np.sum(errors[chosen] > 1.2 * flat[chosen]),
+            *(f"{ratio:.2f}" for ratio in ratios),
+        ]
+
+    header = [
+        "left out",
+        "cases",
+        "wrong among reliable",
+        "reliable among accurate",
+        "over 1.2 flat",
+    ]
+    header += ["error / expected, median", "95th percentile"]
+    rows = [
+        row(f"{name}, {kind}", chosen)
+        for kind, among in (("recorded", recorded), ("filmed", ~recorded))
+        for name in sorted(set(sets[among]))
+        for chosen in [among & (sets == name)]
+    ]
+    table(
+        f"verdict-{method}",
+        header,
+        [*rows, row("all recorded", recorded), row("all filmed", ~recorded)],
+    )
+
+
+def main():
+    own = parser(__doc__, data=True)
+    own.add_argument("--method", choices=MEASUREMENTS, default="auto")
+    own.add_argument("--cases", type=int, default=1500, help="how many to film")
+    own.add_argument("--seed", type=int, default=1)
+    own.add_argument("--reuse", action="store_true", help="take the last run's solves")
+    own.add_argument("--write", action="store_true", help="replace the library's calibration")
+    arguments = own.parse_args()
+    method, kept = arguments.method, OUT / f"verdict-{arguments.method}.pickle"
+    if not arguments.reuse:
+        OUT.mkdir(exist_ok=True)
+        rows = [
+            tuple(solve(*case, method))
+            for case in cases(arguments.data, arguments.cases, arguments.seed)
+        ]
+        kept.write_bytes(pickle.dumps(rows))
+    solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
+    report(solved, method)
+    if arguments.write:
+        intercept, factors, limit, _ = calibrate(solved, method)
+        factors = {name: factor._asdict() for name, factor in factors.items()}
+        text = json.dumps({"intercept": intercept, "limit": limit, "factors": factors}, indent=1)
+        (Path(judge.__file__).parent / "calibrations" / f"{method}.json").write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The verdict in one plain sentence, with what to change."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+Evidence: TypeAlias = Mapping[str, float]
+
+# Beyond these, a result is no fit of its tracks.
+_MOST_MISS, _MOST_OUTLIERS = 0.25, 0.3
+_MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
+_LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
+_MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
+_MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
+
+# These only choose among sentences.
+_NARROW, _WIDE = 30.0, 120.0  # degrees
+_NOISY, _PATCHY, _SHORT = 0.06, 0.45, 25
+
+
+def flaw(evidence: Evidence) -> str | None:
+    """Why no depth from this input can be trusted, however well it fits."""
+    miss, outliers = evidence.get("miss", 0), evidence.get("outliers", 0)
+    if evidence.get("fractions"):
+        return (
+            "the coordinates look like fractions of an image's width and height, which squeezes "
+            "the shape; give them in pixels, or as Tracks(W, image_size=(1, 1)) if x and y "
+            "already have one unit"
+        )
+    if evidence.get("corner_centre"):
+        return (
+            "the intrinsics put the principal point at 0, 0, in the corner of the image; give "
+            "the image's centre as cx and cy"
+        )
+    if evidence.get("own_turn", 0) > _MOST_OWN_TURN:
+        return (
+            "the given rotations do not explain how the view changes; check their order, and that "
+            "they go from the world to the camera, or leave them out"
+        )
+    if evidence.get("noise", 0) > _MOST_NOISE:
+        return (
+            "the points do not move as one object does; check that W is (frames, points, 2), or "
+            "has each frame's x row followed by its y row"
+        )
+    if outliers > _MOST_OUTLIERS or not miss < _MOST_MISS:
+        return (
+            f"the result misses the tracks by {miss:.0%} of the subject's size and rejects "
+            f"{outliers:.0%} of them; check that they follow one object, and any penalty or "
+            "rotations given"
+        )
+    if evidence.get("missing") and evidence.get("frames", _LEAST_FRAMES) < _LEAST_FRAMES:
+        return "there are too few frames to fill in the missing points; use five or more"
+    if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
+        return (
+            "the tracks are too short-lived to tie the frames of a deforming subject together; "
+            "track the points for longer, or solve shorter clips"
+        )
+    return None
+
+
+def by_motion(evidence: Evidence, reliable: bool) -> str:
+    """The reason for a depth that was found from how the view and the shape change."""
+    turn = evidence["turn"]
+    if reliable:
+        return f"the view turns {turn:.0f} degrees, which shows the depth"
+    if turn < _NARROW:
+        return (
+            f"the view turns only {turn:.0f} degrees; move the camera around the subject, or have "
+            "the subject turn, by 60 degrees or more"
+        )
+    if evidence["noise"] > _NOISY:
+        return (
+            f"the tracks jitter by {evidence['noise']:.0%} of the subject's size, which hides the "
+            "depth; film the subject larger, or improve the detector"
+        )
+    if evidence["missing"] > _PATCHY:
+        return (
+            f"{evidence['missing']:.0%} of the points are unseen, too many to settle the depth; "
+            "film from where the subject is less hidden, and move the camera around it"
+        )
+    if turn < _WIDE:
+        return (
+            f"the view seems to turn {turn:.0f} degrees at most, too little for a subject that "
+            "deforms this much; move the camera further around it, to 120 degrees or more"
+        )
+    if evidence["frames"] < _SHORT:
+        return f"{evidence['frames']:.0f} frames are too few to settle the depth; film for longer"
+    return (
+        "quite different depths fit the tracks equally well; move the camera around the subject, "
+        "and faster than the subject changes its pose"
+    )
