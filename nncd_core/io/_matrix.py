@@ -5,52 +5,48 @@ from pathlib import Path
 import numpy as np
 
 from .._errors import InputError
-from ._arrays import numeric, pick, variables
 from ._files import PathLike, atomic, reading
-from ._text import Table
+from ._readers.sheets import open_sheet
+from ._readers.sniffing import kind_of, readable
+from ._readers.text import Table
+from ._readers.variables import numeric, pick, variables
 
 MATRIX_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
 
 
-def is_array_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return (
-            file.read(6).startswith((b"\x93NUMPY", b"PK\x03\x04", b"MATLAB"))
-            or path.suffix.casefold() == ".mat"
-        )
+def _array(
+    path: Path, variable: str | None, usual: tuple[str, ...], what: str, exact_shape: bool
+) -> np.ndarray:
+    with readable("numbers"):
+        kind = kind_of(path)
+        if kind in ("text", "spreadsheet"):
+            table = Table.open(path) if kind == "text" else open_sheet(path, variable)[0]
+            return table.matrix(exact_shape)
+        if kind not in ("NumPy", "MATLAB", "result"):
+            raise InputError(f"{what} must be in a text, .xlsx, .npy, .npz or .mat file")
+        arrays = variables(path, kind)
+        name = pick(arrays, variable, usual, what)
+        return numeric(name, arrays[name])
 
 
 def read_matrix(
     path: PathLike, variable: str | None = None, exact_shape: bool = True
 ) -> np.ndarray:
-    """An array from a text, .npy, .npz or .mat file. Empty cells are NaN.
+    """An array from a text, .xlsx, .npy, .npz or .mat file. Empty cells are NaN.
 
-    A wholly empty row or last column of text is refused, or without `exact_shape`, dropped.
+    A wholly empty row or last column of text is refused. Without `exact_shape`, such a row is NaN
+    and such a column is dropped.
     """
     path = Path(path)
     with reading(path):
-        if not is_array_file(path):
-            return Table.open(path).matrix(exact_shape)
-        arrays = variables(path)
-        name = pick(
-            arrays,
-            variable or (next(iter(arrays)) if len(arrays) == 1 else None),
-            ("matrix",),
-            "the matrix",
-        )
-        return numeric(name, arrays[name])
+        return _array(path, variable, ("matrix",), "the matrix", exact_shape)
 
 
 def read_points(path: PathLike, variable: str | None = None) -> np.ndarray:
     """(F, P, 3) points from a file that has them so, or as (3F, P) or (3, P, F)."""
     path = Path(path)
     with reading(path):
-        if is_array_file(path):
-            arrays = variables(path)
-            name = pick(arrays, variable, ("points", "truth", "s", "pgth"), "the 3D points")
-            points = numeric(name, arrays[name])
-        else:
-            points = Table.open(path).matrix()
+        points = _array(path, variable, ("points", "truth", "s", "pgth"), "the 3D points", False)
         if points.ndim == 2 and len(points) % 3 == 0:
             return points.reshape(-1, 3, points.shape[1]).mT
         for layout in (points, points.mT, points.T) if points.ndim == 3 else ():

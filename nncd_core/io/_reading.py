@@ -1,6 +1,7 @@
-"""Recognising a tracker's file."""
+"""Reading a tracker's file, whatever its format."""
 
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -8,36 +9,50 @@ import numpy as np
 from .._checks import check_choice
 from .._errors import InputError
 from .._tracks import Tracks
-from ._arrays import read_arrays, with_visibility
+from ._archive import read_saved_tracks
 from ._files import PathLike, reading
-from ._hdf5 import read_hdf5
-from ._layouts import LAYOUTS, Layout
-from ._matrix import is_array_file, read_matrix
-from ._openpose import read_openpose
-from ._subjects import Subject, choose, in_pixels, unseen_as_nan
-from ._tables import read_table
+from ._matrix import read_matrix
+from ._readers.arrays import read_arrays, with_visibility
+from ._readers.cleaning import in_pixels, seen_points
+from ._readers.detections import read_json
+from ._readers.folders import read_folder
+from ._readers.hdf5 import read_hdf5
+from ._readers.layouts import LAYOUTS, Layout
+from ._readers.poses import Poses, noted
+from ._readers.roles import Columns, Named
+from ._readers.sheets import open_sheet
+from ._readers.skeletons import with_skeleton
+from ._readers.sniffing import kind_of, readable
+from ._readers.subjects import one_subject
+from ._readers.tables import read_table
+from ._readers.text import Table
+from ._readers.variables import variables
 
-_NOT_TRACKS = {
-    ".trc": "a TRC file holds 3D markers, not 2D tracks",
-    ".c3d": "a C3D file holds 3D markers, not 2D tracks",
-    ".json": "give the folder of OpenPose's JSON files, not one of them",
-    ".xlsx": "save the sheet as CSV first",
-    ".pkl": "pickles can run code, so they are not read; save the tracks as .npz",
-    ".pickle": "pickles can run code, so they are not read; save the tracks as .npz",
-    ".pt": "PyTorch files are pickles, so they are not read; save the tracks as .npz",
-}
+
+def _poses(
+    path: Path, kind: str, variable: str | None, layout: Layout | None, named: Named
+) -> list[Poses]:
+    if named and kind in ("folder", "JSON"):
+        raise InputError("it has no columns to name")
+    match kind:
+        case "video":
+            raise InputError("this is a video, not tracks; run a tracker on it, and give its output")
+        case "folder":
+            return read_folder(path)
+        case "JSON":
+            return read_json(path.read_bytes(), layout)
+        case "HDF5":
+            return read_hdf5(path, variable, layout, named)
+        case "spreadsheet":
+            table, notes = open_sheet(path, variable)
+            return [replace(p, rows=noted(p.rows, *notes)) for p in read_table(table, layout, named)]
+        case "text":
+            return read_table(Table.open(path), layout, named)
+    return read_arrays(variables(path, kind), variable, layout, named, edges=kind != "MATLAB")
 
 
-def _subjects(path: Path, variable: str | None, layout: Layout | None) -> list[Subject]:
-    if path.is_dir():
-        return read_openpose(path)
-    if advice := _NOT_TRACKS.get(path.suffix.casefold()):
-        raise InputError(advice)
-    if is_array_file(path):
-        return read_arrays(path, variable, layout)
-    with path.open("rb") as file:
-        hdf5 = file.read(4) == b"\x89HDF"
-    return read_hdf5(path, variable) if hdf5 else read_table(path, layout)
+def _is_positive(number: object) -> bool:
+    return isinstance(number, Real) and 0 < float(number) < np.inf
 
 
 def read_tracks(
@@ -49,36 +64,42 @@ def read_tracks(
     variable: str | None = None,
     layout: Layout | None = None,
     fps: float | None = None,
+    columns: Columns | None = None,
 ) -> Tracks:
     """Read 2D tracks from a tracker's file or folder, whose format is recognised by its content.
 
+    What the file holds and the result does not is said in its `notes`.
+
     Args:
-        individual: which subject, by name or index, where there are several.
-        image_size: the width and height, for coordinates that are fractions of the image.
+        individual: which subject, hand or camera, by name or index, where there are several.
+        image_size: the width and height. Coordinates that are fractions of the image need it.
         visibility: a second file, (F, P) or (2F, P), with 1 where a point is seen.
-        variable: which array holds the tracks, where its name does not tell.
-        layout: for a bare array that is "points-first", as (P, F, 2), or has "xy-columns", as
-            (F, 2P); or "frames-first" to insist on the usual one.
+        variable: which array, table or sheet holds the tracks, where its name does not tell.
+        layout: one of `LAYOUTS`, for a bare array; "frames-first" insists on the usual one.
         fps: the frame rate, in place of the file's.
+        columns: the columns whose titles do not tell their roles, as `{"x": "Left", "y": "Top"}`
+            or `"x=Left,y=Top"`. The roles are frame, time, point, subject, camera, x, y, z, score,
+            visible, hidden and ignore, and `points` picks points by name. A column is a title, a
+            number from 1, or a pattern such as `*_u`.
     """
-    path = Path(path)
+    path, named = Path(path), Named.parse(columns)
     check_choice("layout", layout or LAYOUTS[0], LAYOUTS)
+    if image_size is not None and not (np.shape(image_size) == (2,) and all(map(_is_positive, image_size))):
+        raise InputError(f"the image size must be a positive width and height, not {image_size!r}")
     visible = None if visibility is None else read_matrix(visibility, exact_shape=False)
-    with reading(path):
-        found = choose(_subjects(path, variable, layout), individual)
-        fps = found.fps if fps is None else fps
-        if fps is not None and not 0 < fps < np.inf:
-            raise InputError(f"the frame rate must be positive, not {fps!r}")
+    with reading(path), readable("tracks"):
+        kind = kind_of(path)
+        saved = kind == "result" and variable in (None, "tracks")  # which need no cleaning
+        if saved:
+            found = read_saved_tracks(path)
+        else:
+            subject, found = one_subject(_poses(path, kind, variable, layout, named), individual)
+            found = with_skeleton(seen_points(found), subject)
         if visible is not None:
             found = with_visibility(found, str(visibility), visible)
-        tracks = unseen_as_nan(
-            found.tracks, found.confidence, found.format not in ("arrays", "text matrix")
-        )
-        tracks = in_pixels(
-            tracks, image_size, found.format in ("wide table", "long table", "OpenPose")
-        )
-        confidence = found.confidence
-        if confidence is not None:  # a point that a person placed has a position but no score
-            top = np.fmax.reduce(confidence, axis=None, initial=0) or 1
-            confidence = np.where(np.isnan(tracks[..., 0]), 0, np.nan_to_num(confidence, nan=top))
-    return replace(found, tracks=tracks, confidence=confidence, fps=fps)
+        if not saved or image_size is not None:
+            found = in_pixels(found, image_size)
+        fps = found.fps if fps is None else fps
+        if fps is not None and not _is_positive(fps):
+            raise InputError(f"the frame rate must be positive, not {fps!r}")
+    return replace(found, fps=fps)

@@ -1,6 +1,7 @@
 """Delimited text as people save it: finding the separator, the header and the numbers."""
 
 import csv
+import io
 import re
 import warnings
 from collections import Counter
@@ -8,17 +9,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
-from .._errors import InputError, require
-from ._columns import frame_numbers
+from ..._errors import InputError, require
+from .poses import NOBODY, Labels
+from .timeline import frame_numbers
 
 _HEAD_LINES = 60
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "<na>")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 _SPACES = r"\s+"
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_NOTHING = ' \t\r\n,;|"'  # all that an empty row has
 
 
 def is_number(cell: str) -> bool:
@@ -27,6 +31,10 @@ def is_number(cell: str) -> bool:
 
 def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANKS
+
+
+def is_word(cell: str) -> bool:
+    return not is_number(cell) and not is_blank(cell)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -38,11 +46,16 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that hold something, numbered from 0."""
-    with path.open(encoding="utf-8-sig") as file:
+def _opened(source: Path | bytes) -> TextIO:
+    file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+    return io.TextIOWrapper(file, encoding="utf-8-sig")
+
+
+def _lines(source: Path | bytes, separator: str | None = None) -> Iterator[tuple[int, str]]:
+    """The lines that hold something, or just this separator, numbered from 0."""
+    with _opened(source) as file:
         for number, line in enumerate(file):
-            if line.strip(' \t\r\n,;|"'):
+            if line.strip(_NOTHING) or (separator and separator in line):
                 yield number, line.rstrip("\n")
 
 
@@ -50,14 +63,14 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 class Table:
     """A text file's separator and first rows."""
 
-    path: Path
+    source: Path | bytes
     separator: str
     head: list[tuple[int, list[str]]]  # line numbers from 0, and cells
     padded: bool  # whether spaces follow separators; allowing for that costs pandas a third more
 
     @classmethod
-    def open(cls, path: Path) -> "Table":
-        lines = list(islice(_lines(path), _HEAD_LINES))
+    def open(cls, source: Path | bytes, separator: str | None = None) -> "Table":
+        lines = list(islice(_lines(source), _HEAD_LINES))
         if not lines:
             raise InputError("the file holds no data")
 
@@ -72,9 +85,10 @@ class Table:
             s for s in ";\t|" if 2 * sum(s in line for _, line in lines) > len(lines) and numbers(s)
         ]
         spaced = re.search(r"\d,\d+ +-?\d+,\d", lines[-1][1])
-        separator = usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers)
+        separator = separator or (
+ usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers))
         head = [(number, _cells(line, separator)) for number, line in lines]
-        return cls(path, separator, head, any(f"{separator} " in line for _, line in lines))
+        return cls(source, separator, head, any(f"{separator} " in line for _, line in lines))
 
     def _decimal_comma(self, first_line: int, text: tuple[int, ...] = ()) -> bool:
         rows = [row for number, row in self.head if number >= first_line]
@@ -82,8 +96,16 @@ class Table:
         marks = "".join(cells)
         return self.separator != "," and marks.count(",") > marks.count(".")
 
-    def body(self, first_line: int, width: int, text: tuple[int, ...] = ()) -> "Body":
-        """The rows from this line on, with `width` columns; those in `text` are labels."""
+    def body(
+        self, first_line: int, width: int, text: tuple[int, ...], lead: int, counted: bool
+    ) -> "Body":
+        """The rows from this line on, with `width` columns.
+
+        Args:
+            text: the columns that hold labels.
+            lead: how many columns come before the positions. A row may end after these.
+            counted: whether only its place tells a row's frame, so that an empty one counts.
+        """
         pandas = require("pandas", "io")
         comma = self._decimal_comma(first_line, text)
         # Labels that are plain whole numbers parse faster as such.
@@ -97,7 +119,7 @@ class Table:
         try:
             with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
                 frame = pandas.read_csv(
-                    self.path,
+                    io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source,
                     sep=self.separator,
                     header=None,
                     names=range(wide),
@@ -117,42 +139,43 @@ class Table:
             raise InputError(
                 f"the rows differ in length: {str(error).rpartition('error: ')[2].strip()}"
             ) from error
-        if (
-            wide == width and len(frame) and not frame[width - 1].hasnans
-        ):  # so no row is short or empty
-            return Body(frame, np.arange(first_line + 1, first_line + 1 + len(frame)), comma)
-        filled = frame.notna().to_numpy()
-        if filled[:, width:].any():
-            line = first_line + int(filled[:, width:].any(axis=1).argmax()) + 1
-            raise InputError(f"line {line} has more than the {width} cells of the header")
-        keep = filled.any(axis=1)
-        if not filled[:, width - 1].all():  # pandas pads a short row, which would shift its cells
-            keep[self._check_lengths(first_line, width)] = True
-        if not keep.any():
+        if not len(frame):
             raise InputError("there are no rows of data under the header")
-        return Body(
-            frame if keep.all() else frame[keep], first_line + 1 + np.flatnonzero(keep), comma
-        )
+        lines = np.arange(first_line + 1, first_line + 1 + len(frame))
+        if wide == width and not frame[width - 1].hasnans:  # so no row is short or empty
+            return Body(frame, lines, comma)
+        if len(extra := np.flatnonzero(frame.iloc[:, width:].notna().any(axis=1))):
+            raise InputError(f"line {lines[extra[0]]} has more than the {width} cells of the header")
+        keep = self._filled(first_line, width, lead, counted)
+        keep = keep[keep < len(frame)]
+        if not len(keep):
+            raise InputError("there are no rows of data under the header")
+        skipped = counted and 1 < keep[-1] - keep[0] + 2 - len(keep) < len(keep)
+        notes = ("Blank lines were skipped, not taken for unseen frames.",) * bool(skipped)
+        return Body(frame if len(keep) == len(frame) else frame.iloc[keep], lines[keep], comma, notes)
 
-    def _check_lengths(self, first_line: int, width: int) -> list[int]:
-        """Refuse a row that lacks cells; list the body's rows that hold anything, even NaN."""
-        rows = []
+    def _filled(self, first_line: int, width: int, lead: int, counted: bool) -> np.ndarray:
+        """The body's rows that count. pandas pads a short row, which would shift its cells."""
+        rows, last = [], 0
         usual = min(width, max((len(row) for n, row in self.head if n >= first_line), default=0))
-        for number, line in _lines(self.path):
+        for number, line in _lines(self.source, self.separator if counted else None):
+            if number < first_line:
+                continue
+            rows.append(number - first_line)
+            last = len(rows) if line.strip(_NOTHING) else last
             count = (
                 len(line.split()) if self.separator == _SPACES else line.count(self.separator) + 1
             )
-            if number >= first_line:
-                rows.append(number - first_line)
-                if count < usual:
-                    raise InputError(f"line {number + 1} has {count} cells, and the others {usual}")
-        return rows
+            if count < usual and not all(map(is_blank, _cells(line, self.separator)[lead:])):
+                raise InputError(f"line {number + 1} has {count} cells, and the others {usual}")
+        return np.array(rows[:last], int)
 
     def matrix(self, exact_shape: bool = False) -> np.ndarray:
         """The file as a matrix of numbers, below any title.
 
-        Empty rows and a last empty column are dropped. With `exact_shape` they are refused, as
-        they could as well be unseen.
+        Blank lines, empty rows at either end and a last empty column are dropped. An empty row
+        between others is NaN. With `exact_shape`, that and the column are refused, as they could
+        as well be spacing.
         """
 
         def is_data(row: list[str]) -> bool:
@@ -164,7 +187,9 @@ class Table:
         first = next((number for number, row in self.head if is_data(row)), None)
         if first is None:
             raise InputError("no row of numbers was found")
-        lines = [(number, line) for number, line in _lines(self.path) if number >= first]
+        lines = [pair for pair in _lines(self.source, self.separator) if pair[0] >= first]
+        while not lines[-1][1].strip(_NOTHING):
+            lines.pop()
         if exact_shape and self.separator != _SPACES:
             self._refuse_empty(lines)
         try:  # clean numbers, at NumPy's speed
@@ -186,11 +211,9 @@ class Table:
         advice = "is empty; delete it, or write NaN in it if it is unseen"
         if all(line.rstrip().endswith(self.separator) for _, line in lines):
             raise InputError(f"the last column {advice}")
-        filled = {number for number, _ in lines}
-        with self.path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(islice(file, lines[-1][0])):
-                if number > lines[0][0] and number not in filled and self.separator in line:
-                    raise InputError(f"line {number + 1} {advice}")
+        for number, line in lines:
+            if not line.strip(_NOTHING):
+                raise InputError(f"line {number + 1} {advice}")
 
     def _cell_by_cell(self, lines: list[tuple[int, str]], comma: bool) -> np.ndarray:
         rows = [(number + 1, _cells(line, self.separator)) for number, line in lines]
@@ -199,6 +222,7 @@ class Table:
             width -= 1  # a separator ends every line
         matrix = np.empty((len(rows), width))
         for index, (line, row) in enumerate(rows):
+            row = row if any(row) else [""] * width
             if len(row) < width or any(row[width:]):
                 raise InputError(f"line {line} has {len(row)} cells, and most lines have {width}")
             matrix[index] = [_number(cell, line, comma) for cell in row[:width]]
@@ -209,8 +233,8 @@ def _number(cell: str, line: int, comma: bool) -> float:
     cell = cell.strip().replace("\N{MINUS SIGN}", "-")
     if is_blank(cell):
         return np.nan
-    if cell.casefold() in ("true", "false"):
-        return float(cell.casefold() == "true")
+    if cell.casefold() in _TRUTHS:
+        return _TRUTHS[cell.casefold()]
     if not is_number(cell):
         raise InputError(f"line {line}: {cell!r} is not a number")
     other, name = (".", "point") if comma else (",", "comma")
@@ -223,7 +247,14 @@ def _number(cell: str, line: int, comma: bool) -> float:
 class Body:
     frame: Any  # a pandas DataFrame
     lines: np.ndarray  # each row's line, counted from 1
-    comma: bool  # whether commas mark decimals
+    comma: bool = False  # whether commas mark decimals
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, columns: list[np.ndarray]) -> "Body":
+        """For a table that was never text."""
+        frame = require("pandas", "io").DataFrame(dict(enumerate(columns)), copy=False)
+        return cls(frame, np.arange(1, len(frame) + 1))
 
     def frame_numbers(self, column: int) -> np.ndarray:
         values = self.frame[column]
@@ -235,6 +266,13 @@ class Body:
 
     def is_numeric(self, column: int) -> bool:
         return self.frame[column].dtype.kind in "fiub"
+
+    def holds_numbers(self, column: int) -> bool:
+        """Whether its first cells are numbers or truths, however they are written."""
+        if self.is_numeric(column):
+            return True
+        cells = [str(cell).strip() for cell in self.frame[column].dropna()[:_HEAD_LINES]]
+        return 2 * sum(is_word(c) and c.casefold() not in _TRUTHS for c in cells) <= len(cells)
 
     def numbers(self, column: int) -> np.ndarray:
         values = self.frame[column]
@@ -248,15 +286,13 @@ class Body:
             ]
         )
 
-    def labels(self, column: int, what: str) -> tuple[list[str], np.ndarray]:
-        """The labels in order of appearance, whatever their letter case, and each row's."""
+    def labels(self, column: int, required: str = "") -> Labels:
+        """The column as labels. `required` is what to call one, if no row may lack it."""
         codes, given = self.frame[column].factorize()
-        if (codes < 0).any():
-            raise InputError(f"line {self.lines[codes.argmin()]} has no {what}")
-        names: dict[str, str] = {}
         texts = [f"{name:.15g}" if isinstance(name, float) else str(name).strip() for name in given]
-        keys = [names.setdefault(text.casefold(), text) for text in texts]
-        order = {name: index for index, name in enumerate(names.values())}
-        return list(order), codes if len(order) == len(keys) else np.array(
-            [order[key] for key in keys]
-        )[codes]
+        labels = Labels.of("" if text in ("None", "nan", "NaN") else text for text in texts)
+        if len(labels.names) < len(texts):
+            codes = np.append(labels.codes, NOBODY)[codes]
+        if required and codes.min() == NOBODY:
+            raise InputError(f"line {self.lines[codes.argmin()]} has no {required}")
+        return Labels(labels.names, codes)

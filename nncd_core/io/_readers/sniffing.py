@@ -1,0 +1,94 @@
+"""What kind of file this is, and what to say when it is damaged or declares too much."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..._backend import NUMPY
+from ..._checks import check_memory
+from ..._errors import InputError, TooLargeError
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".mts")
+VIDEO_SUFFIXES += (".m2ts", ".flv", ".ogv", ".3gp", ".gif", ".h264", ".mj2", ".cine", ".seq")
+
+_IMAGE = "this is an image; run a tracker on the frames, and give its output"
+_PICKLE = "pickles can run code, so they are not read; save the tracks as .npz"
+_NOT_TRACKS = {
+    ".trc": "a TRC file holds 3D markers, not 2D tracks",
+    ".c3d": "a C3D file holds 3D markers, not 2D tracks",
+    **dict.fromkeys((".pkl", ".pickle", ".pt", ".pth"), _PICKLE),
+    **dict.fromkeys((".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp"), _IMAGE),
+    **dict.fromkeys((".parquet", ".feather", ".xml"), "this format is not read; export it as CSV"),
+    **dict.fromkeys((".gz", ".bz2", ".xz", ".7z", ".tar"), "this is an archive; unpack it first"),
+}
+_BY_START = {
+    b"\x93NUMPY": "NumPy",
+    b"MATLAB": "MATLAB",
+    b"\x89HDF": "HDF5",
+    b"\xd0\xcf\x11\xe0": "spreadsheet",  # .xls
+    b"\x1a\x45\xdf\xa3": "video",  # Matroska and WebM
+    b"\x00\x00\x01\xba": "video",  # MPEG
+}
+
+_BEST_COMPRESSION = 2000  # twice what deflate can reach
+_SMALL = 2**27  # bytes that any file may declare
+
+
+def kind_of(path: Path) -> str:
+    """By its content, and by its suffix only where that has no mark."""
+    if path.is_dir():
+        return "folder"
+    with path.open("rb") as file:
+        start = file.read(256)
+    for mark, kind in _BY_START.items():
+        if start.startswith(mark):
+            return kind
+    suffix = path.suffix.casefold()
+    if start[4:8] in (b"ftyp", b"moov") or start[8:12] == b"AVI " or suffix in VIDEO_SUFFIXES:
+        return "video"
+    if suffix in _NOT_TRACKS:
+        raise InputError(_NOT_TRACKS[suffix])
+    if start.startswith((b"CDF\x01", b"CDF\x02")):
+        raise InputError("this is netCDF 3; save it as netCDF 4, with xarray's engine='netcdf4'")
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        with readable("a ZIP archive, such as .npz and .xlsx"), zipfile.ZipFile(path) as archive:
+            names = set(archive.namelist())
+        if names & {"[Content_Types].xml", "content.xml"}:
+            return "spreadsheet"
+        if not any(name.endswith(".npy") for name in names):
+            raise InputError("this archive holds no arrays; unpack it first")
+        return "result" if "nncd.npy" in names else "NumPy"
+    if suffix == ".mat":  # version 4 has no mark
+        return "MATLAB"
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    is_json = text[:1] in (b"{", b"[") and text[1:].lstrip()[:1] in (b"{", b"[", b'"')
+    return "JSON" if is_json or suffix == ".json" else "text"
+
+
+@contextmanager
+def readable(kind: str) -> Iterator[None]:
+    """Parsers meet damage with errors of many kinds, which mean nothing to a user."""
+    try:
+        yield
+    except (InputError, ImportError, UnicodeDecodeError, MemoryError):
+        raise
+    except Exception as error:
+        cause = "it is damaged, cut short, or laid out in a way that nncd does not know"
+        cause = "permission is denied" if isinstance(error, PermissionError) else cause
+        raise InputError(f"cannot be read as {kind}: {cause}") from error
+
+
+def check_declared(path: Path, name: str, shape: tuple[int, ...], itemsize: int = 8) -> None:
+    """Refuse, before it is read, an array that the file cannot hold or the memory cannot take."""
+    needed = float(itemsize)
+    for side in shape:
+        needed *= side
+    size = path.stat().st_size
+    if needed > max(_SMALL, _BEST_COMPRESSION * size):
+        raise TooLargeError(
+            f"{name} declares the shape {shape}, which takes {needed / 1e9:.1f} GB, but the file "
+            f"has only {size:,} bytes; it is damaged, or almost empty"
+        )
+    if needed > _SMALL:
+        check_memory(NUMPY, needed, f"{name}, of shape {shape},")
