@@ -36,7 +36,9 @@ def _poses(
         raise InputError("it has no columns to name")
     match kind:
         case "video":
-            raise InputError("this is a video, not tracks; run a tracker on it, and give its output")
+            raise InputError(
+                "this is a video, not tracks; run a tracker on it, and give its output"
+            )
         case "folder":
             return read_folder(path)
         case "JSON":
@@ -45,7 +47,9 @@ def _poses(
             return read_hdf5(path, variable, layout, named)
         case "spreadsheet":
             table, notes = open_sheet(path, variable)
-            return [replace(p, rows=noted(p.rows, *notes)) for p in read_table(table, layout, named)]
+            return [
+                replace(p, rows=noted(p.rows, *notes)) for p in read_table(table, layout, named)
+            ]
         case "text":
             return read_table(Table.open(path), layout, named)
     return read_arrays(variables(path, kind), variable, layout, named, edges=kind != "MATLAB")
@@ -84,7 +88,9 @@ def read_tracks(
     """
     path, named = Path(path), Named.parse(columns)
     check_choice("layout", layout or LAYOUTS[0], LAYOUTS)
-    if image_size is not None and not (np.shape(image_size) == (2,) and all(map(_is_positive, image_size))):
+    if image_size is not None and not (
+        np.shape(image_size) == (2,) and all(map(_is_positive, image_size))
+    ):
         raise InputError(f"the image size must be a positive width and height, not {image_size!r}")
     visible = None if visibility is None else read_matrix(visibility, exact_shape=False)
     with reading(path), readable("tracks"):

@@ -18,7 +18,17 @@ from .text import Body
 from .timeline import frame_numbers
 from .variables import Pickled, find, numeric, pick
 
-_TRACKS = ("tracks", "w", "pred_tracks", "trajs", "trajectories", "keypoints", "points2d", "p")
+_TRACKS = (
+    "tracks",
+    "w",
+    "pred_tracks",
+    "trajs",
+    "trajectories",
+    "keypoints",
+    "points2d",
+    "p",
+    "positions",
+)
 # A variable has a role if one of its words starts so. `hidden` goes first, for "invisible".
 _STEMS = {
     "hidden": (*ROLES["hidden"], "occ", "invalid", "unseen"),
@@ -62,7 +72,8 @@ def _fitted(name: str, array: np.ndarray, found: Tracks, transposed: bool = Fals
     frames, points, _ = found.tracks.shape
     if (values := _by_point(array, frames, points, transposed)) is None:
         raise InputError(
-            f"{name} has shape {array.shape}, but the tracks have {frames} frames of {points} points"
+            f"{name} has shape {array.shape}, but the tracks have {frames} frames "
+            f"of {points} points"
         )
     return values
 
@@ -118,13 +129,16 @@ def _describers(
         names = [key for key in free if _role(key) == role]
         # One of the wrong shape is an error, unless its name leaves room for doubt.
         plain = (*ROLES["rating"], *ROLES[role])
-        names = [k for k in names if fits(k)] or [k for k in names if spelling(k) in plain and np.ndim(arrays[k]) > 1]
+        names = [k for k in names if fits(k)] or [
+            k for k in names if spelling(k) in plain and np.ndim(arrays[k]) > 1
+        ]
         # Of several, take the one named after these tracks, or else the plainest.
         ranks = [(-len(set(words(k)) & set(words(own[0]))), len(words(k))) for k in names]
         best = [key for key, rank in zip(names, ranks, strict=True) if rank == min(ranks)]
         if len(best) > 1 and min(ranks)[1] > 1:
             raise InputError(
-                f"{listing(best)} could each describe {own[0]}; choose with {advice(f'{role}=NAME')}"
+                f"{listing(best)} could each describe {own[0]}; "
+                f"choose with {advice(f'{role}=NAME')}"
             )
         chosen |= {role: min(best, key=lambda key: "vis" not in key.casefold())} if best else {}
     masks = [key for key in free if not _role(key) and _is_mask(arrays[key]) and fits(key)]
@@ -151,7 +165,9 @@ def _with_flags(
         elif role == "visible":
             found = with_visibility(found, key, read(key))
         elif doubt := find(arrays, ("expected_dist",)):  # TAPIR's two logits, joined as it does
-            visible = (1 - _probability(key, read(key), True)) * (1 - _probability(doubt, read(doubt), True))
+            visible = (1 - _probability(key, read(key), True)) * (
+                1 - _probability(doubt, read(doubt), True)
+            )
             found = with_visibility(found, key, visible)
         else:
             found = with_visibility(found, key, 1 - _probability(key, read(key)))
@@ -199,7 +215,11 @@ def _subject_axis(name: str, values: np.ndarray) -> int:
 
 
 def read_arrays(
-    arrays: Mapping[str, Any], variable: str | None, layout: Layout | None, named: Named, edges: bool
+    arrays: Mapping[str, Any],
+    variable: str | None,
+    layout: Layout | None,
+    named: Named,
+    edges: bool,
 ) -> list[Poses]:
     """`edges` is false for MATLAB's files, which may count points from 0 or from 1."""
     own, values = _positions(arrays, variable)
@@ -207,12 +227,15 @@ def read_arrays(
     if "x" in named and values.ndim == 2:
         return from_columns(Body.of(list(values.T)), numbered_header(values.shape[1], named), named)
     if unfit := set(named.wanted) - {*_STEMS, "ignore"}:
-        raise InputError(f"among arrays, columns names {', '.join(_STEMS)} or ignore, not {min(unfit)}")
+        raise InputError(
+            f"among arrays, columns names {', '.join(_STEMS)} or ignore, not {min(unfit)}"
+        )
     if isinstance(struct := arrays[own[0]], dict) and len(struct) > 1:  # its other fields
         fields = {k: v for k, v in struct.items() if k.casefold() not in _TRACKS}
         arrays = ChainMap(fields, arrays)  # type: ignore[arg-type]
-    if find(arrays, ("expected_dist",)) and re.fullmatch("(pred_)?tracks", name):
-        layout = layout or "points-first"  # as TAPIR gives them
+    tapir = find(arrays, ("expected_dist",)) and re.fullmatch("(pred_)?tracks", name)
+    leap = name == "positions" and values.ndim == 3 and values.shape[1] == 2
+    layout = layout or ("points-first" if tapir or leap else None)
     subjects = [(values, arrays)]
     if values.ndim == 4:
         axis = _subject_axis(name, values)

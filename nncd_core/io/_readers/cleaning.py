@@ -52,7 +52,9 @@ def are_fractions(tracks: np.ndarray, expected: bool = False) -> bool:
     Where fractions are `expected`, it is enough that they are far too small for pixels.
     """
     stride = max(1, int(np.sqrt(tracks.size / _SAMPLE)))
-    values = tracks[:: min(stride, len(tracks) // 10 + 1), :: min(stride, tracks.shape[1] // 50 + 1)]
+    values = tracks[
+        :: min(stride, len(tracks) // 10 + 1), :: min(stride, tracks.shape[1] // 50 + 1)
+    ]
     values = values[np.isfinite(values) & (values != 0)]
     if not values.size:
         return False

@@ -22,7 +22,9 @@ _PARTS = {
     **dict.fromkeys(("pose_keypoints_2d", "pose_keypoints", "joints", "keypoints"), ""),
     **dict.fromkeys(("landmarks", "pose_landmarks"), ""),
     "foot_kpts": "foot_",
-    **dict.fromkeys(("face_keypoints_2d", "face_keypoints", "face_kpts", "face_landmarks"), "face_"),
+    **dict.fromkeys(
+        ("face_keypoints_2d", "face_keypoints", "face_kpts", "face_landmarks"), "face_"
+    ),
     **{
         key: f"{side}_hand_"
         for side in ("left", "right")
@@ -88,7 +90,9 @@ def _part(subjects: list[dict[str, Any]], key: str) -> np.ndarray:
     rows = [index for index, one in enumerate(subjects) if one.get(key)]
     lists = [_channels(subjects[index][key]) for index in rows]
     if len(sizes := set(map(len, lists))) > 1:
-        raise InputError(f"its subjects have different numbers of points: {key} has {sorted(sizes)}")
+        raise InputError(
+            f"its subjects have different numbers of points: {key} has {sorted(sizes)}"
+        )
     values = np.array(lists, float)
     scores = [subjects[index].get("keypoint_scores") for index in rows]
     scored = key == "keypoints" and all(scores)
@@ -156,7 +160,9 @@ def as_poses(found: Detections, names: Any = None, edges: Any = ()) -> Poses:
     rows = Tracks(
         values[..., :2],
         scores,
-        tuple(name for part in own for name in part) if named or keys[1:] or _PARTS[keys[0]] else None,
+        tuple(name for part in own for name in part)
+        if named or keys[1:] or _PARTS[keys[0]]
+        else None,
         frames,
         edges=tuple((a, b) for a, b in edges if min(a, b) >= 0 and max(a, b) < len(own[0])),
         format="MMPose" if found.kind == "JSON" and "keypoint_scores" in filled else found.kind,

@@ -44,7 +44,9 @@ def _keypoints(table: np.ndarray, tracked: bool) -> np.ndarray:
             offsets = np.abs(points[..., :2] - table[:, None, 1:3])
             inside = (offsets < 0.6 * table[:, None, 3:5]).all(axis=2)
             if seen.any():
-                options.append((-round(inside[seen].mean(), 1), offsets[seen].mean(), -size, points))
+                options.append(
+                    (-round(inside[seen].mean(), 1), offsets[seen].mean(), -size, points)
+                )
     if not options:
         raise InputError("its YOLO labels have boxes but no keypoints; run a pose model")
     return min(options, key=lambda option: option[:3])[3]

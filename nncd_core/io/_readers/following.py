@@ -34,7 +34,11 @@ def _assigned(poses: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     for rows in np.split(np.arange(len(poses)), np.flatnonzero(np.diff(ranks)) + 1):
         present = present[ranks[rows[0]] - last_seen[present] <= _MEMORY]
         costs = _distances(known[present], poses[rows, None])
-        ours, theirs = linear_sum_assignment(np.minimum(costs, _FARTHEST))
+        # A stray limb, once taken for a subject, must not win the whole body from its owner.
+        unknown = (np.isnan(known[present, 0]) & ~np.isnan(poses[rows, None, 0])).mean(axis=2)
+        ours, theirs = linear_sum_assignment(
+            np.where(costs < _FARTHEST, (costs + _FARTHEST * unknown) / 2, _FARTHEST)
+        )
         near = costs[ours, theirs] < _FARTHEST
         codes[rows[ours[near]]] = present[theirs[near]]
         for row in rows:

@@ -67,7 +67,9 @@ def _index(group: Any, name: str) -> list[np.ndarray]:
         values = read_dataset(group[name])
         return [values if values.dtype.kind in "iuf" else np.array(_strings(group[name]))]
     return [
-        np.array(_strings(group[f"{name}_level{level}"]))[read_dataset(group[f"{name}_label{level}"])]
+        np.array(_strings(group[f"{name}_level{level}"]))[
+            read_dataset(group[f"{name}_label{level}"])
+        ]
         for level in range(int(group.attrs[f"{name}_nlevels"]))
     ]
 
@@ -83,7 +85,10 @@ def _pandas(group: Any, named: Named) -> list[Poses]:
         names = [f"block{number}" for number in range(int(group.attrs["nblocks"]))]
         if any(group[f"{name}_values"].dtype.kind not in "biuf" for name in names):
             raise InputError(_PICKLED)
-        levels = [[level.astype(str).tolist() for level in _index(group, f"{name}_items")] for name in names]
+        levels = [
+            [level.astype(str).tolist() for level in _index(group, f"{name}_items")]
+            for name in names
+        ]
         titles = [title for block in levels for title in zip(*block, strict=True)]
         blocks = [read_dataset(group[f"{name}_values"]) for name in names]
         index = _index(group, "axis1")[-1]
@@ -91,7 +96,10 @@ def _pandas(group: Any, named: Named) -> list[Poses]:
     columns += [column for block in blocks for column in block.T]
     header = None
     if len(titles) == len(columns) - 1 and min(map(len, titles)) > 1:
-        rows = [["", *(t[level] if len(t) > 3 or level > -3 else "" for t in titles)] for level in (-3, -2, -1)]
+        rows = [
+            ["", *(t[level] if len(t) > 3 or level > -3 else "" for t in titles)]
+            for level in (-3, -2, -1)
+        ]
         header = stacked(rows[0], rows[1], rows[2], named)
     elif len(titles) == len(columns) - 1:
         header = one_row(["", *(title[0] for title in titles)], named)
@@ -140,7 +148,9 @@ def _sleap(file: Any) -> list[Poses]:
     pairs = read_dataset(file["edge_inds"]).reshape(-1, 2) if "edge_inds" in file else np.empty(0)
     edges = tuple(map(tuple, pairs.astype(int).tolist()))
     facts = video_facts(json.loads(_text(file.attrs.get("video_backend_metadata", "{}"))))
-    base = Tracks(values, None, names, np.arange(values.shape[1]), edges=edges, format="SLEAP", **facts)
+    base = Tracks(
+        values, None, names, np.arange(values.shape[1]), edges=edges, format="SLEAP", **facts
+    )
     return _each(base, scores, _strings(file["track_names"]) if "track_names" in file else [])
 
 
@@ -189,9 +199,15 @@ def read_hdf5(path: Path, variable: str | None, layout: Layout | None, named: Na
             return _sleap(file)
         if "position" in file and "DIMENSION_LIST" in file["position"].attrs:
             return _movement(file)
-        marks = {"slp": "videos_json" in file, "nwb": "nwb_version" in file.attrs, "jabs": "poseest" in file}
+        marks = {
+            "slp": "videos_json" in file,
+            "nwb": "nwb_version" in file.attrs,
+            "jabs": "poseest" in file,
+        }
         if not any(marks.values()):
-            readers: dict[str, Any] = {k: partial(read_dataset, v) for k, v in datasets(file).items()}
+            readers: dict[str, Any] = {
+                k: partial(read_dataset, v) for k, v in datasets(file).items()
+            }
             if not readers:
                 raise InputError("this HDF5 file holds no arrays")
             return read_arrays(Variables(readers), variable, layout, named, edges=True)

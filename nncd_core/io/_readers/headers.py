@@ -48,7 +48,9 @@ class Header:
 def _roles(titles: list[str], named: Named) -> dict[str, int]:
     """The column for each role, as the user names it or else by its title."""
     given = {
-        role: found for role in named.wanted if role != "points" and (found := named.find(role, titles))
+        role: found
+        for role in named.wanted
+        if role != "points" and (found := named.find(role, titles))
     }
     taken = {column for found in given.values() for column in found}
     keys: dict[str, int] = {}
@@ -81,7 +83,10 @@ def _by_pattern(pattern: re.Pattern[str], titles: dict[int, str]) -> dict[str, P
     matches = {i: match for i, title in titles.items() if (match := pattern.fullmatch(title))}
     points = _collect(
         {
-            i: (m.groupdict().get("part", "") + m["point"].strip("[]()"), _ROLE_OF[m["axis"].lower()])
+            i: (
+                m.groupdict().get("part", "") + m["point"].strip("[]()"),
+                _ROLE_OF[m["axis"].lower()],
+            )
             for i, m in matches.items()
         }
     )
@@ -132,7 +137,9 @@ def _named_points(titles: list[str], named: Named) -> dict[str, Point]:
     return _chosen(_collect(labels), named)
 
 
-def _wide_points(titles: list[str], named: Named, boxed: bool) -> tuple[dict[str, Point], list[str]]:
+def _wide_points(
+    titles: list[str], named: Named, boxed: bool
+) -> tuple[dict[str, Point], list[str]]:
     """The points by whichever naming pairs the most x and y columns, and the pairs refused."""
     if len(named.find("x", titles)) > 1:
         return _named_points(titles, named), []
@@ -144,7 +151,9 @@ def _wide_points(titles: list[str], named: Named, boxed: bool) -> tuple[dict[str
     if "points" in named:
         return _chosen(max(options, key=_pairs), named), []
     points = max((_true_points(option, boxed) for option in options), key=_pairs)
-    refused = [titles[p["x"]] for option in options for p in option.values() if {"x", "y"} <= set(p)]
+    refused = [
+        titles[p["x"]] for option in options for p in option.values() if {"x", "y"} <= set(p)
+    ]
     return (points, []) if _pairs(points) else ({}, refused)
 
 
@@ -205,7 +214,10 @@ def stacked(owners: list[str], parts: list[str], axes: list[str], named: Named) 
             owner = "".join(owners[column : column + 1]) or owner
             part = "".join(parts[column : column + 1]) or part
         if part and (role := _ROLE_OF.get(axis.casefold())):
-            bodies.setdefault(spelled.setdefault(owner.casefold(), owner), {})[column] = (part, role)
+            bodies.setdefault(spelled.setdefault(owner.casefold(), owner), {})[column] = (
+                part,
+                role,
+            )
         above = "".join(parts[column : column + 1])
         titles.append(f"{part} {axis}".strip() if part else axis or above)
     ignored = named.find("ignore", titles)

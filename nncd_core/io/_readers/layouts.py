@@ -13,7 +13,14 @@ from .roles import advice
 from .timeline import frame_numbers, frame_rate, frames_at, rising
 
 Layout = Literal[
-    "frames-first", "points-first", "xy-columns", "xy-score-columns", "x-then-y", "x-then-y-columns"
+    "frames-first",
+    "points-first",
+    "xy-columns",
+    "xy-rows",
+    "xy-score-columns",
+    "xy-score-rows",
+    "x-then-y",
+    "x-then-y-columns",
 ]
 LAYOUTS: tuple[str, ...] = get_args(Layout)
 
@@ -21,12 +28,16 @@ _LOOKS = {
     "points-first": "points on its first axis and frames after them",
     "xy-columns": "a row for each frame and an x and a y column for each point",
     "xy-score-columns": "a row for each frame and an x, a y and a score column for each point",
+    "xy-rows": "a column for each frame and an x and a y row for each point",
+    "xy-score-rows": "an x, a y and a score row for each frame",
     "x-then-y": "all its x rows first and then all its y rows",
     "x-then-y-columns": "a row for each frame, with all x columns first and then all y columns",
 }
+_TRANSPOSED = {"points-first": "frames-first", "xy-rows": "xy-columns"}
 _CORNER = 200  # frames and points that are enough to tell a layout
 _TOP_SCORE = 1.5  # heat maps peak a little above 1
-_SMOOTHER = 0.7  # the steps between frames in a right layout, as a share of those in a wrong one
+_ALIKE = 0.5  # the step between like rows or columns, as a share of that between unlike ones
+_SMOOTH = 3  # how many times farther apart two points are than one is in two frames, at least
 
 
 def _ask(name: str, layout: str) -> InputError:
@@ -71,21 +82,22 @@ def _is_clock(column: np.ndarray) -> bool:
 
 def _arranged(matrix: np.ndarray, layout: str) -> tuple[np.ndarray, int, int] | None:
     """The (F, P, C) view in this layout, and how many first rows and columns only count."""
+    size = 3 if "score" in layout else 2
+    if layout in _TRANSPOSED:
+        found = _arranged(matrix.T, _TRANSPOSED[layout])
+        return found and (found[0], found[2], found[1])
     if not layout.endswith("columns"):
-        transposed = layout == "points-first"
-        matrix = matrix.T if transposed else matrix
         # A row of 0, 1, 2 may be the x of a grid, so it goes only if it is one too many.
-        top = int(len(matrix) % 2 == 1 and (_counts(matrix[0]) or _counts(matrix[0, 1:])))
+        top = int(len(matrix) % size == 1 and (_counts(matrix[0]) or _counts(matrix[0, 1:])))
         first = matrix[top:, 0]
-        paired = len(first) > 7 and np.array_equal(first[::2], first[1::2]) and _is_clock(first[::2])
+        paired = np.array_equal(first[::2], first[1::2]) and _is_clock(first[::2])
         left = int((len(first) > 3 and _counts(first)) or paired)
         body = matrix[top:, left:]
-        if len(body) % 2 or not body.size:
+        if len(body) % size or not body.size:
             return None
-        rows = body.reshape(2, len(body) // 2, -1).swapaxes(0, 1) if layout == "x-then-y" else None
-        rows = body.reshape(len(body) // 2, 2, -1) if rows is None else rows
-        return (rows.mT, left, top) if transposed else (rows.mT, top, left)
-    size = 3 if "score" in layout else 2
+        if layout == "x-then-y":
+            return body.reshape(2, len(body) // 2, -1).transpose(1, 2, 0), top, left
+        return body.reshape(len(body) // size, size, -1).mT, top, left
     top = int(_counts(matrix[0]) and not _counts(matrix[min(1, len(matrix) - 1)]))
     clocks = [*(_is_clock(column) for column in matrix[top:, :2].T), False].index(False)
     for left in range(clocks, -1, -1):
@@ -118,43 +130,86 @@ def _refuse_tables(name: str, matrix: np.ndarray) -> None:
         )
 
 
+def _corner(array: np.ndarray) -> np.ndarray:
+    """The first entries on the first two axes, without those in which nothing is seen."""
+    corner = array[: 3 * _CORNER, : 3 * _CORNER]
+    seen = np.isfinite(corner[..., 0])
+    return corner[np.ix_(*(np.flatnonzero(seen.any(axis))[:_CORNER] for axis in (1, 0)))]
+
+
+def _period(matrix: np.ndarray) -> int | None:
+    """After how many rows one is like itself again: 2 for x and y in turn. None if none is."""
+    start = int(np.isfinite(matrix[: 50 * _CORNER, :20]).any(axis=1).argmax())
+    corner = matrix[start : start + _CORNER, :_CORNER]
+    steps = [typical_step(corner, lag) if lag < len(corner) else np.nan for lag in (1, 2, 3)]
+    if steps[2] < _ALIKE * min(steps[:2]):
+        return 3
+    if 1.1 * steps[1] < steps[0]:
+        return 2
+    across = typical_step(corner.T, max(1, corner.shape[1] // 3) | 1)
+    return 1 if steps[0] < _ALIKE * across else None
+
+
+def _halves(matrix: np.ndarray) -> bool:
+    """Whether the rows jump in the middle, and nowhere else as far."""
+    rows = np.flatnonzero(np.isfinite(matrix[:, :_CORNER]).any(axis=1))
+    rows = rows[np.abs(rows - len(matrix) // 2) < _CORNER]
+    steps = np.abs(np.diff(matrix[rows, :_CORNER], axis=0))
+    means = np.nansum(steps, axis=1) / np.maximum(np.isfinite(steps).sum(axis=1), 1)
+    return len(means) > 2 and rows[means.argmax()] < len(matrix) / 2 <= rows[means.argmax() + 1]
+
+
 def _likeliest(name: str, matrix: np.ndarray) -> str:
     """The layout of a matrix, if it is the usual one or beyond doubt."""
     _refuse_tables(name, matrix)
     options = {key: found for key in LAYOUTS if (found := _arranged(matrix, key))}
     corners = {key: found[0][:_CORNER, :_CORNER] for key, found in options.items()}
-    if (triples := corners.pop("xy-score-columns", None)) is not None:
-        scores, positions = triples[..., 2], np.abs(triples[..., :2])
-        if _are_scores(scores) and np.mean(positions > 2 * _TOP_SCORE) > np.mean(positions > 0) / 2:
-            return "xy-score-columns"
-        # Among fractions, a score shows only by being like the other scores.
-        across = [typical_step(matrix[:_CORNER, :_CORNER].T, lag) for lag in (2, 3)]
-        if _are_scores(scores) and across[1] < _SMOOTHER * across[0]:
-            corners = {k: v for k, v in corners.items() if "columns" not in k}
-            corners["xy-score-columns"] = triples[..., :2]
-    steps = {key: np.nan_to_num(typical_step(c), nan=np.inf) for key, c in corners.items()}
-    usual = steps.pop("frames-first", None)
-    if usual is None:  # an odd number of rows: is it like the next, or the next but one?
-        usual = typical_step(matrix[:_CORNER, :_CORNER], 2)
-    across = steps.pop("points-first", np.inf)
-    best = min(steps.values(), default=np.inf)
-    if across < best and across < usual / 3 and _points_first(corners["points-first"].swapaxes(0, 1)):
-        raise _ask(name, "points-first")
-    if not best < _SMOOTHER * usual or usual == np.inf:
+    scored = [key for key in corners if "score" in key and _are_scores(corners[key][..., 2])]
+    for key in scored:
+        sizes = np.abs(corners[key][..., :2])
+        if np.mean(sizes > 2 * _TOP_SCORE) > np.mean(sizes > 0) / 2:  # positions are no scores
+            return key
+    period, clocks = _period(matrix), options.get("xy-columns", (0, 0, 0))[2]
+    # A first column of times says that rows are frames. One that counts may count x and y rows.
+    timed = clocks and not _counts(matrix[:, 0]) and not _is_clock(matrix[:, -1])
+    period = 1 if timed and _is_clock(matrix[:, 0]) else period
+    if period == 3 and "xy-score-rows" in scored:
+        raise _ask(name, "xy-score-rows")
+    if period == 3 and "xy-score-rows" in options:
+        raise InputError(
+            f"{name} looks as if it has three rows a frame, as 3D points do; save only x and y, "
+            "or give --layout frames-first (layout= in Python) if it has two"
+        )
+    if period != 1 and "xy-rows" in corners and _points_first(corners["xy-rows"].swapaxes(0, 1)):
+        raise _ask(name, "xy-rows")
+    if "points-first" in corners and _period(matrix.T) == 2:
+        nearest = min(typical_step(matrix[:_CORNER, :_CORNER], lag) for lag in (1, 2))
+        if _SMOOTH * typical_step(corners["points-first"]) < nearest and _points_first(
+            corners["points-first"].swapaxes(0, 1)
+        ):
+            raise _ask(name, "points-first")
+    if period != 1:
         return "frames-first"
-    # In all of these a row is like the next. The right one has neighbours near each other too.
-    rows = [key for key in steps if steps[key] <= 1.5 * best]
-    if "x-then-y" in rows:
-        middle = len(matrix) // 2
-        jump = typical_step(matrix[middle - 1 : middle + 1])
-        if len(rows) == 1 or jump > 5 * best:
-            raise _ask(name, "x-then-y")
-        rows.remove("x-then-y")
-    spread = {key: typical_step(corners[key].swapaxes(0, 1)) for key in rows}
-    choice = min(rows, key=lambda key: spread[key] * (1 if key == "xy-columns" else 1 / _SMOOTHER))
-    if choice == "xy-columns" and options[choice][2]:  # its first column says that rows are frames
-        return choice
-    raise _ask(name, choice)
+    if "x-then-y" in options and not timed and _halves(matrix):
+        raise _ask(name, "x-then-y")
+    if "xy-score-columns" in scored and _period(matrix[:_CORNER].T) == 3:
+        raise _ask(name, "xy-score-columns")
+    if "xy-columns" not in options:
+        if "frames-first" in options:
+            raise InputError(
+                f"each row of {name} is like the next, which x and y rows are not; "
+                f"give --layout (layout= in Python) one of {', '.join(LAYOUTS)}"
+            )
+        return "frames-first"
+    # Two x columns move more alike than an x and a y column do.
+    columns = corners["xy-columns"].reshape(len(corners["xy-columns"]), -1)
+    lag = max(1, len(columns) // 10)
+    moves = (columns[lag:] - columns[:-lag]).T
+    if typical_step(moves) < typical_step(moves, 2) and _period(columns.T) != 2:
+        raise _ask(name, "x-then-y-columns")
+    if clocks:
+        return "xy-columns"
+    raise _ask(name, "xy-columns")
 
 
 def _from_matrix(name: str, matrix: np.ndarray, layout: str | None) -> Tracks:
@@ -191,12 +246,21 @@ def _from_matrix(name: str, matrix: np.ndarray, layout: str | None) -> Tracks:
     return noted(tracks, *notes)
 
 
-def _points_first(tracks: np.ndarray) -> bool:
-    corner = tracks[:_CORNER, :_CORNER, :2]
+def _points_first(tracks: np.ndarray, least: float = _SMOOTH) -> bool:
+    """Whether the second axis runs smoothly, as time does, and the first does not."""
+    corner = _corner(tracks[..., :2])
     across, along = typical_step(corner), typical_step(corner.swapaxes(0, 1))
-    # Points on a grid are near their neighbours too, but then the frames are not far apart.
+    if not across > least * along:
+        return False
+    # Points on a grid are near their neighbours too, but they jump at the end of each row,
+    steps = np.abs(np.diff(corner[:5], axis=1)).sum(axis=2)
+    jumps = (steps[:, 1:-1] > 3 * np.maximum(steps[:, :-2], steps[:, 2:]) + along).all(axis=0)
+    if jumps.sum() > 2:
+        return False
+    # or else the frames are far apart, and do not run smoothly.
     extent = typical_step(corner.swapaxes(0, 1), max(1, corner.shape[1] // 3))
-    return across > 3 * along and across > 0.7 * extent
+    rough = not typical_step(np.diff(corner, axis=0)) < 0.7 * across
+    return across > 0.7 * extent or (rough and not jumps.any())
 
 
 def coordinates_last(name: str, array: np.ndarray) -> np.ndarray:
@@ -219,6 +283,7 @@ def from_bare(name: str, array: np.ndarray, layout: str | None) -> Tracks:
     if layout not in (None, "frames-first", "points-first"):
         raise InputError(f"the layout {layout} is for a matrix, and {name} has shape {array.shape}")
     values = coordinates_last(name, array)
-    if layout is None and _points_first(values):
+    leap = array.shape[1] == 2 and len(array) < array.shape[2]  # which saves (P, 2, F)
+    if layout is None and _points_first(values, 1 if leap else _SMOOTH):
         raise _ask(name, "points-first")
     return with_channels(name, values.swapaxes(0, 1) if layout == "points-first" else values)

@@ -53,5 +53,7 @@ def read_project(path: Path, kind: str) -> list[Poses]:
     read = []
     for (video, skeleton), pairs in groups.items():
         marks = [Path(str(video.filename)).stem] * videos + [str(skeleton.name)] * skeletons
-        read.append(_poses(pairs, video, " ".join(marks), "SLEAP" if kind == "slp" else kind.upper()))
+        read.append(
+            _poses(pairs, video, " ".join(marks), "SLEAP" if kind == "slp" else kind.upper())
+        )
     return read

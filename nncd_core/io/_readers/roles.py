@@ -57,11 +57,36 @@ NO_POINT = re.compile(
     r"|size|resolution|delta|diff|head ?pose|eye lmk)\b|^(pose|pose [tr]|p [tr]|min|max)$"
 )
 # Words that mark one of several versions of a point. Earlier ones win, after the plain name.
-VERSIONS = ("px", "pixel", "pixels", "raw", "norm", "normalized", "normalised", "smooth")
-VERSIONS += ("smoothed", "filtered", "mm", "cm")
+VERSIONS = (
+    "px",
+    "pixel",
+    "pixels",
+    "raw",
+    "norm",
+    "normalized",
+    "normalised",
+    "smooth",
+    "smoothed",
+    "filtered",
+    "mm",
+    "cm",
+)
 
-_FOR_USERS = ("frame", "time", "point", "subject", "camera", "x", "y", "z", "score", "visible")
-_FOR_USERS += ("hidden", "points", "ignore")
+_FOR_USERS = (
+    "frame",
+    "time",
+    "point",
+    "subject",
+    "camera",
+    "x",
+    "y",
+    "z",
+    "score",
+    "visible",
+    "hidden",
+    "points",
+    "ignore",
+)
 
 
 def spelling(title: str) -> str:

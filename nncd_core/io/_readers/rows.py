@@ -132,7 +132,9 @@ def identities(
         if role not in roles or when.frames is None:
             return False
         labels, known = body.labels(roles[role]), (when.frames, points, owners, views)
-        return 2 * len(labels.names) <= len(labels.codes) and repeats(*known, labels) < repeats(*known)
+        return 2 * len(labels.names) <= len(labels.codes) and repeats(*known, labels) < repeats(
+            *known
+        )
 
     owners, views = None, read("camera", when.views) if "camera" in roles else when.views
     for role in [r for r in ("subject", "track") if r in roles][:1] + ["hand"] * ("hand" in roles):

@@ -49,7 +49,9 @@ def open_sheet(path: Path, variable: str | None) -> tuple[Table, tuple[str, ...]
             f"among {', '.join(book.sheet_names)}"
         )
     rows = sheets[tables[0]]
-    margin = min((next((i for i, c in enumerate(row) if c != ""), len(row)) for row in rows), default=0)
+    margin = min(
+        (next((i for i, c in enumerate(row) if c != ""), len(row)) for row in rows), default=0
+    )
     text = io.StringIO()
     csv.writer(text).writerows(
         [int(c) if isinstance(c, float) and c.is_integer() else c for c in row[margin:]]

@@ -36,7 +36,9 @@ class _Model:
 
 def _model(names: str, limbs: str = "") -> _Model:
     """`*` in a name is left, then right. Each chain in `limbs` joins its points in turn."""
-    sided = [n.replace("*", s) for n in names.split() for s in ("left_", "right_")[: 1 + ("*" in n)]]
+    sided = [
+        n.replace("*", s) for n in names.split() for s in ("left_", "right_")[: 1 + ("*" in n)]
+    ]
     chains = [map(int, chain.split("-")) for chain in limbs.split()]
     return _Model(tuple(sided), tuple(pair for chain in chains for pair in pairwise(chain)))
 
@@ -86,19 +88,18 @@ _FACE_AND_HANDS = (
     + _HAND.called("left_hand")
     + _HAND.called("right_hand")
 )
+_HUMAN36M = _model(
+    "root right_hip right_knee right_foot left_hip left_knee left_foot spine thorax neck_base "
+    "head left_shoulder left_elbow left_wrist right_shoulder right_elbow right_wrist",
+    "3-2-1-0-4-5-6 0-7-8-9-10 13-12-11-8-14-15-16",
+)
+_AP10K = _model(  # for animals
+    "*eye nose neck tail_root left_shoulder left_elbow left_front_paw right_shoulder right_elbow "
+    "right_front_paw left_hip left_knee left_back_paw right_hip right_knee right_back_paw",
+    "2-0-1-2-3-4 7-6-5-3-8-9-10 13-12-11-4-14-15-16",
+)
 _BODIES = [
     _model(_COCO, _COCO_LIMBS),
-    _model(  # Human3.6M
-        "root right_hip right_knee right_foot left_hip left_knee left_foot spine thorax neck_base "
-        "head left_shoulder left_elbow left_wrist right_shoulder right_elbow right_wrist",
-        "3-2-1-0-4-5-6 0-7-8-9-10 13-12-11-8-14-15-16",
-    ),
-    _model(  # AP-10K, for animals
-        "*eye nose neck tail_root left_shoulder left_elbow left_front_paw right_shoulder "
-        "right_elbow right_front_paw left_hip left_knee left_back_paw right_hip right_knee "
-        "right_back_paw",
-        "2-0-1-2-3-4 7-6-5-3-8-9-10 13-12-11-4-14-15-16",
-    ),
     _HALPE,
     _HALPE + _FACE_AND_HANDS,
     _model(  # COCO-WholeBody
@@ -107,6 +108,14 @@ _BODIES = [
     )
     + _FACE_AND_HANDS,
 ]
+_ALL = [*_OPENPOSE, *_BODIES, _MEDIAPIPE, _HUMAN36M, _AP10K]
+# What each detector comes with. Of two with as many points, the usual one is first.
+_MODELS = {
+    "OpenPose": [*_OPENPOSE, *_BODIES],
+    "AlphaPose": _BODIES,
+    "MMPose": [*_BODIES, _AP10K],
+    "YOLO": _BODIES[:1],
+}
 
 
 def _mean_length(tracks: np.ndarray, pairs: np.ndarray) -> float:
@@ -118,24 +127,26 @@ def _mean_length(tracks: np.ndarray, pairs: np.ndarray) -> float:
 def _recognised(found: Tracks, points: slice, hints: list[str], mediapipe: bool) -> _Model | None:
     """The model of these numbered points. Files do not say, but the right one's limbs are short."""
     tracks = found.tracks[:: len(found.tracks) // _SAMPLE_FRAMES + 1, points]
-    count, detector = tracks.shape[1], found.format in PERSON_DETECTORS
+    count = tracks.shape[1]
     mediapipe |= bool({"l", "lm", "landmark", "pose"} & set(hints))
     if count == HAND_POINTS:
+        mediapipe |= found.format == "MMPose"  # whose only model of this size is the hand
         return _HAND if mediapipe or {"hand", "left", "right"} & set(hints) else None
     if count == len(_MEDIAPIPE.names) and mediapipe:
         return _MEDIAPIPE
-    models = [m for m in (*_OPENPOSE, *_BODIES, _MEDIAPIPE) if len(m.names) == count]
-    if not models or not (detector or found.confidence is not None or found.names):
+    expected = [model for model in _MODELS.get(found.format, ()) if len(model.names) == count]
+    models = expected or [model for model in _ALL if len(model.names) == count]
+    if not models or not (expected or found.confidence is not None or found.names):
         return None
     lengths = np.array([_mean_length(tracks, np.array(model.edges)) for model in models])
     best = int(lengths.argmin()) if lengths.min() < _CLEARLY_SHORTER * lengths[0] else 0
-    if detector and (found.format == "OpenPose" or models[0] in _BODIES):
-        return models[best]
+    if expected and not best:
+        return models[0]
     # Points along a line or in a grid have short limbs too, but their numbers join them better.
     pairs = np.argwhere(np.tri(count, k=-1))
     chain = _mean_length(tracks, pairs[pairs[:, 0] == pairs[:, 1] + 1])
     short = lengths[best] < min(_SHORT_LIMBS * _mean_length(tracks, pairs), chain)
-    return models[best] if short else None
+    return models[best] if short or found.format == "OpenPose" else next(iter(expected), None)
 
 
 def _parts(found: Tracks) -> list[tuple[str, slice]]:
@@ -154,7 +165,7 @@ def _parts(found: Tracks) -> list[tuple[str, slice]]:
 def _by_names(names: tuple[str, ...]) -> _Model | None:
     """The known model that has just these names, with its limbs for their order."""
     places = {spelling(name): index for index, name in enumerate(names)}
-    for model in (_MEDIAPIPE, _HAND, *_BODIES, *_OPENPOSE):
+    for model in (*_ALL, _HAND):
         if len(model.names) == len(names):
             own = [places.get(spelling(name), -1) for name in model.names]
             if min(own) >= 0:

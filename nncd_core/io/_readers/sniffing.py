@@ -9,8 +9,27 @@ from ..._backend import NUMPY
 from ..._checks import check_memory
 from ..._errors import InputError, TooLargeError
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".mts")
-VIDEO_SUFFIXES += (".m2ts", ".flv", ".ogv", ".3gp", ".gif", ".h264", ".mj2", ".cine", ".seq")
+VIDEO_SUFFIXES = (
+    ".mp4",
+    ".mov",
+    ".m4v",
+    ".avi",
+    ".mkv",
+    ".webm",
+    ".wmv",
+    ".mpg",
+    ".mpeg",
+    ".mts",
+    ".m2ts",
+    ".flv",
+    ".ogv",
+    ".3gp",
+    ".gif",
+    ".h264",
+    ".mj2",
+    ".cine",
+    ".seq",
+)
 
 _IMAGE = "this is an image; run a tracker on the frames, and give its output"
 _PICKLE = "pickles can run code, so they are not read; save the tracks as .npz"

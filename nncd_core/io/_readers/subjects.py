@@ -54,7 +54,9 @@ def _bodies(names: Sequence[str]) -> dict[str, dict[int, str]]:
     for pattern in (_NUMBERED, _HANDED, _FIRST, _LAST):
         if len(owners := _owned(pattern, names)) < 2:
             continue
-        shared = set.intersection(*({n.casefold() for n in own.values()} for own in owners.values()))
+        shared = set.intersection(
+            *({n.casefold() for n in own.values()} for own in owners.values())
+        )
         if pattern is _NUMBERED:
             several = len(shared) > 1
         elif pattern is _HANDED:  # two hands and nothing that joins them
@@ -142,7 +144,9 @@ def _choose(subjects: list[_Subject], individual: str | int | None) -> _Subject:
         return subjects[int(str(individual))]
     described = (f"{i}: {_describe(one)}" for i, one in enumerate(subjects[:_MOST_DESCRIBED]))
     problem = (
-        f"holds {len(subjects)} subjects" if individual is None else f"has no subject {individual!r}"
+        f"holds {len(subjects)} subjects"
+        if individual is None
+        else f"has no subject {individual!r}"
     )
     raise InputError(
         f"{problem}; choose one by name or index with --individual "
@@ -155,7 +159,9 @@ def _on_timeline(subject: _Subject) -> Tracks:
     timeline, rows = None, subject.rows
     if found.frames is not None:
         view, points = subject.view, len(subject.points or range(found.tracks.shape[1]))
-        timeline = whole_timeline(found.frames[view], points, None if lines is None else lines[view])
+        timeline = whole_timeline(
+            found.frames[view], points, None if lines is None else lines[view]
+        )
         step = timeline[1] - timeline[0] if len(timeline) > 1 else 1
         rows = (found.frames[rows] - timeline[0]) // step
         refuse_repeats(rows, None if lines is None else lines[subject.rows], "frame")

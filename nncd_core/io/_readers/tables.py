@@ -43,12 +43,12 @@ def _values(body: Body, points: list[Point], used: set[int], wide: bool) -> dict
     """The arrays of `Tracks` for these points, with a row for each of the table's."""
     scoring = ("score", "rating", "letter")[: 2 + _letters_are_scores(body, points, wide)]
     scores = [next((point[role] for role in scoring if role in point), None) for point in points]
-    sources = {
+    sources: dict[str, list[int | None]] = {
         "tracks": [point[axis] for axis in "xy" for point in points],
         "confidence": scores,
         "depth_hint": [point.get("z") for point in points],
     }
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for field, columns in sources.items():
         if any(column is not None for column in columns):
             arrays[field] = np.empty((len(columns), len(body.lines)))  # by column is fastest
@@ -60,7 +60,9 @@ def _values(body: Body, points: list[Point], used: set[int], wide: bool) -> dict
         for role in {"rating", "visible", "hidden"} & {r for r in point if point[r] != score}:
             flags = body.numbers(point[role])
             if role != "rating" or (are_flags(flags) and (flags > 0).any()):
-                arrays["tracks"][:, index, flags > 0.5 if role == "hidden" else flags < 0.5] = np.nan
+                arrays["tracks"][:, index, flags > 0.5 if role == "hidden" else flags < 0.5] = (
+                    np.nan
+                )
                 used.add(point[role])
     return {field: array.T for field, array in arrays.items()}
 
@@ -92,7 +94,9 @@ def _slots(header: Header) -> list[tuple[int, list[Point], list[str]]]:
     slots = []
     for column, title in enumerate(header.titles):
         if match := re.fullmatch(r"(inst\d+\.)track", title.casefold()):
-            own = {n: p for n, p in header.bodies.get("", {}).items() if n.lower().startswith(match[1])}
+            own = {
+                n: p for n, p in header.bodies.get("", {}).items() if n.lower().startswith(match[1])
+            }
             slots.append((column, list(own.values()), [name[len(match[1]) :] for name in own]))
     return slots if slots and all(slot[2] == slots[0][2] != [] for slot in slots) else []
 
@@ -113,7 +117,9 @@ def _wide(body: Body, header: Header, used: set[int]) -> list[Poses]:
         found = replace(base, names=tuple(slots[0][2]), frames=frames[rows], **arrays)  # type: ignore[arg-type]
         return [Poses(found, owners, views and views.at(rows), body.lines[rows])]
     # A row's own flags count for all its points, as does the score that OpenFace puts beside them.
-    shared = {r: roles[r] for r in ("visible", "hidden") if r in roles and body.holds_numbers(roles[r])}
+    shared: Point = {
+        r: roles[r] for r in ("visible", "hidden") if r in roles and body.holds_numbers(roles[r])
+    }
     if "visible" in shared and "score" in roles and not {"score", "rating"} & set(header.points[0]):
         shared["score"] = roles["score"]
     elif "rating" in roles and body.holds_numbers(roles["rating"]):
@@ -135,17 +141,25 @@ def _in_order(points: Labels) -> Labels:
     order = np.argsort([float(name.replace(",", ".")) for name in points.names])
     if (order[1:] > order[:-1]).all():
         return points
-    return Labels([points.names[i] for i in order], np.append(np.argsort(order), NOBODY)[points.codes])
+    return Labels(
+        [points.names[i] for i in order], np.append(np.argsort(order), NOBODY)[points.codes]
+    )
 
 
-def _points(body: Body, roles: dict[str, int], role: str, frames: np.ndarray) -> tuple[Labels, list[str]]:
+def _points(
+    body: Body, roles: dict[str, int], role: str, frames: np.ndarray
+) -> tuple[Labels, list[str]]:
     """Each row's point in a long table, and the roles that name it."""
     points = _in_order(body.labels(roles[role]))
     for other in ("label", "id") if role in ("track", "label") else ():
         # Beside a column that tells its rows apart, a track or a name is a whole subject.
         if other != role and other in roles:
             finer = _in_order(body.labels(roles[other]))
-            if repeats(frames, points) > len(frames) / 2 > repeats(frames, points, finer) + len(finer.names):
+            if (
+                repeats(frames, points)
+                > len(frames) / 2
+                > repeats(frames, points, finer) + len(finer.names)
+            ):
                 return finer, [other]
     if "part" in roles and role != "part":
         joined = body.labels(roles["part"]).joined(points, "_")
@@ -197,7 +211,12 @@ def _long(body: Body, header: Header, used: set[int], named: Named) -> list[Pose
     names = tuple(points.names[index] for index in kept)
     notes += left_out("point", sorted(set(points.names) - set(names)))
     found = Tracks(
-        names=names, frames=frames[first], fps=when.fps, format=header.kind, notes=notes, **arrays  # type: ignore[arg-type]
+        names=names,
+        frames=frames[first],
+        fps=when.fps,
+        format=header.kind,
+        notes=notes,
+        **arrays,  # type: ignore[arg-type]
     )
     return [Poses(found, owners and owners.at(first), views and views.at(first), body.lines[first])]
 
@@ -210,6 +229,7 @@ def from_columns(body: Body, header: Header, named: Named) -> list[Poses]:
         header = replace(header, roles=roles | ({"frame": 0} if index else {}))
     when = [header.roles[role] for role in ("frame", "image") if role in header.roles][:1]
     used = {*when, *(roles[role] for role in ("time", "width", "height") if role in roles)}
+    used.update(range(header.roles.get("frame", 0)) if header.kind == "DeepLabCut" else ())
     read = _wide(body, header, used) if header.bodies else _long(body, header, used, named)
     unused = [title for i, title in enumerate(header.titles) if title and i not in used]
     notes, size = (*body.notes, *left_out("column", unused)), None

@@ -86,7 +86,8 @@ class Table:
         ]
         spaced = re.search(r"\d,\d+ +-?\d+,\d", lines[-1][1])
         separator = separator or (
- usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers))
+            usual[0] if usual else _SPACES if spaced else max((",", _SPACES), key=numbers)
+        )
         head = [(number, _cells(line, separator)) for number, line in lines]
         return cls(source, separator, head, any(f"{separator} " in line for _, line in lines))
 
@@ -145,14 +146,18 @@ class Table:
         if wide == width and not frame[width - 1].hasnans:  # so no row is short or empty
             return Body(frame, lines, comma)
         if len(extra := np.flatnonzero(frame.iloc[:, width:].notna().any(axis=1))):
-            raise InputError(f"line {lines[extra[0]]} has more than the {width} cells of the header")
+            raise InputError(
+                f"line {lines[extra[0]]} has more than the {width} cells of the header"
+            )
         keep = self._filled(first_line, width, lead, counted)
         keep = keep[keep < len(frame)]
         if not len(keep):
             raise InputError("there are no rows of data under the header")
         skipped = counted and 1 < keep[-1] - keep[0] + 2 - len(keep) < len(keep)
         notes = ("Blank lines were skipped, not taken for unseen frames.",) * bool(skipped)
-        return Body(frame if len(keep) == len(frame) else frame.iloc[keep], lines[keep], comma, notes)
+        return Body(
+            frame if len(keep) == len(frame) else frame.iloc[keep], lines[keep], comma, notes
+        )
 
     def _filled(self, first_line: int, width: int, lead: int, counted: bool) -> np.ndarray:
         """The body's rows that count. pandas pads a short row, which would shift its cells."""

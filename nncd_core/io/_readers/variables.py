@@ -70,16 +70,12 @@ def datasets(file: Any) -> dict[str, Any]:
 
 
 def _matlab(path: Path) -> dict[str, Any]:
-    from scipy.io import matlab
-
-    if matlab.matfile_version(str(path), appendmat=False)[0] == 2:  # version 7.3, which is HDF5
+    with path.open("rb") as file:
+        hdf5 = file.read(516).endswith(b"\x89HDF")  # version 7.3; older ones hold all they declare
+    if hdf5:
         with require("h5py", "io").File(path, "r") as file:
-            shapes = [(name, item.shape or ()) for name, item in datasets(file).items()]
-    else:
-        listed = matlab.whosmat(str(path), appendmat=False)
-        shapes = [(name, shape) for name, shape, kind in listed if kind not in ("sparse", "logical")]
-    for name, shape in shapes:
-        check_declared(path, name, shape, 1)  # whole numbers are stored in as little as a byte
+            for name, item in datasets(file).items():
+                check_declared(path, name, item.shape or (), item.dtype.itemsize)
     with warnings.catch_warnings(action="ignore"):  # about MATLAB objects that we do not use
         found = require("pymatreader", "io").read_mat(path)
     return {name: value for name, value in found.items() if not name.startswith("__")}
