@@ -3,11 +3,13 @@
 from .._tracks import Tracks
 from ._archive import FORMAT_VERSION, load
 from ._matrix import read_matrix, read_points, save_matrix
+from ._readers.layouts import LAYOUTS
 from ._reading import read_tracks
 from ._saving import SUFFIXES, check_target, save
 
 __all__ = [
     "FORMAT_VERSION",
+    "LAYOUTS",
     "SUFFIXES",
     "Tracks",
     "check_target",

@@ -10,7 +10,7 @@ from .poses import are_flags, listing, noted
 
 _BARE = ("arrays", "text matrix")  # formats in which 0, 0 is a position like any other
 _HAND_MADE = (*_BARE, "wide table", "long table")  # which may have scores for only some points
-_SAMPLE = 20_000  # positions that are enough to tell the unit
+_SAMPLE = 50  # frames, and points, that are enough to tell the unit
 
 
 def _unset_scores(found: Tracks, scores: np.ndarray, lost: np.ndarray) -> np.ndarray:
@@ -51,10 +51,8 @@ def are_fractions(tracks: np.ndarray, expected: bool = False) -> bool:
 
     Where fractions are `expected`, it is enough that they are far too small for pixels.
     """
-    stride = max(1, int(np.sqrt(tracks.size / _SAMPLE)))
-    values = tracks[
-        :: min(stride, len(tracks) // 10 + 1), :: min(stride, tracks.shape[1] // 50 + 1)
-    ]
+    values = tracks[:: len(tracks) // _SAMPLE + 1, :: tracks.shape[1] // _SAMPLE + 1]
+    values = values if (np.nan_to_num(values) != 0).sum() > _SAMPLE else tracks  # if few are seen
     values = values[np.isfinite(values) & (values != 0)]
     if not values.size:
         return False

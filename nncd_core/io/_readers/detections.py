@@ -67,8 +67,17 @@ def parse(text: bytes) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"the JSON is broken or cut short at line {error.lineno}, column {error.colno}"
+            f"this is not valid JSON, or is cut short, at line {error.lineno}, column {error.colno}"
         ) from error
+
+
+def _numbers(name: str, lists: list[Any]) -> np.ndarray:
+    try:
+        return np.array(lists, float)
+    except (ValueError, TypeError) as error:
+        _, found, text = str(error).partition("string to float: ")
+        problem = f"{text}, which is not a number" if found else "lists that differ in length"
+        raise InputError(f"{name} holds {problem}") from error
 
 
 def _channels(points: Any) -> Any:
@@ -93,7 +102,7 @@ def _part(subjects: list[dict[str, Any]], key: str) -> np.ndarray:
         raise InputError(
             f"its subjects have different numbers of points: {key} has {sorted(sizes)}"
         )
-    values = np.array(lists, float)
+    values = _numbers(key, lists)
     scores = [subjects[index].get("keypoint_scores") for index in rows]
     scored = key == "keypoints" and all(scores)
     if values.ndim == 2:
@@ -215,7 +224,7 @@ def read_json(text: bytes, layout: Layout | None) -> list[Poses]:
         while isinstance(inner, list) and inner:
             inner = inner[0]
         if inner is None or isinstance(inner, int | float):
-            bare = from_bare("the array", np.array(content, float), layout)
+            bare = from_bare("the array", _numbers("the array", content), layout)
             return [Poses(replace(bare, format="arrays"))]
         for index, item in enumerate(content):
             key = next((key for key in _FRAMES if isinstance(item, dict) and key in item), None)

@@ -79,8 +79,15 @@ def _collect(labels: dict[int, tuple[str, str]]) -> dict[str, Point]:
     return {name: point for name, point in points.items() if "x" in point or "y" in point}
 
 
+def _is_twin(title: str, titles: set[str]) -> bool:
+    """Whether this is OpenFace's 3D X_0, beside its x_0."""
+    return title != title.lower() and title.lower() in titles
+
+
 def _by_pattern(pattern: re.Pattern[str], titles: dict[int, str]) -> dict[str, Point]:
+    spelled = set(titles.values())
     matches = {i: match for i, title in titles.items() if (match := pattern.fullmatch(title))}
+    matches = dict(sorted(matches.items(), key=lambda item: _is_twin(item[1].string, spelled)))
     points = _collect(
         {
             i: (
@@ -174,9 +181,10 @@ def one_row(titles: list[str], named: Named) -> Header | None:
     """The header that this row is, if it has positions."""
     roles, keys = _roles(titles, named), [spelling(_UNIT.sub("", title)) for title in titles]
     boxed = {"w", "h"} <= set(keys) or {"width", "height"} <= set(keys)
+    boxed |= any("box" in key for key in keys) and not {"x", "y"} <= set(roles)
     points, refused = _wide_points(titles, named, boxed)
     one_named = len(named.find("x", titles)) == 1
-    naming = {"point", "track", "label", "id"} & set(roles)
+    naming = {"point", "track", "label", "id", "initial"} & set(roles)
     if naming and len(points) == 1 and not {"x", "y"} <= set(roles):  # such as pos_x and pos_y
         roles |= _checked(points).popitem()[1]
     if {"x", "y"} <= set(roles) and "x" in named and not one_named:
@@ -232,7 +240,8 @@ def stacked(owners: list[str], parts: list[str], axes: list[str], named: Named) 
     roles = {role: column for role, column in _roles(titles, named).items() if column < first}
     if first and not {"frame", "time"} & set(roles):
         roles = {"frame": first - 1}  # numbers or image files, after any folders
-    return Header(titles, roles, {o: _checked(p) for o, p in found.items() if p}, "DeepLabCut")
+    kind = "wide table" if "time" in roles else "DeepLabCut"
+    return Header(titles, roles, {o: _checked(p) for o, p in found.items() if p}, kind)
 
 
 def seconds_in(title: str) -> float | None:

@@ -1,5 +1,6 @@
 """What every reader gives."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,6 +13,11 @@ NOBODY = -1  # the code of a row that has no label
 _MOST_LISTED = 6  # names in one message
 
 
+def folded(name: str) -> str:
+    """What is left of a name without its letter case, its form in Unicode or a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+
+
 @dataclass(frozen=True)
 class Labels:
     """A label for each row: the distinct ones, and each row's index among them."""
@@ -21,9 +27,9 @@ class Labels:
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        """In order of appearance, whatever their letter case. An empty text is no label."""
+        """In order of appearance, however each is typed. An empty text is no label."""
         seen: dict[str, tuple[int, str]] = {}
-        codes = [seen.setdefault(t.casefold(), (len(seen), t))[0] if t else NOBODY for t in texts]
+        codes = [seen.setdefault(folded(t), (len(seen), t))[0] if t else NOBODY for t in texts]
         return cls([name for _, name in seen.values()], np.array(codes, int))
 
     def at(self, rows: np.ndarray) -> Self:

@@ -30,7 +30,8 @@ ROLES = {
         # The next three are the point in a table that names no other, or else may be the subject.
         "track": f"{_numbered('track')} trackerid trackingid trajectory",
         "label": "name label",
-        "id": "id p idx",
+        "id": "id idx",
+        "initial": "p",  # of "point", if nothing else names it
         "subject": _numbered("individual subject person animal participant player object")
         + " identity faceid",
         "hand": "handedness hand handlabel handtype handside",

@@ -14,6 +14,7 @@ from .text import Body, is_number
 from .timeline import frame_rate, frames_at, frames_named
 
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)(?:[:;](\d+))?")
+_MOST_SINGLES = 20  # rows that may each be of another subject or camera
 _COARSE = 5  # rows to a tick, from which a clock is taken to be slower than the camera
 
 
@@ -70,6 +71,10 @@ def _by_name(body: Body, column: int) -> Timing:
         return Timing(body.frame_numbers(column))  # which names the cell that is no number
     if len(labels.names) == 1 or labels.names[0].casefold().endswith(VIDEO_SUFFIXES):
         return Timing(views=labels)
+    plain = np.array([not re.search(r"\d", name) for name in labels.names])
+    if 0 < plain.sum() < len(plain) / 2:  # such as a last row of totals
+        line, name = body.lines[plain[labels.codes].argmax()], labels.names[plain.argmax()]
+        raise InputError(f"line {line}: {name!r} has no frame number, as the other names have")
     frames, views, notes = frames_named(labels.names)
     return Timing(frames[labels.codes], None, views and views.at(labels.codes), notes)
 
@@ -86,6 +91,8 @@ def timing(body: Body, header: Header) -> Timing:
         found = _by_name(body, column)
     if clock is None:
         return found
+    if found.frames is not None and body.holds_numbers(clock) and not body.is_numeric(clock):
+        return found  # a slip among times that would only have told the rate
     times = _times(body, clock, header.titles[clock])
     if found.frames is not None:
         return replace(found, fps=times and frame_rate(found.frames, *times))
@@ -100,7 +107,7 @@ def point_role(header: Header, line: int) -> str:
             f"line {line}: the header has x and y, but no column called frame or time; "
             f"name it with {advice('frame=TITLE')}"
         )
-    for role in ("point", "track", "label", "id", "part"):
+    for role in ("point", "track", "label", "id", "initial", "part"):
         if role in header.roles:
             return role
     raise InputError(
@@ -123,8 +130,10 @@ def identities(
     used: set[int] = set()
 
     def read(role: str, earlier: Labels | None) -> Labels:
-        used.add(roles[role])
         labels = body.labels(roles[role])
+        if 2 * len(labels.names) > max(len(labels.codes), _MOST_SINGLES):  # it counts the rows
+            return earlier or Labels([], np.full(len(labels.codes), NOBODY))
+        used.add(roles[role])
         return labels if earlier is None or not earlier.names else earlier.joined(labels)
 
     def parts_rows(role: str) -> bool:

@@ -11,15 +11,15 @@ from ..._errors import InputError
 from ..._tracks import Tracks
 from .cleaning import seen_points
 from .following import follow
-from .poses import NOBODY, Labels, Poses, left_out, noted
+from .poses import NOBODY, Labels, Poses, folded, left_out, noted
 from .skeletons import HAND_POINTS, PERSON_DETECTORS
 from .timeline import placed, refuse_repeats, rising, whole_timeline
 
 _MOST_DESCRIBED = 20  # subjects in one message
 
 _GAP = r"[ _.:-]"
-_OWNERS = "cam|camera|view|inst|instance|person|subject|individual|animal|player|track|id|hand"
-_OWNERS += "|face|mouse|rat|fly|fish|p"
+_OWNERS = "cam|camera|view|inst|instance|person|subject|individual|animal|player|track|id|p"
+_OWNERS += rf"|mouse|rat|fly|fish|(?:hand|face)(?!{_GAP}?\d+$)"  # hand_4 is a point
 _SIDE = rf"(left|right|[lr]h?)({_GAP}?hand)?|hand{_GAP}?(left|right)"
 # Where a point's name may tell its owner: by a known word, or by its first or last word.
 _NUMBERED = re.compile(rf"(?:^|{_GAP})(?P<owner>(?:{_OWNERS}){_GAP}?\d+)(?:{_GAP}+|$)", re.I)
@@ -135,7 +135,7 @@ def _choose(subjects: list[_Subject], individual: str | int | None) -> _Subject:
         raise InputError("no subject is detected in any frame")
     if individual is None and len(subjects) == 1:
         return subjects[0]
-    for same in (str, str.casefold):
+    for same in (str, folded):
         for subject in subjects:
             if isinstance(individual, str) and same(subject.name) == same(individual):
                 return subject

@@ -17,7 +17,7 @@ from .timeline import distinct_rows, placed, refuse_repeats
 
 _MOST_CELLS = 50_000_000  # poses times points, in a long table that fills under a hundredth
 _LIKE_SPEED = 0.7  # the correlation with a point's motion above which a column is no score
-_LABELS = ("point", "part", "track", "label", "id", "subject", "hand", "slot", "camera")
+_LABELS = ("point", "part", "track", "label", "id", "initial", "subject", "hand", "slot", "camera")
 
 
 def _letters_are_scores(body: Body, points: list[Point], wide: bool) -> bool:
@@ -168,6 +168,21 @@ def _points(
     return points, [role]
 
 
+def _refuse_misspelt(points: Labels, poses: np.ndarray, lines: np.ndarray) -> None:
+    """A name that one row alone has, just where a point that is always there is not."""
+    if all(map(is_number, points.names)):
+        return
+    counts = np.bincount(points.codes + 1)[1:]
+    usual = np.flatnonzero(counts == poses.max()) if poses.max() > 3 else []  # in all poses but one
+    for code in np.flatnonzero(counts == 1)[:10] if len(usual) else ():
+        row = (points.codes == code).argmax()
+        if len(absent := np.setdiff1d(usual, points.codes[poses == poses[row]])):
+            raise InputError(
+                f"line {lines[row]} alone has the point {points.names[code]!r}, and its frame "
+                f"lacks {points.names[absent[0]]!r}; correct the name, or delete the row"
+            )
+
+
 def _long(body: Body, header: Header, used: set[int], named: Named) -> list[Poses]:
     role, when = point_role(header, body.lines[0] - 1), timing(body, header)
     frames = np.zeros(len(body.lines), int) if when.frames is None else when.frames
@@ -199,6 +214,7 @@ def _long(body: Body, header: Header, used: set[int], named: Named) -> list[Pose
         )
     cells = (rows * len(points.names) + points.codes)[named_rows]
     refuse_repeats(cells, body.lines[named_rows], "frame and point")
+    _refuse_misspelt(points, rows, body.lines)
     kept = list(named.find("points", points.names, "point")) or [
         index
         for index, name in enumerate(points.names)
@@ -287,8 +303,12 @@ def _under(table: Table, header: Header, start: int) -> tuple[Body, Header]:
     positions = [point[axis] for point in header.points for axis in "xy"]
     titles = list(header.titles)
     first_line = table.head[start - 1][0] + 1 if start else table.head[0][0]
+    dashes = sum("-" in cells for _, cells in table.head[start:])  # "no unit", or else "unseen"
     for line, cells in table.head[start:]:
-        if any(map(is_number, cells)) or not is_word("".join(cells[positions[0] :][:1])):
+        worded = any(
+            is_word(cell) or (cell == "-" and dashes == 1) for cell in cells[min(positions) :]
+        )
+        if any(map(is_number, cells)) or not worded:
             break
         first_line = line + 1
         if (clock := header.roles.get("time", len(cells))) < len(cells):
@@ -314,4 +334,7 @@ def read_table(table: Table, layout: Layout | None, named: Named) -> list[Poses]
             )
     if named:
         raise InputError(f"it has no header, so give numbers: {advice('frame=1,point=2,x=3,y=4')}")
-    return [Poses(replace(from_bare("the matrix", table.matrix(), layout), format="text matrix"))]
+    matrix = table.matrix()
+    found = replace(from_bare("the matrix", matrix, layout), format="text matrix")
+    narrowed = matrix.shape[1] < len(last := table.head[-1][1]) and not last[-1]
+    return [Poses(noted(found, *["Left out the last column, which is empty."] * narrowed))]

@@ -38,9 +38,10 @@ def frames_at(times: np.ndarray) -> np.ndarray:
 
 def frame_rate(frames: np.ndarray, times: np.ndarray, seconds: float | None = None) -> float | None:
     """`seconds` is the times' unit. Without it, whole numbers may be frames or milliseconds."""
-    span = (seconds or float((times != np.round(times)).any())) * np.ptp(times)
+    frames, times = frames[np.isfinite(times)], times[np.isfinite(times)]
+    span = (seconds or float((times != np.round(times)).any())) * np.ptp(times) if len(times) else 0
     rate = float(np.ptp(frames) / span) if span > 0 else 0
-    return rate if _RATES[0] < rate < _RATES[1] else None
+    return round(rate, 9) if _RATES[0] < rate < _RATES[1] else None
 
 
 def frames_named(names: list[str]) -> tuple[np.ndarray, Labels | None, tuple[str, ...]]:

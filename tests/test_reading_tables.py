@@ -1,0 +1,391 @@
+"""Tables of many trackers: which columns are points, whose they are, and of which frame."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nncd_core as nncd
+from nncd_core import InputError
+from nncd_core.io import read_tracks
+
+FRAMES, SIZE = 24, (1280, 720)
+FIGURE = nncd.datasets.figure(FRAMES, "fixed", extra=14).tracks
+BODY = np.round((FIGURE - FIGURE.min(axis=(0, 1))) / np.ptp(FIGURE) * 300 + 100, 2)  # 33 points
+NAMES = ("nose", "neck", "left_paw", "tail")
+OWN = BODY[:, :4]
+OTHER = OWN + np.array([600, 0])
+COUNT = np.arange(FRAMES)
+
+
+def wide(tracks=OWN, title="{name}_{axis}", names=NAMES, axes="xy", **others):
+    columns = {
+        title.format(name=name, axis=axis): tracks[:, point, index]
+        for point, name in enumerate(names)
+        for index, axis in enumerate(axes)
+    }
+    return pd.DataFrame(others | columns)
+
+
+def long(tracks=OWN, names=NAMES, axes="xy", point="point", **others):
+    columns = {"frame": np.repeat(COUNT[: len(tracks)], len(names)), point: [*names] * len(tracks)}
+    values = {axis: tracks[..., index].ravel() for index, axis in enumerate(axes)}
+    return pd.DataFrame(columns | values | others)
+
+
+def mixed(*tables):
+    return pd.concat(tables).sort_index(kind="stable")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(table, edit=lambda lines: lines, **options):
+        lines = edit(table.to_csv(index=False).splitlines())
+        (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
+        return read_tracks(tmp_path / "a.csv", **options)
+
+    return read
+
+
+def same(found, tracks=OWN):
+    np.testing.assert_allclose(found.tracks, tracks)
+
+
+def without(rows, tracks=OWN):
+    tracks = tracks.copy()
+    tracks[rows] = np.nan
+    return tracks
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "bbox_x bbox_y bbox_w bbox_h",
+        "face_x face_y face_width face_height",
+        "x y w h id",
+        "center_x center_y width height",
+        "x1 y1 x2 y2",
+        "x_min y_min x_max y_max",
+        "gaze_0_x gaze_0_y gaze_angle_x gaze_angle_y",
+        "head_pose_x head_pose_y pose_Tx pose_Ty",
+        "nose_world_x nose_world_y world_neck_x world_neck_y",
+        "nose_vel_x nose_vel_y nose_smooth_x nose_smooth_y",
+        " ".join(f"{name}_{kind}{axis}" for name in NAMES for kind in "va" for axis in "xy"),
+    ],
+)
+def test_columns_that_are_no_points_are_left_out_and_said(read, extra):
+    found = read(wide(frame=COUNT, **dict.fromkeys(extra.split(), 7)))
+    same(found)
+    assert extra.split()[0] in " ".join(found.notes)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        wide(title="{name}_world_{axis}"),
+        wide(
+            title="{axis}_{name}", names=range(3), axes="XYZ", tracks=OWN[..., [0, 1, 1]], success=1
+        ),
+        long(point="id", w=30, h=80),
+    ],
+)
+def test_a_table_without_points_in_the_image_is_refused(read, table):
+    with pytest.raises(InputError, match="not points in the image"):
+        read(table)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-3])
+def test_a_speed_is_no_score(read, unit):
+    speeds = np.linalg.norm(np.diff(OWN, axis=0, prepend=OWN[:1]), axis=2)
+    found = read(wide(np.dstack([OWN, unit * speeds]), axes="xyv"))
+    same(found)
+    assert found.confidence is None
+    assert "nose_v" in found.notes[0]
+
+
+def test_scores_that_are_never_set_hide_nothing(read):
+    scores = np.zeros((FRAMES, 4))
+    same(read(long(visibility=0)))
+    scores[1:, :2] = 0.8
+    found = read(wide(np.dstack([OWN, scores]), "{axis}{name}", range(1, 5), "xyv"))
+    same(found, without(np.s_[0, :2]))
+    assert "never set, of 3, 4" in found.notes[0]
+    flags = np.dstack([OWN, np.tile([2, 1, 2, 0], (FRAMES, 1))])  # a flag of 0 is meant
+    same(read(wide(flags, axes="xyv")), without(np.s_[:, 3]))
+
+
+def test_flags_count_beside_scores(read):
+    same(read(long(score=0.9, visible=np.arange(4 * FRAMES) != 5)), without(np.s_[1, 1]))
+    same(read(wide(detected=np.where(COUNT == 3, "no", "yes"))), without(3))
+
+
+def test_openface(read):
+    facts = {"frame": COUNT + 1, "face_id": 0, "timestamp": COUNT / 25, "confidence": 0.9}
+    table = pd.concat(
+        [
+            wide(OTHER, "eye_lmk_{axis}_{name}", range(4), **facts, success=1 * (COUNT != 2)),
+            wide(OTHER, "p_{name}{axis}", "rt"),
+            wide(OWN, "{axis}_{name}", range(4)),
+            wide(np.dstack([OTHER, OTHER]), "{axis}_{name}", range(4), "XYZ"),
+        ],
+        axis=1,
+    )
+    for columns in (table.columns, [*table.columns[-12:], *table.columns[:-12]]):
+        found = read(table[columns], lambda lines: [line.replace(",", ", ") for line in lines])
+        same(found, without(2))
+        assert (found.fps, found.confidence[0, 0], found.depth_hint) == (25, 0.9, None)
+
+
+def in_turn(column, labels, make):
+    halves = (make(**{column: labels[0]}), make(OTHER, **{column: labels[1]}))
+    return mixed(*halves)
+
+
+@pytest.mark.parametrize(
+    ("table", "second"),
+    [
+        (in_turn("Hand", ("Left", "Right"), long), "right"),
+        (in_turn("camera", ("top", "side"), long), "side"),
+        (in_turn("id", (4, 9), long), "9"),
+        (in_turn("name", ("Ann", "Bo"), long), "Bo"),
+        (in_turn("track_id", (4, 9), lambda *t, **k: long(*t, point="name", **k)), "9"),
+        (in_turn("face_id", (4, 9), lambda *t, **k: wide(*t, frame=COUNT, **k)), "9"),
+        (
+            in_turn(
+                "idx", (4, 9), lambda *t, **k: wide(*t, image=[f"{f}.jpg" for f in COUNT], **k)
+            ),
+            "9",
+        ),
+        (in_turn("person", "ab", wide), "b"),
+        (in_turn("file", ("a.mp4", "b.mp4"), wide), "b.mp4"),
+        (in_turn("track", ("", ""), lambda *t, **k: wide(*t, frame_idx=COUNT, **k)), 1),
+        (in_turn("track", ("", ""), long), "untracked_1"),
+        (wide(title="{name}_cam1_{axis}").join(wide(OTHER, "{name}_cam2_{axis}")), "cam2"),
+        (wide(title="male_{name}_{axis}").join(wide(OTHER, "female_{name}_{axis}")), "female"),
+        (wide(title="left_hand_{name}_{axis}").join(wide(OTHER, "right_hand_{name}_{axis}")), 1),
+    ],
+)
+def test_subjects_hands_and_cameras_are_never_merged(read, table, second):
+    with pytest.raises(InputError, match="holds 2 subjects"):
+        read(table)
+    found = read(table, individual=second)
+    same(found, OTHER)
+    assert found.names == NAMES
+    assert any("other subject" in note for note in found.notes)
+
+
+def test_subjects_in_turn(read):
+    with pytest.raises(InputError, match="holds 2 subjects"):
+        read(long(handedness=np.repeat(["Left", "Right"], 2 * FRAMES)))
+    table = mixed(wide(who="a"), wide(OTHER, who="b"))
+    with pytest.raises(InputError, match="2 subjects in turn"):
+        read(table)
+    same(read(table, columns="subject=who", individual="b"), OTHER)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        wide(label=np.repeat(["sit", "walk"], FRAMES // 2), id=COUNT, sequence=COUNT),
+        wide(names=["left_hip", "right_hip", "left_knee", "right_knee"]),
+        wide(names=["finger1_tip", "finger2_tip", "finger1_base", "finger2_base"]),
+        wide(track="", frame_idx=COUNT),
+        long(id=[0, 1, 2, 3] * FRAMES, p=[0.5, 0.9] * 2 * FRAMES, image=np.repeat(COUNT, 4)),
+    ],
+)
+def test_one_subject_is_not_split(read, table):
+    same(read(table))
+
+
+@pytest.mark.parametrize("tracks", [("a", "b"), ("", "")])
+def test_sleap_slots_change_hands(read, tracks):
+    swap = COUNT % 3 == 1
+    slots = [
+        wide(
+            np.where((swap == slot)[:, None, None], OWN, OTHER),
+            f"inst{slot}.{{name}}.{{axis}}",
+            **{f"inst{slot}.track": np.where(swap == slot, *tracks)},
+        )
+        for slot in (0, 1)
+    ]
+    found = read(slots[0].join(slots[1]).assign(frame_idx=COUNT), individual=0)
+    same(found)
+    assert found.names == NAMES
+
+
+def test_mediapipe_holistic(read, rng):
+    values = np.dstack([BODY / SIZE, rng.normal(0, 0.1, (FRAMES, 33))])
+    parts = {"pose": values, "left_hand": values[:, :21]}
+    tables = (
+        pd.concat(
+            [wide(v, k + "_{axis}_{name}", range(v.shape[1]), "xyz") for k, v in parts.items()],
+            axis=1,
+        ),
+        pd.concat(
+            [long(v, range(v.shape[1]), "xyz", "landmark_index", type=k) for k, v in parts.items()]
+        ),
+    )
+    for table in tables:
+        found = read(table, image_size=SIZE)
+        same(found, np.hstack([BODY, BODY[:, :21]]))
+        assert [found.names[p] for p in (0, 32, 41)] == [
+            "nose",
+            "right_foot_index",
+            "left_hand_index_finger_tip",
+        ]
+        assert {(13, 11), (33, 34)} <= set(found.edges)
+        assert found.image_size == SIZE
+        np.testing.assert_allclose(found.depth_hint[:, :33], values[..., 2] * SIZE[0])
+        assert np.isnan(found.depth_hint[:, 33:]).all()  # the hand's z has another origin
+
+
+def test_a_face_mesh_and_the_size_in_the_table(read, rng):
+    face = rng.uniform(0.3, 0.6, (5, 468, 3))
+    found = read(long(face, range(468), "xyz", image_width=640, image_height=480))
+    same(found, face[..., :2] * [640, 480])
+    assert (found.image_size, found.depth_hint.shape, found.edges) == ((640, 480), (5, 468), ())
+
+
+def test_numbered_points_of_no_known_model_get_no_skeleton(read):
+    line = np.arange(33.0)[:, None] * [9, 2] + COUNT[:, None, None] + 50
+    for count in (17, 21, 33):
+        found = read(long(line[:, :count], range(count)))
+        assert (found.names[1], found.edges) == ("1", ())
+
+
+def test_trackmate(read):
+    spots = long(names=range(4), point="TRACK_ID", axes=("POSITION_X", "POSITION_Y"), POSITION_Z=0)
+    spots = spots.assign(POSITION_T=spots.frame * 50, ID=range(len(spots)))[::-1]
+    units = ["Frame,Track ID,X,Y,Z,T,Spot ID", ",,(pixel),(pixel),(pixel),(ms),"]
+    found = read(spots, lambda lines: [lines[0], *units, *lines[1:], "3,,5,5,0,150,999"])
+    same(found)
+    assert found.fps == 20
+    assert "1 spots that belong to no track" in found.notes[0]
+
+
+START = datetime.datetime(2024, 12, 31, 23, 59, 59, 600_000)
+TIMES = [START + datetime.timedelta(seconds=frame / 10) for frame in range(FRAMES)]
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "fps"),
+    [
+        ("timestamp", TIMES, 10),
+        ("time", [f"{time:%d/%m/%Y %H:%M:%S.%f}" for time in TIMES], 10),
+        ("Time", [f"{time:%M:%S.%f}" for time in TIMES], 10),
+        ("timecode", [f"01:00:{f // 10:02}:{f % 10:02}" for f in COUNT], 10),
+        ("timestamp_ms", 100 * COUNT, 10),
+        ("frame", [f"cam2/take3_{f}.png" for f in COUNT], None),
+        ("filename", [f"{f:03}_jpg.rf.{f * 7919:x}c.jpg" for f in COUNT], None),
+    ],
+)
+def test_clocks_and_file_names_as_frames(read, title, cells, fps):
+    found = read(wide(**{title: cells}).drop(7))
+    same(found, without(7))
+    assert found.fps == pytest.approx(fps)
+
+
+def test_stills_are_only_put_in_order(read):
+    found = read(wide(image=[f"img{f**3}.png" for f in COUNT])[::-1])
+    same(found)
+    assert "far apart" in found.notes[0]
+
+
+@pytest.mark.parametrize("units", ["px," * 7 + "px", "-," * 7 + "-", ",,,,,,,[mm]"])
+def test_units_rows(read, units):
+    same(read(wide(), lambda lines: [lines[0], units, *lines[1:]]))
+
+
+@given(st.sets(st.integers(0, FRAMES - 2), max_size=6), st.sampled_from([",,", ",,,,,,,", "short"]))
+def test_empty_rows_shift_no_frame(tmp_path_factory, lost, form):
+    numbered = form == "short"
+    lines = (wide(frame=COUNT) if numbered else wide()).to_csv(index=False).splitlines()
+    for frame in lost:
+        lines[frame + 1] = str(frame) if numbered else form
+    (path := tmp_path_factory.mktemp("t") / "a.csv").write_text("\n".join(lines))
+    same(read_tracks(path), without(list(lost)))
+
+
+@pytest.mark.parametrize("make", [lambda: wide(frame=COUNT), long])
+@pytest.mark.parametrize(("row", "typed"), [(10, 2_000_000), (-1, 23_000), (10, 100), (10, -500)])
+def test_a_mistyped_frame_number_is_named(read, make, row, typed):
+    table = make()
+    table.loc[row % len(table), "frame"] = typed
+    with pytest.raises(InputError, match=f"line {row % len(table) + 2}: frame {typed} looks mis"):
+        read(table)
+
+
+def test_true_gaps_are_kept_and_a_nearly_empty_timeline_is_refused(read):
+    assert len(read(wide(frame=np.where(COUNT < 12, COUNT, COUNT + 5000))).tracks) == 5024
+    with pytest.raises(InputError, match="only 24 of them have data"):
+        read(wide(frame=COUNT**5))
+
+
+def test_a_name_typed_in_another_way(read):
+    table = long()
+    table.loc[[4, 8], "point"] = ["Nose.", "ｎｏｓｅ"]
+    same(read(table))
+    table.loc[12, "point"] = "noes"
+    with pytest.raises(InputError, match=r"line 14 alone has the point 'noes'.* lacks 'nose'"):
+        read(table)
+
+
+GERMAN = long(axes=("links", "oben"), point="Marke", x=1.5).rename(columns={"frame": "Bild"})
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"),
+    [
+        (GERMAN, {"frame": "Bild", "point": "marke", "x": "links", "y": 4}),
+        (GERMAN, "frame=Bild, point=Marke, x=links, y=oben"),
+        (GERMAN, "frame=1,point=2,x=3,y=4"),
+        (wide(axes="uv"), "x=*_u,y=*_v"),
+        (wide(axes="ab"), {"x": [1, 3, 5, 7], "y": [2, 4, 6, 8]}),
+        (wide(lamp_x=1, lamp_y=2), "ignore=lamp_*"),
+        (wide(lamp_x=1, lamp_y=2), "points=n*,left_paw,tail"),
+        (wide(title="box_{name}_{axis}"), "points=*"),
+    ],
+)
+def test_the_user_names_the_columns(read, table, columns):
+    same(read(table, columns=columns))
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        (None, "--columns"),
+        ("x", "columns must be as"),
+        ("colour=x", "no role 'colour'"),
+        ("x=left,y=oben", "no column 'left' for x; there are Bild"),
+        (3, "a dict or a string"),
+    ],
+)
+def test_wrongly_named_columns(read, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        read(GERMAN, columns=columns)
+
+
+def test_a_long_table_without_a_header(read):
+    with pytest.raises(InputError, match="frame=1,point=2,x=3,y=4"):
+        read(long(names=range(4)), lambda lines: lines[1:])
+    same(read(long(names=range(4)), lambda lines: lines[1:], columns="frame=1,point=2,x=3,y=4"))
+
+
+def test_spreadsheets(tmp_path):
+    labelled = wide()
+    labelled.columns = pd.MultiIndex.from_product(
+        [["me"], NAMES, ["x", "y"]], names=["scorer", "bodyparts", "coords"]
+    )
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        wide(OTHER, time=TIMES).to_excel(
+            book, sheet_name="Side", index=False, startrow=2, startcol=1
+        )
+        labelled.to_excel(book, sheet_name="Top")
+    with pytest.raises(InputError, match="among Side, Top"):
+        read_tracks(path)
+    same(read_tracks(path, variable="top"))
+    same(found := read_tracks(path, variable="Side"), OTHER)
+    assert (found.fps, found.notes) == (pytest.approx(10), ("Left out the sheet Top.",))
