@@ -248,7 +248,7 @@ def test_sleap_projects_and_nwb(tmp_path, suffix):
         )
     labels = sleap.Labels([sleap.LabeledFrame(video, f, own) for f, own in enumerate(frames)])
     sleap.save_file(labels, str(path := tmp_path / f"a.{suffix}"))
-    same(found := read_tracks(path, individual="b"))
+    same(found := read_tracks(path, individual=1))
     np.testing.assert_allclose(found.confidence[4:], SCORED[4:, :, 2])
     assert (found.names, found.edges) == (NAMES, ((0, 1),))
 

@@ -68,6 +68,8 @@ def without(rows, tracks=OWN):
         "x y w h id",
         "center_x center_y width height",
         "x1 y1 x2 y2",
+        "head_x head_y head_z head_yaw",
+        "image_x image_y mm_per_px_x mm_per_px_y",
         "x_min y_min x_max y_max",
         "gaze_0_x gaze_0_y gaze_angle_x gaze_angle_y",
         "head_pose_x head_pose_y pose_Tx pose_Ty",
@@ -160,6 +162,10 @@ def in_turn(column, labels, make):
             "9",
         ),
         (in_turn("person", "ab", wide), "b"),
+        (in_turn("mouse_id", "ab", wide), "b"),
+        (in_turn("label", ("Left", "Right"), wide), "Right"),
+        (wide(title="cam1{name}_{axis}").join(wide(OTHER, "cam2{name}_{axis}")), "cam2"),
+        (wide(title="{axis}_{name}_left_hand").join(wide(OTHER, "{axis}_{name}_right_hand")), 1),
         (in_turn("file", ("a.mp4", "b.mp4"), wide), "b.mp4"),
         (in_turn("track", ("", ""), lambda *t, **k: wide(*t, frame_idx=COUNT, **k)), 1),
         (in_turn("track", ("", ""), long), "untracked_1"),
@@ -286,6 +292,11 @@ def test_clocks_and_file_names_as_frames(read, title, cells, fps):
     found = read(wide(**{title: cells}).drop(7))
     same(found, without(7))
     assert found.fps == pytest.approx(fps)
+
+
+def test_an_index_and_positions_of_minus_one_tell_of_lost_frames(read):
+    same(read(wide().reset_index().drop(5)), without(5))
+    same(read(wide(np.nan_to_num(without(5), nan=-1))), without(5))
 
 
 def test_stills_are_only_put_in_order(read):

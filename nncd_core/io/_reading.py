@@ -99,8 +99,8 @@ def read_tracks(
         if saved:
             found = read_saved_tracks(path)
         else:
-            subject, found = one_subject(_poses(path, kind, variable, layout, named), individual)
-            found = with_skeleton(seen_points(found), subject)
+            about, found = one_subject(_poses(path, kind, variable, layout, named), individual)
+            found = with_skeleton(seen_points(found), about)
         if visible is not None:
             found = with_visibility(found, str(visibility), visible)
         if not saved or image_size is not None:

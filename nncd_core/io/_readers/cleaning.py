@@ -27,12 +27,16 @@ def _unset_scores(found: Tracks, scores: np.ndarray, lost: np.ndarray) -> np.nda
 
 
 def seen_points(found: Tracks) -> Tracks:
-    """Lost points have a score of zero or half a position, or a detector put them at 0, 0."""
+    """Lost points have a score of zero or half a position, or are put at 0, 0 or at -1, -1."""
     tracks, scores = found.tracks, found.confidence
     x, y = tracks[..., 0], tracks[..., 1]
-    lost = np.isnan(x) | np.isnan(y)
-    if found.format not in _BARE and (zero := (x == 0) & (y == 0)).any():
-        lost |= zero & ~zero.all(axis=0)  # one that is always there is the origin
+    # Most files are settled by their least value, which is NaN if any is.
+    least = tracks.min()
+    lost = np.isnan(x) | np.isnan(y) if np.isnan(least) else np.zeros(x.shape, bool)
+    if found.format not in _BARE and not least > 0 and (equal := (x == y) & (x <= 0)).any():
+        for mark in (0, -1):
+            there = equal & (x == mark)
+            lost |= there & ~there.all(axis=0)  # one that is always there is the origin
     if scores is not None:
         if (unset := _unset_scores(found, scores, lost)).any():
             scores = np.where(unset & tracks.any(axis=2), np.nan, scores)

@@ -13,7 +13,7 @@ _ROLE_OF = {
     name: role for role in ("score", "rating", "visible", "hidden") for name in ROLES[role]
 } | {"x": "x", "y": "y", "z": "z", "c": "score"}
 _ROLE_OF |= dict.fromkeys("vps", "letter")  # a score, or a speed, or anything
-_ROLE_OF |= {"w": "width", "width": "width", "h": "height", "height": "height"}
+_ROLE_OF |= {"w": "width", "width": "width", "h": "height", "height": "height", "yaw": "yaw"}
 _OF_A_POINT = ("x", "y", "z", "score", "rating", "visible", "hidden")
 
 _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*[^\d()\[\]][^()\[\]]*)[)\]]$")
@@ -114,7 +114,7 @@ def _true_points(points: dict[str, Point], boxed: bool) -> dict[str, Point]:
     for name, point in points.items():
         own = words(name)
         box = {"width", "height"} <= set(point) or (boxed and own in (["center"], ["centre"]))
-        if not box and not NO_POINT.search(" ".join(own)):
+        if not box and "yaw" not in point and not NO_POINT.search(" ".join(own)):
             marks = [VERSIONS.index(word) for word in own if word in VERSIONS]
             key = tuple(word for word in own if word not in VERSIONS)
             rank = min(marks, default=-1)

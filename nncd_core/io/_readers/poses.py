@@ -62,6 +62,7 @@ class Poses:
     views: Labels | None = None  # cameras or videos, which each have their own frames
     lines: np.ndarray | None = None  # of a text file, for messages
     name: str = ""
+    about: str = ""  # titles that may tell which model numbered the points
     one_body: bool = False  # the user chose these points, so their names split nothing
 
 

@@ -13,7 +13,7 @@ Columns: TypeAlias = str | Mapping[str, str | int | Sequence[str | int]]
 
 def _numbered(things: str) -> str:
     """Each word alone, and as the title of a column that numbers or names such things."""
-    ends = ("name", "", "s", "id", "idx", "index", "number", "no", "num", "nr")
+    ends = ("name", "", "s", "id", "idx", "index", "number", "n", "no", "num", "nr")
     return " ".join(thing + end for thing in things.split() for end in ends)
 
 
@@ -21,8 +21,8 @@ def _numbered(things: str) -> str:
 ROLES = {
     role: tuple(spellings.split())
     for role, spellings in {
-        "frame": f"{_numbered('frame')} framecount f slice slicen",
-        "time": "time t timestamp seconds times timesec timems timestampms times timestamps "
+        "frame": f"{_numbered('frame')} framecount f {_numbered('slice')}",
+        "time": "time t timestamp seconds times timesec timems timestampms timestamps "
         "timeseconds positiont datetime timecode clock elapsed elapsedtime",
         "image": f"{_numbered('image img file')} imagepath imgpath filepath imagefile path",
         "point": _numbered("point landmark keypoint joint bodypart marker node particle lm kp"),
@@ -33,7 +33,7 @@ ROLES = {
         "id": "id idx",
         "initial": "p",  # of "point", if nothing else names it
         "subject": _numbered("individual subject person animal participant player object")
-        + " identity faceid",
+        + f" identity faceid {_numbered('mouse rat fly fish bird worm actor')}",
         "hand": "handedness hand handlabel handtype handside",
         "slot": _numbered("instance") + " handid handidx handindex handno handnumber faceidx "
         "faceindex poseid poseidx poseindex",
@@ -55,7 +55,8 @@ ROLES = {
 NO_POINT = re.compile(
     r"\b(b?box(es)?|bb|rect|roi|crop|gaze|world|3 d|vel|velocity|speed|acc|accel|acceleration|err"
     r"|error|std|var|sigma|rot|rotation|translation|euler|angle|orientation|gyro|quat|offset|scale"
-    r"|size|resolution|delta|diff|head ?pose|eye lmk)\b|^(pose|pose [tr]|p [tr]|min|max)$"
+    r"|size|resolution|delta|diff|head ?pose|eye lmk)\b|^(pose|pose [tr]|p [tr]|min|max"
+    r"|image|img|frame|.* per .*)$"
 )
 # Words that mark one of several versions of a point. Earlier ones win, after the plain name.
 VERSIONS = (

@@ -123,6 +123,10 @@ def repeats(keys: np.ndarray, *labels: Labels | None) -> int:
     return len(keys) - len(np.unique(keys))
 
 
+def _are_sides(labels: Labels) -> bool:
+    return {name.casefold() for name in labels.names} == {"left", "right"}
+
+
 def identities(
     body: Body, roles: dict[str, int], when: Timing, points: Labels | None
 ) -> tuple[Labels | None, Labels | None, set[int]]:
@@ -155,8 +159,10 @@ def identities(
         several = 1 < len(labels.names) <= len(labels.codes) / 2
         if several and (points is None or repeats(points.codes, labels) < repeats(points.codes)):
             owners = read("id", None)
-    if parts_rows("label"):
-        owners = read("label", owners)
+    for role in ("label", "part"):
+        sides = points is None and role in roles and _are_sides(body.labels(roles[role]))
+        if sides or parts_rows(role):
+            owners = read(role, owners)
     if "frame" in roles and parts_rows("image"):
         views = read("image", views)
     return owners, views, used

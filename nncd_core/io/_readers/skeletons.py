@@ -14,6 +14,7 @@ from .roles import spelling, words
 PERSON_DETECTORS = ("OpenPose", "AlphaPose", "MMPose", "YOLO")
 HAND_POINTS = 21
 
+_LANDMARK_WORDS = {"l", "lm", "landmark", "pose"}
 _FACE_MESH_POINTS = (468, 478)  # MediaPipe's, without and with the irises
 _SHORT_LIMBS = 0.55  # the right model's, as a share of the mean distance between two points
 _CLEARLY_SHORTER = 0.8  # a rarer model's limbs, as a share of the usual one's
@@ -128,11 +129,10 @@ def _recognised(found: Tracks, points: slice, hints: list[str], mediapipe: bool)
     """The model of these numbered points. Files do not say, but the right one's limbs are short."""
     tracks = found.tracks[:: len(found.tracks) // _SAMPLE_FRAMES + 1, points]
     count = tracks.shape[1]
-    mediapipe |= bool({"l", "lm", "landmark", "pose"} & set(hints))
     if count == HAND_POINTS:
         mediapipe |= found.format == "MMPose"  # whose only model of this size is the hand
         return _HAND if mediapipe or {"hand", "left", "right"} & set(hints) else None
-    if count == len(_MEDIAPIPE.names) and mediapipe:
+    if count == len(_MEDIAPIPE.names) and (mediapipe or _LANDMARK_WORDS & set(hints)):
         return _MEDIAPIPE
     expected = [model for model in _MODELS.get(found.format, ()) if len(model.names) == count]
     models = expected or [model for model in _ALL if len(model.names) == count]
@@ -164,7 +164,7 @@ def _parts(found: Tracks) -> list[tuple[str, slice]]:
 
 def _by_names(names: tuple[str, ...]) -> _Model | None:
     """The known model that has just these names, with its limbs for their order."""
-    places = {spelling(name): index for index, name in enumerate(names)}
+    places = {spelling(name.rpartition(".")[2]): index for index, name in enumerate(names)}
     for model in (*_ALL, _HAND):
         if len(model.names) == len(names):
             own = [places.get(spelling(name), -1) for name in model.names]
@@ -193,7 +193,7 @@ def _with_depths(found: Tracks, parts: list[slice], fractions: bool) -> Tracks:
     return noted(replace(found, depth_hint=hint), *notes)
 
 
-def with_skeleton(found: Tracks, subject: str) -> Tracks:
+def with_skeleton(found: Tracks, about: str) -> Tracks:
     """Give numbered points their model's names and limbs, and named ones its limbs."""
     parts, fractions = _parts(found), are_fractions(found.tracks)
     mediapipe = found.format not in PERSON_DETECTORS and (
@@ -201,7 +201,7 @@ def with_skeleton(found: Tracks, subject: str) -> Tracks:
     )
     whole = _Model((), ())
     for prefix, points in parts:
-        model = _recognised(found, points, words(f"{subject} {prefix}"), mediapipe)
+        model = _recognised(found, points, words(f"{about} {prefix}"), mediapipe)
         if model is _HAND and len(parts) > 1:
             model = model.called(prefix)
         whole += model or _Model(found.names[points] if found.names else (), ())

@@ -18,12 +18,14 @@ from .timeline import placed, refuse_repeats, rising, whole_timeline
 _MOST_DESCRIBED = 20  # subjects in one message
 
 _GAP = r"[ _.:-]"
-_OWNERS = "cam|camera|view|inst|instance|person|subject|individual|animal|player|track|id|p"
+_OWNERS = "cam|camera|view|inst|instance|person|subject|individual|animal|player|track|id|p|h"
 _OWNERS += rf"|mouse|rat|fly|fish|(?:hand|face)(?!{_GAP}?\d+$)"  # hand_4 is a point
 _SIDE = rf"(left|right|[lr]h?)({_GAP}?hand)?|hand{_GAP}?(left|right)"
 # Where a point's name may tell its owner: by a known word, or by its first or last word.
 _NUMBERED = re.compile(rf"(?:^|{_GAP})(?P<owner>(?:{_OWNERS}){_GAP}?\d+)(?:{_GAP}+|$)", re.I)
+_CAMERA = re.compile(rf"{_GAP}*(?P<owner>cam(?:era)?{_GAP}?\d+){_GAP}*", re.I)
 _HANDED = re.compile(rf"^(?P<owner>{_SIDE})(?:{_GAP}+|(?=\d))", re.I)
+_HANDED_LAST = re.compile(rf"{_GAP}+(?P<owner>{_SIDE})$", re.I)
 _FIRST = re.compile(rf"^(?!(?:{_SIDE}){_GAP})(?P<owner>[^ _.:-]+){_GAP}+", re.I)
 _LAST = re.compile(rf"{_GAP}+(?!(?:{_SIDE})$)(?P<owner>[^ _.:-]+)$", re.I)
 _ONE_A_BODY = {"nose", "snout", "head"}
@@ -51,15 +53,15 @@ def _owned(pattern: re.Pattern[str], names: Sequence[str]) -> dict[str, dict[int
 
 def _bodies(names: Sequence[str]) -> dict[str, dict[int, str]]:
     """The bodies that point names such as `pt1_cam2` or `left_hand_4` tell of, if several."""
-    for pattern in (_NUMBERED, _HANDED, _FIRST, _LAST):
+    for pattern in (_CAMERA, _NUMBERED, _HANDED, _HANDED_LAST, _FIRST, _LAST):
         if len(owners := _owned(pattern, names)) < 2:
             continue
         shared = set.intersection(
             *({n.casefold() for n in own.values()} for own in owners.values())
         )
-        if pattern is _NUMBERED:
+        if pattern in (_CAMERA, _NUMBERED):
             several = len(shared) > 1
-        elif pattern is _HANDED:  # two hands and nothing that joins them
+        elif pattern in (_HANDED, _HANDED_LAST):  # two hands and nothing that joins them
             hands = all("hand" in owner.casefold() for owner in owners)
             several = len(shared) == HAND_POINTS or (hands and len(shared) > 1)
         else:
@@ -179,11 +181,12 @@ def _on_timeline(subject: _Subject) -> Tracks:
 
 
 def one_subject(read: list[Poses], individual: str | int | None) -> tuple[str, Tracks]:
-    """The subject that was asked for, or the only one: its name, and a row for every frame."""
+    """The subject that was asked for, or the only one: words about it, and a row a frame."""
     if any(not poses.rows.tracks.size for poses in read):
         raise InputError("holds no frames or no points")
     notes: list[str] = []
     subjects = [subject for poses in read for subject in _split(poses, notes)]
     chosen = _choose(subjects, individual)
     others = left_out("other subject", [one.name for one in subjects if one is not chosen])
-    return chosen.name, noted(_on_timeline(chosen), *others, *notes)
+    about = f"{chosen.name} {chosen.poses.about}"
+    return about, noted(_on_timeline(chosen), *others, *notes)

@@ -10,13 +10,14 @@ from ..._tracks import Tracks
 from .headers import Header, Point, one_row, stacked
 from .layouts import Layout, from_bare
 from .poses import NOBODY, Labels, Poses, are_flags, left_out, listing, noted, typical_step
-from .roles import NO_POINT, Named, advice, words
+from .roles import NO_POINT, Named, advice, spelling, words
 from .rows import identities, instances, point_role, repeats, timing
 from .text import Body, Table, is_blank, is_number, is_word
 from .timeline import distinct_rows, placed, refuse_repeats
 
 _MOST_CELLS = 50_000_000  # poses times points, in a long table that fills under a hundredth
 _LIKE_SPEED = 0.7  # the correlation with a point's motion above which a column is no score
+_INDEX = ("", "index", "unnamed0")  # the titles that pandas gives its first column
 _LABELS = ("point", "part", "track", "label", "id", "initial", "subject", "hand", "slot", "camera")
 
 
@@ -173,7 +174,7 @@ def _refuse_misspelt(points: Labels, poses: np.ndarray, lines: np.ndarray) -> No
     if all(map(is_number, points.names)):
         return
     counts = np.bincount(points.codes + 1)[1:]
-    usual = np.flatnonzero(counts == poses.max()) if poses.max() > 3 else []  # in all poses but one
+    usual = np.flatnonzero((counts == poses.max()) & (counts > 3))  # in all poses but one
     for code in np.flatnonzero(counts == 1)[:10] if len(usual) else ():
         row = (points.codes == code).argmax()
         if len(absent := np.setdiff1d(usual, points.codes[poses == poses[row]])):
@@ -234,15 +235,18 @@ def _long(body: Body, header: Header, used: set[int], named: Named) -> list[Pose
         notes=notes,
         **arrays,  # type: ignore[arg-type]
     )
-    return [Poses(found, owners and owners.at(first), views and views.at(first), body.lines[first])]
+    owners, views = (one and one.at(first) for one in (owners, views))
+    return [Poses(found, owners, views, body.lines[first], about=header.titles[header.roles[role]])]
 
 
 def from_columns(body: Body, header: Header, named: Named) -> list[Poses]:
     """The poses in a table's rows, with a note of the columns that went unused."""
     roles = header.roles
-    if not header.titles[0] and not {"frame", "time", "image"} & set(roles) and header.bodies:
-        index = body.is_numeric(0) and not repeats(body.numbers(0))  # as pandas writes it
-        header = replace(header, roles=roles | ({"frame": 0} if index else {}))
+    telling = {"frame", "time", "image", "subject", "track", "hand", "slot", "camera", "id"}
+    if spelling(header.titles[0]) in _INDEX and header.bodies and not telling & set(roles):
+        index = body.numbers(0) if body.is_numeric(0) else np.array([np.nan])
+        if (index % 1 == 0).all() and not repeats(index):
+            header = replace(header, roles=roles | {"frame": 0})
     when = [header.roles[role] for role in ("frame", "image") if role in header.roles][:1]
     used = {*when, *(roles[role] for role in ("time", "width", "height") if role in roles)}
     used.update(range(header.roles.get("frame", 0)) if header.kind == "DeepLabCut" else ())
@@ -335,6 +339,6 @@ def read_table(table: Table, layout: Layout | None, named: Named) -> list[Poses]
     if named:
         raise InputError(f"it has no header, so give numbers: {advice('frame=1,point=2,x=3,y=4')}")
     matrix = table.matrix()
-    found = replace(from_bare("the matrix", matrix, layout), format="text matrix")
+    bare = replace(from_bare("the matrix", matrix, layout), format="text matrix")
     narrowed = matrix.shape[1] < len(last := table.head[-1][1]) and not last[-1]
-    return [Poses(noted(found, *["Left out the last column, which is empty."] * narrowed))]
+    return [Poses(noted(bare, *["Left out the last column, which is empty."] * narrowed))]

@@ -250,21 +250,24 @@ def _number(cell: str, line: int, comma: bool) -> float:
 
 @dataclass(frozen=True)
 class Body:
-    frame: Any  # a pandas DataFrame
+    frame: Any  # a pandas DataFrame, or a list of columns
     lines: np.ndarray  # each row's line, counted from 1
     comma: bool = False  # whether commas mark decimals
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, columns: list[np.ndarray]) -> "Body":
-        """For a table that was never text."""
-        frame = require("pandas", "io").DataFrame(dict(enumerate(columns)), copy=False)
-        return cls(frame, np.arange(1, len(frame) + 1))
+        """For a table that was never text. Columns of numbers then spare pandas' slow import."""
+        return cls(columns, np.arange(1, len(columns[0]) + 1))
+
+    def _series(self, column: int) -> Any:
+        values = self.frame[column]
+        return require("pandas", "io").Series(values) if isinstance(values, np.ndarray) else values
 
     def frame_numbers(self, column: int) -> np.ndarray:
         values = self.frame[column]
         return (
-            values.to_numpy()
+            np.asarray(values)
             if values.dtype == np.int64
             else frame_numbers(self.numbers(column), self.lines)
         )
@@ -276,14 +279,16 @@ class Body:
         """Whether its first cells are numbers or truths, however they are written."""
         if self.is_numeric(column):
             return True
-        cells = [str(cell).strip() for cell in self.frame[column].dropna()[:_HEAD_LINES]]
+        cells = [str(cell).strip() for cell in self._series(column).dropna()[:_HEAD_LINES]]
         return 2 * sum(is_word(c) and c.casefold() not in _TRUTHS for c in cells) <= len(cells)
 
     def numbers(self, column: int) -> np.ndarray:
         values = self.frame[column]
-        if self.is_numeric(column):
-            return values.to_numpy(float)
-        cells = values.astype(object).fillna("")
+        if values.dtype.kind in "fiub":
+            return np.asarray(
+                values if isinstance(values, np.ndarray) else values.to_numpy(), float
+            )
+        cells = self._series(column).astype(object).fillna("")
         return np.array(
             [
                 _number(c, line, self.comma) if isinstance(c, str) else float(c)
@@ -293,7 +298,7 @@ class Body:
 
     def labels(self, column: int, required: str = "") -> Labels:
         """The column as labels. `required` is what to call one, if no row may lack it."""
-        codes, given = self.frame[column].factorize()
+        codes, given = self._series(column).factorize()
         texts = [f"{name:.15g}" if isinstance(name, float) else str(name).strip() for name in given]
         labels = Labels.of("" if text in ("None", "nan", "NaN") else text for text in texts)
         if len(labels.names) < len(texts):
