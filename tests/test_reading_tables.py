@@ -139,6 +139,7 @@ def test_openface(read):
         found = read(table[columns], lambda lines: [line.replace(",", ", ") for line in lines])
         same(found, without(2))
         assert (found.fps, found.confidence[0, 0], found.depth_hint) == (25, 0.9, None)
+    same(read(table.rename(columns=str.swapcase)), without(2))
 
 
 def in_turn(column, labels, make):

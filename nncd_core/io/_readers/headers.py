@@ -80,8 +80,9 @@ def _collect(labels: dict[int, tuple[str, str]]) -> dict[str, Point]:
 
 
 def _is_twin(title: str, titles: set[str]) -> bool:
-    """Whether this is OpenFace's 3D X_0, beside its x_0."""
-    return title != title.lower() and title.lower() in titles
+    """Whether this is OpenFace's 3D X_0, which has a Z_0 in its own case, beside its x_0."""
+    z = "Z" if title[0].isupper() else "z"
+    return {title[0].swapcase() + title[1:], z + title[1:]} <= titles
 
 
 def _by_pattern(pattern: re.Pattern[str], titles: dict[int, str]) -> dict[str, Point]:

@@ -93,7 +93,7 @@ def _counted(count: int, *labels: Labels | None) -> np.ndarray:
 def _slots(header: Header) -> list[tuple[int, list[Point], list[str]]]:
     """SLEAP's `inst0.`, `inst1.` and so on: the column that says who is in each, and its points."""
     slots = []
-    for column, title in enumerate(header.titles):
+    for column, title in sorted(enumerate(header.titles), key=lambda pair: pair[1]):
         if match := re.fullmatch(r"(inst\d+\.)track", title.casefold()):
             own = {
                 n: p for n, p in header.bodies.get("", {}).items() if n.lower().startswith(match[1])
