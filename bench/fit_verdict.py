@@ -11,11 +11,11 @@ import pickle
 from pathlib import Path
 from typing import NamedTuple
 
-import footage
 import numpy as np
-from common import OUT, parser, table
 
+import footage
 import nncd_core as nncd
+from common import OUT, parser, table
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 

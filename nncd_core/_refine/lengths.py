@@ -9,7 +9,7 @@ from .._linalg import spaced
 
 FRAMES = 512  # lengths and tolerances are read from at most this many frames
 _SURVEYED = 48  # and this many are enough to rank all the pairs
-ACROSS = 0.15  # the sine of the tilt within which a pair counts as lying across the view
+ACROSS = 0.2  # the sine of the tilt within which a pair counts as lying across the view
 _LEAST_WEIGHT = 1e-3  # for a pair that never does
 _LEAST_TOLERANCE = 1e-4  # as a share of the length
 _APART = 1e-5  # points that are nearer than this are one point

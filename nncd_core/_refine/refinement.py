@@ -35,7 +35,7 @@ class Refinement:
     ) -> "Refinement":
         """With the shape prior alone."""
         state = state.aligned()
-        prior = ShapePrior.refit(state, posterior, annealing)
+        prior = ShapePrior.fit(state, posterior, annealing)
         return cls(scene, state, posterior, annealing, {ShapePrior: prior})
 
     def term(self, kind: type[T]) -> T | None:

@@ -10,19 +10,23 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._progress import Report
 from ..options import RefineOptions
+from .denoising import denoised
 from .focal import refocus, settle_focus
 from .handedness import same_handed
 from .refinement import Refinement
 from .rigidity import find_pairs
+from .symmetry import find_partners
 from .terms import Annealing
 from .terms.observations import Observations
 from .terms.pairs import Pairs
+from .terms.shape import ShapePrior
 from .terms.time import Smoothness, is_ordered
 
 Change: TypeAlias = Callable[[Refinement], Refinement]
 
 # The floor starts high again after the race, so that pairs can move whole limbs before it sets.
-FIRST, LAST = Annealing(floor=2e-3, isotropy=0.03), Annealing(floor=1e-6, isotropy=4e-4)
+FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
+LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
@@ -42,6 +46,23 @@ def _is_noisy(run: Refinement) -> bool:
     return noise > NEGLIGIBLE_NOISE**2 and not _has_skeleton(run)
 
 
+def denoise(run: Refinement) -> Refinement:
+    if not _is_noisy(run) or Pairs in run.terms:
+        return run
+    scene, camera = (
+        replace(run.scene, tracks=denoised(run.scene.tracks, run.scene.noise)),
+        run.state.camera,
+    )
+    points = camera.lift(camera.face(scene.tracks), run.state.points[:, 2:, :])
+    return replace(run, scene=scene, state=replace(run.state, points=points))
+
+
+def add_symmetry(run: Refinement) -> Refinement:
+    partners = find_partners(run.state)
+    partners = None if partners is None else backend_of(run.state.points).asarray(partners)
+    return run.with_term(ShapePrior.fit(run.state, run.posterior, run.annealing, partners))
+
+
 def add_time(run: Refinement) -> Refinement:
     """Under noise, a prior on first differences takes depth away and gives nothing back."""
     smoothness = Smoothness.fit(run.state) if is_ordered(run.state) else None
@@ -51,14 +72,16 @@ def add_time(run: Refinement) -> Refinement:
 
 
 def add_observations(run: Refinement, least_own_share: float) -> Refinement:
-    """Estimate x and y too, if some are missing, doubtful or noisy.
+    """Estimate x and y too, if some are missing, doubtful or noisy; or under perspective, where
+    a step in depth alone ignores that the rays fan out.
 
     That costs 27 times the arithmetic, so it starts later the more that other points have lent.
     """
     scene, xp = run.scene, backend_of(run.scene.tracks).xp
     if Observations in run.terms or scene.own_share < least_own_share:
         return run
-    if scene.weights is None and not _is_noisy(run) and bool(xp.all(scene.seen)):
+    spoiled = scene.weights is not None or _is_noisy(run) or not bool(xp.all(scene.seen))
+    if not (spoiled or run.state.camera.inverse_focal):
         return run
     # Lengths cannot recur exactly through noise, unless only some observations are noisy.
     exact = _has_skeleton(run) and bool(xp.all((scene.confidence == 0) | (scene.confidence == 1)))
@@ -83,6 +106,13 @@ def renew_pairs(run: Refinement) -> Refinement:
     return _with_signs(run, pairs, trial.points[:, 2:, :], posterior.covariance)
 
 
+def seek_bones(run: Refinement) -> Refinement:
+    """Bones are exact, so they join at once. Soft pairs wait for a better estimate."""
+    paired = renew_pairs(run)
+    pairs = paired.term(Pairs)
+    return paired if pairs and pairs.bones else run
+
+
 def renew_signs(run: Refinement) -> Refinement:
     pairs = run.term(Pairs)
     if pairs is None or not pairs.bones:
@@ -102,12 +132,12 @@ def _observe(least_own_share: float) -> Change:
 
 
 STAGES = (
-    Stage(3, (renew_pairs,), (refocus,)),
-    Stage(3, (renew_signs,), (refocus,)),
-    Stage(1, (settle_focus, add_time, renew_pairs), (refocus,)),
+    Stage(3, (seek_bones, denoise, add_symmetry), (refocus,)),
+    Stage(3, (renew_pairs, add_symmetry), (refocus,)),
+    Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
     Stage(2, (_observe(0.6),), (refocus,)),
-    Stage(3, (mend_mirrors, renew_signs, _observe(0.4)), (refocus,)),
-    Stage(3, (add_time, renew_pairs, _observe(0.25))),
+    Stage(4, (mend_mirrors, renew_pairs, _observe(0.4)), (refocus,)),
+    Stage(2, (add_time, renew_pairs, _observe(0.25))),
     Stage(3, (mend_mirrors, renew_signs, _observe(0.15), refocus)),
     Stage(2, (renew_signs, _observe(0.1))),
 )
@@ -117,15 +147,15 @@ def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
     """So many settings, falling geometrically. A single one is the last."""
     shares = [1 - left / max(rounds - 1, 1) for left in reversed(range(rounds))]
     return [
-        Annealing(*(a * (b / a) ** share for a, b in zip(first, last, strict=True)))
+        Annealing(*(a ** (1 - share) * b**share for a, b in zip(first, last, strict=True)))
         for share in shares
     ]
 
 
 def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]]:
     """What is done before each round."""
-    skipped: list[Change] = [] if options.temporal else [add_time]
-    skipped += [] if options.rigid_pairs else [renew_pairs, renew_signs]
+    skipped: list[Change] = [] if options.temporal else [add_time, denoise]
+    skipped += [] if options.rigid_pairs else [seek_bones, renew_pairs, renew_signs]
     rounds: list[list[Change]] = [[] for _ in range(options.rounds)]
     total, done = sum(stage.rounds for stage in stages), 0
     for stage in stages:

@@ -17,6 +17,7 @@ class Annealing(NamedTuple):
 
     floor: float  # the least variance of a shape, summed over its points, on each axis
     isotropy: float  # the share of the shapes' covariance that is made alike on all axes
+    symmetry: float = 0.0  # the share that mirror images have among the shapes, up to a half
 
 
 class Gaussian(NamedTuple):

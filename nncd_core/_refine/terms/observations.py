@@ -11,7 +11,7 @@ from ..._scene import OUTLIER_JUMP, OUTLIER_SCORE, Scene
 from ..state import Posterior, State
 from . import Annealing, Quadratic, Springs
 
-NOISE_SHARE = 0.8  # the scene's noise is an upper bound
+NOISE_SHARE = 1.0
 _LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
 _EXACT_NOISE = 1e-8  # the same, for tracks that are known to have none
 _FULL_WEIGHT, _FREEDOM = 6.0, 4.0  # above the first, a score's weight falls as Student's t does

@@ -11,6 +11,8 @@ from ..._backend import backend_of
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 
+CAUTION = 1.15  # the other terms make the posterior too sure, so its covariance counts this much
+
 
 def axis_mean(covariance: Array) -> Array:
     """The (P, P) covariance among points that a (3P, 3P) one has on average over the axes."""
@@ -33,6 +35,24 @@ def without(free: Array, matrix: Array) -> Array:
     return matrix - half - half.T
 
 
+def _with_mirror_images(
+    mean: Array, covariance: Array, partners: Array, share: float
+) -> tuple[Array, Array]:
+    """The moments of the shapes, when a share of them are mirrored and have their sides swapped."""
+    be, count = backend_of(mean), mean.shape[1]
+    xp, swapped = be.xp, be.xp.take(mean, partners, axis=1)
+    overlap = mean @ swapped.T
+    normal = xp.linalg.eigh(overlap + overlap.T)[1][:, :1]
+    mirror = be.eye(3) - 2 * normal * normal.T
+    other = covariance
+    for _ in range(2):  # its rows, then its columns
+        other = xp.take(xp.reshape(other, (3, count, -1)), partners, axis=1)
+        other = xp.reshape(mirror @ xp.reshape(other, (3, -1)), covariance.shape).T
+    gap = mirror @ swapped - mean
+    spread = (1 - share) * xp.reshape(gap, (-1, 1)) * xp.reshape(gap, (-1,))
+    return mean + share * gap, covariance + share * (other - covariance + spread)
+
+
 @dataclass(frozen=True)
 class ShapePrior:
     """It knows nothing of the frames that it was learned from."""
@@ -41,24 +61,33 @@ class ShapePrior:
     covariance: Array  # (3P, 3P)
     precision: Array
     logdet: Array  # of the covariance
+    partners: Array | None = None  # (P,): each point's mirror image, if the subject is bilateral
 
     @classmethod
-    def of(cls, mean: Array, covariance: Array) -> "ShapePrior":
+    def of(cls, mean: Array, covariance: Array, partners: Array = None) -> "ShapePrior":
         xp = backend_of(mean).xp
         precision, logdet = xp.linalg.inv(covariance), xp.linalg.slogdet(covariance).logabsdet
-        return cls(mean, covariance, (precision + precision.T) / 2, logdet)
+        return cls(mean, covariance, (precision + precision.T) / 2, logdet, partners)
 
     @classmethod
-    def refit(cls, state: State, posterior: Posterior, annealing: Annealing) -> "ShapePrior":
+    def fit(
+        cls, state: State, posterior: Posterior, annealing: Annealing, partners: Array = None
+    ) -> "ShapePrior":
         be, (frames, _, count), free = backend_of(state.points), state.points.shape, state.free
-        deviations = be.xp.reshape(state.shapes - state.mean, (frames, -1))
-        covariance = without(free, deviations.T @ deviations / frames + posterior.covariance)
+        mean, deviations = state.mean, be.xp.reshape(state.shapes - state.mean, (frames, -1))
+        covariance = deviations.T @ deviations / frames + CAUTION * posterior.covariance
+        if partners is not None:
+            mean, covariance = _with_mirror_images(mean, covariance, partners, annealing.symmetry)
+        covariance = without(free, covariance)
         if share := annealing.isotropy:
             alike = on_each_axis(share * axis_mean(covariance))
             covariance = without(free, (1 - share) * covariance + alike)
         # A variance of 1, the whole shape's squared norm, is as good as free, and can be inverted.
         covariance += free @ free.T + annealing.floor / count * be.eye(3 * count)
-        return cls.of(state.mean, covariance)
+        return cls.of(mean, covariance, partners)
+
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ShapePrior":
+        return self.fit(state, posterior, annealing, self.partners)
 
     def _deviations(self, state: State, window: slice) -> Array:
         deviations = state.shapes[window, ...] - self.mean

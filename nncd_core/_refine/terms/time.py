@@ -56,13 +56,13 @@ class Smoothness:
     def fit(cls, state: State) -> "Smoothness":
         # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
         jumpy = _typical_square(_difference(state.rotations[:, 2, :], 2)) > _JUMPY
-        return cls._of_order(2 if jumpy else 1, state)
+        return cls.of_order(2 if jumpy else 1, state)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
-        return self._of_order(self.order, state)
+        return self.of_order(self.order, state)
 
     @classmethod
-    def _of_order(cls, order: int, state: State) -> "Smoothness":
+    def of_order(cls, order: int, state: State) -> "Smoothness":
         be, count = backend_of(state.points), state.points.shape[2]
         xp, changes = be.xp, _difference(_rows(state), order)
         squares = xp.vecdot(changes, changes) + _TINY**2

@@ -1,0 +1,159 @@
+"""The refinement's pieces, each against its definition."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.transform import Rotation
+
+from nncd_core import RefineOptions
+from nncd_core._camera import Camera
+from nncd_core._graphs import spanning_forest, spanning_tree
+from nncd_core._refine import schedule, step
+from nncd_core._refine.coarse import as_points
+from nncd_core._refine.state import Posterior, State
+from nncd_core._refine.terms import Annealing, Gaussian, Graph
+from nncd_core._refine.terms.observations import Observations
+from nncd_core._refine.terms.pairs import Pairs
+from nncd_core._refine.terms.shape import ShapePrior
+from nncd_core._refine.terms.time import Smoothness
+
+F, P, ALL = 9, 6, slice(0, 9)
+seeds = st.integers(0, 999)
+
+
+def a_state(rng, inverse_focal):
+    rotations = Rotation.random(F, rng).as_matrix()
+    shapes = rng.normal(0, 0.3, (3, P)) + rng.normal(0, 0.05, (F, 3, P))
+    camera = Camera(rng.normal(size=(F, 2, 1)), rng.uniform(0.8, 1.2, F), inverse_focal)
+    return State(rotations @ shapes, rotations, np.ones(F), camera).aligned()
+
+
+def shape_prior(state, rng):
+    return ShapePrior.fit(state, Posterior.certain(state), Annealing(1e-2, 0.1))
+
+
+def observations(state, rng):
+    weights = rng.random((F, P)) * (rng.random((F, P)) > 0.2)
+    return Observations(rng.normal(0, 0.3, (F, 2, P)), weights, weights, weights < 0, 0.01)
+
+
+def pairs(state, rng, bones=0):
+    graph, seen = Graph.of(np.array([[0, 1], [1, 2], [2, 5], [0, 4]]), P), rng.random((F, P)) > 0.3
+    lengths, tolerances, strengths = rng.uniform([[0.4], [0.02], [0]], [[1], [0.1], [1]], (3, 4))
+    return Pairs(graph, bones, lengths, tolerances, strengths, seen, rng.uniform(-1, 1, (F, bones)))
+
+
+TERMS = {
+    "shape": shape_prior,
+    "observations": observations,
+    "pairs": pairs,
+    "bones": lambda state, rng: pairs(state, rng, 2),
+    "velocity": lambda state, rng: Smoothness.of_order(1, state),
+    "acceleration": lambda state, rng: Smoothness.of_order(2, state),
+}
+
+
+def linearised(term, state, window=ALL):
+    """The gradient, and the product with the Hessian, as the optimiser assembles them."""
+    unknowns, parts = step.Coordinates(state.rotations[window]), term.linearise(state, window)
+    systems, gradient = step.assemble(parts, unknowns, state.sizes[window], P)
+    chains = [part for part in parts if isinstance(part, Gaussian) and part.bands]
+
+    def times(moves):
+        incidence = Graph.of(systems.edges, P).incidence
+        product = (moves.reshape(F, -1) @ systems.basis[0]).reshape(moves.shape)
+        product += np.einsum("fabp,fbp->fap", systems.point_blocks, moves)
+        product += np.einsum("fabe,fbe->fae", systems.edge_blocks, moves @ incidence) @ incidence.T
+        return product + (step.coupling(chains, unknowns)(moves) if chains else 0)
+
+    return gradient, times
+
+
+def moved(state, moves):
+    return replace(
+        state, points=state.points + state.sizes[:, None, None] * state.rotations @ moves
+    )
+
+
+@pytest.mark.parametrize("name", TERMS)
+@settings(max_examples=10)
+@given(seeds, st.sampled_from([0.0, 0.3, -0.2]))
+def test_the_gradient_is_that_of_the_energy(name, seed, inverse_focal):
+    rng = np.random.default_rng(seed)
+    state = a_state(rng, inverse_focal)
+    term, moves = TERMS[name](state, rng), rng.normal(0, 1e-6, (F, 3, P))
+    if name == "bones":  # they act on depth alone
+        moves = state.rotations.mT @ (moves * [[0], [0], [1]])
+    gradient, times = linearised(term, state)
+    rise = (term.energy(moved(state, moves)) - term.energy(moved(state, -moves))).sum() / 2
+    assert np.sum(gradient * moves) == pytest.approx(rise, rel=1e-4)
+    assert np.sum(times(moves) * moves) > 0
+    np.testing.assert_allclose(linearised(term, state, slice(3, 6))[0], gradient[3:6], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["shape", "observations", "velocity", "acceleration"])
+def test_the_hessian_of_a_quadratic_term_is_exact(name, rng):
+    state = a_state(rng, 0.0)
+    term, moves = TERMS[name](state, rng), rng.normal(size=(F, 3, P))
+    moves -= moves.mean(axis=2, keepdims=True)
+    (before, times), (after, _) = linearised(term, state), linearised(term, moved(state, moves))
+    np.testing.assert_allclose(times(moves), after - before, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [step.Depths, step.Coordinates])
+def test_a_step_lowers_the_energy(kind, rng):
+    state = a_state(rng, 0.0)
+    terms = [make(state, rng) for make in (shape_prior, pairs, TERMS["velocity"])]
+    state = state.with_depths(state.points[:, 2:] + rng.normal(0, 0.05, (F, 1, P)))
+    after = step.step(state, terms, kind).state
+    assert sum(t.energy(after).sum() for t in terms) < 0.7 * sum(
+        t.energy(state).sum() for t in terms
+    )
+
+
+@given(seeds, st.floats(0, 0.4))
+def test_the_camera_is_a_pinhole(seed, inverse_focal):
+    rng = np.random.default_rng(seed)
+    camera = Camera(rng.normal(size=(F, 2, 1)), np.ones(F), inverse_focal)
+    tracks, depths = rng.uniform(-0.5, 0.5, (F, 2, P)), rng.uniform(-0.5, 0.5, (F, 1, P))
+    points = camera.lift(camera.face(tracks), depths)
+    real = camera.unface(points)[0]
+    np.testing.assert_allclose(real[:, :2], tracks, atol=1e-9)
+    # The real camera's points are the same shape, turned and scaled.
+    rays = (tracks + camera.offsets) * (1 + inverse_focal * real[:, 2:])
+    shape = camera.facing @ np.concatenate([rays, real[:, 2:]], axis=1) / camera.obliquity
+    if inverse_focal > 1e-6:
+        np.testing.assert_allclose(np.diff(shape), np.diff(points), atol=1e-8)
+
+
+@given(seeds, st.integers(2, 12))
+def test_pseudo_points_keep_inner_products(seed, count):
+    columns = np.random.default_rng(seed).normal(size=(5, count))
+    points = as_points(columns)
+    np.testing.assert_allclose(points.sum(axis=1), 0, atol=1e-12)
+    np.testing.assert_allclose(points @ points.T, columns @ columns.T, atol=1e-12)
+
+
+@given(seeds, st.integers(2, 12))
+def test_spanning_trees_are_the_shortest(seed, count):
+    places = np.random.default_rng(seed).normal(size=(count, 3))
+    distances = np.linalg.norm(places[:, None] - places, axis=2)
+    edges, least = np.argwhere(np.triu(distances)), minimum_spanning_tree(distances).sum()
+    assert distances[
+        *edges[spanning_forest(edges, distances[*edges.T] - 1)].T
+    ].sum() == pytest.approx(least)
+    order, parents = spanning_tree(places)
+    assert distances[np.arange(count), parents].sum() == pytest.approx(least)
+    assert (np.argsort(order)[parents] <= np.argsort(order)).all()
+
+
+@given(st.integers(1, 50))
+def test_any_number_of_rounds_has_every_stage(rounds):
+    plan = schedule.plan(schedule.STAGES, RefineOptions(rounds=rounds))
+    wanted = {change for stage in schedule.STAGES for change in stage.opening}
+    assert len(plan) == rounds
+    assert wanted <= {change for changes in plan for change in changes}
