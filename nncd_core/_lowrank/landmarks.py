@@ -9,6 +9,9 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import left_singular
 
+# The first point with this share of the greatest squared distance is taken, so that adding points
+# changes few of the choices.
+FAR_ENOUGH = 0.5
 _LEAST_RIDGE = 1e-10  # as a share of the largest squared singular value
 
 
@@ -25,9 +28,8 @@ def farthest_points(
     nearest = np.full_like(squares, np.inf)
     for index in range(count):
         if index == len(chosen):
-            chosen.append(
-                int(np.argmax(np.where(nearest < 0, -1, merits * (nearest if index else squares))))
-            )
+            claims = np.where(nearest < 0, -1, merits * (nearest if index else squares))
+            chosen.append(int(np.argmax(claims >= FAR_ENOUGH * claims.max())))
         point = chosen[index]
         distances = np.abs(squares + squares[point] - 2 * places[:, point] @ places)
         np.minimum(nearest, distances, out=nearest)

@@ -22,7 +22,9 @@ from .terms.shape import on_each_axis
 FRAMES = 768  # a longer sequence, from twice this on, races on so many of its frames
 ROUNDS = 6
 FIRST, LAST = Annealing(floor=1e-3, isotropy=0.03), Annealing(floor=1e-5, isotropy=0.03)
-_ZOOM_PRICE = 0.5  # in log-likelihood a frame: a start that takes size for zoom must gain this
+# In log-likelihood a frame. Between near rivals, the likelihood favours the flatter, so a rigid
+# start has to gain this much, and one that takes size for zoom as much again.
+HANDICAP = 0.5
 _RIDGE = 1e-3  # of the regression of cameras on tracks
 _EXTENDING_ROUNDS = 3
 
@@ -83,8 +85,8 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     rank, starts = starts_for(tracks, settings)
     paper, rigid, *zoomed = (run_from(tracks, start) for start in starts)
     # Rigid starts agree whatever the truth, so only one of them goes on.
-    rigid = next((runner for runner in zoomed if runner.cost < rigid.cost - _ZOOM_PRICE), rigid)
-    (best, _), (rival, _) = sorted([paper, rigid], key=lambda runner: runner.cost)
+    rigid = next((runner for runner in zoomed if runner.cost < rigid.cost - HANDICAP), rigid)
+    (best, _), (rival, _) = (rigid, paper) if rigid.cost < paper.cost - HANDICAP else (paper, rigid)
 
     state = best.state if frames.shape[0] == length else extended(best, whole)
     rest = cameras.rigid_shape(state.rotations[:, :2, :], centred(images) - whole @ basis.T)

@@ -28,7 +28,7 @@ _VARIETY = 0.25  # the occasions' poses have at least this share of all poses' v
 _PLAUSIBLE = 0.25  # the estimate's typical length is within this share of a bone's
 _BONE_DISCOUNT = 1e-4  # brings a bone into the spanning tree before any soft pair
 # Pairs a point: that may join the spanning tree, that are measured, and that are kept.
-_JOINING, _MEASURED, KEPT = 20, 5, 2.8
+_JOINING, _MEASURED, KEPT = 20, 5, 2
 LOOSEST = 0.2  # a pair with a larger tolerance, as a share of its length, is not rigid
 HALF_SWING = 2.5  # the swing, in tolerances, at which a pair counts half
 

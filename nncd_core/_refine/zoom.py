@@ -12,7 +12,7 @@ from .terms.pairs import differences, norms
 
 _PAIRS_A_POINT = 2  # about as many as a skeleton and its rigid parts have
 _LEAST_ZOOM = 0.025  # a smaller spread of the frames' scales is left to the tolerances
-_LEAST_GAIN = 0.3  # in the log of the pairs' steadiness, for a zoom to be believed
+_LEAST_GAIN = 0.45  # in the log of the pairs' steadiness, for a zoom to be believed
 _ALONG_VIEW = 0.2  # the weight left to a pair whose length is mostly inferred
 _REFITS, _RESELECTIONS = 2, 3  # both settle within these
 

@@ -11,10 +11,10 @@ from ..._scene import OUTLIER_JUMP, OUTLIER_SCORE, Scene
 from ..state import Posterior, State
 from . import Annealing, Quadratic, Springs
 
-NOISE_SHARE = 1.0
+NOISE_SHARE = 1.5  # of the scene's noise, which misses the part of a detector's error that lasts
 _LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
 _EXACT_NOISE = 1e-8  # the same, for tracks that are known to have none
-_FULL_WEIGHT, _FREEDOM = 6.0, 4.0  # above the first, a score's weight falls as Student's t does
+_FULL_WEIGHT, _FREEDOM = 3.0, 4.0  # above the first, a score's weight falls as Student's t does
 _LEAST_SCALE = 0.1  # scores are rescaled to their median, but are not raised more than tenfold
 _TINY = 1e-6
 

@@ -11,8 +11,6 @@ from ..._backend import backend_of
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 
-CAUTION = 1.15  # the other terms make the posterior too sure, so its covariance counts this much
-
 
 def axis_mean(covariance: Array) -> Array:
     """The (P, P) covariance among points that a (3P, 3P) one has on average over the axes."""
@@ -75,7 +73,7 @@ class ShapePrior:
     ) -> "ShapePrior":
         be, (frames, _, count), free = backend_of(state.points), state.points.shape, state.free
         mean, deviations = state.mean, be.xp.reshape(state.shapes - state.mean, (frames, -1))
-        covariance = deviations.T @ deviations / frames + CAUTION * posterior.covariance
+        covariance = deviations.T @ deviations / frames + posterior.covariance
         if partners is not None:
             mean, covariance = _with_mirror_images(mean, covariance, partners, annealing.symmetry)
         covariance = without(free, covariance)
