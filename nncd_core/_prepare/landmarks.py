@@ -29,7 +29,7 @@ MOST_LANDMARKS = 96  # a round's cost grows with the cube of their number
 MOST_JOINED = 256  # landmarks, when the caller's edges ask for more
 _SPARE = 8  # landmarks beyond the tracks' rank
 UNEXPLAINED = 1e-5  # modes that together hold less than this share of the tracks do not count
-LENDING = 2.0  # it takes this many other points a mode to match a landmark's own observation
+LENDING = 0.3  # it takes this many other points a mode to match a landmark's own observation
 
 
 class _Modes(NamedTuple):
