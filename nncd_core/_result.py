@@ -36,6 +36,7 @@ class Diagnostics:
     expected_error: float | None = None  # the e3d that the verdict predicts
     focal_length: float | None = None  # estimated; None if given, or if no perspective shows
     principal_point: tuple[float, float] | None = None  # that goes with the estimate
+    edges_used: int = 0  # how many of the given edges the solver held to their lengths
     evidence: dict[str, float] = field(default_factory=dict)  # what the verdict was given
 
 

@@ -11,7 +11,7 @@ from ._prepare import audit, output
 from ._prepare import input as arguments
 from ._prepare.compressed import Compressed
 from ._prepare.frames import Frames, Sample, survey
-from ._prepare.landmarks import Landmarks
+from ._prepare.landmarks import Landmarks, affordable
 from ._prepare.source import Source
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
@@ -75,6 +75,7 @@ def _for_published(source: Source, seed: int) -> tuple[Frames, Sample, Landmarks
 def _for_auto(
     source: Source, intrinsics: Any, image_size: Any, edges: Edges, seed: int
 ) -> tuple[Frames, Sample, Landmarks | Compressed]:
+    edges = affordable(edges)
     joined = [end for edge in edges for end in edge]
     frames, sample = survey(source, _SAMPLE, intrinsics, image_size, joined)
     return frames, sample, Landmarks.build(source, frames, sample, edges, seed)

@@ -27,14 +27,27 @@ def _read_only(values):
     return array
 
 
-@pytest.fixture(params=["numpy", "strict", pytest.param("cupy", marks=pytest.mark.gpu)])
-def put(request):
-    """Moves a NumPy array to each backend. NumPy's is read-only; strict's is off the host."""
-    if request.param == "cupy":
+def _mover(backend):
+    if backend == "cupy":
         return pytest.importorskip("cupy").asarray
-    if request.param == "strict":
+    if backend == "strict":
         return lambda values: array_api_strict.asarray(np.array(values), device=STRICT_DEVICE)
     return _read_only
+
+
+ELSEWHERE = ["strict", pytest.param("cupy", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(params=["numpy", *ELSEWHERE])
+def put(request):
+    """Moves a NumPy array to each backend. NumPy's is read-only; strict's is off the host."""
+    return _mover(request.param)
+
+
+@pytest.fixture(params=ELSEWHERE)
+def put_elsewhere(request):
+    """The same without NumPy, for comparisons with it."""
+    return _mover(request.param)
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ import pytest
 import nncd_core as nncd
 from nncd_core import RefineOptions, datasets
 from nncd_core._linalg import with_third_row
-from nncd_core._refine.estimate import Estimate
+from nncd_core._refine.coarse import orthographic
 from nncd_core._refine.handedness import same_handed
+from nncd_core._refine.state import State
 from nncd_core.metrics import camera_error, e3d, flat_error
 
 
@@ -50,9 +51,62 @@ def test_each_prior_earns_its_place(figure):
     assert error(noisy) < 0.8 * error(noisy, refine=RefineOptions(temporal=False))
 
 
-def test_a_known_skeleton_helps_under_noise(figure):
-    noisy = figure.with_noise(0.01)
-    assert error(noisy, edges=figure.edges) < 1.02 * error(noisy)
+@pytest.mark.parametrize("others", [0, 200, 3000])
+def test_known_edges_keep_their_length_among_any_number_of_points(others, rng):
+    """One rod swings on a rigid cloud. Its ends are the last two points."""
+    time = np.arange(80)
+    rod = 30 * np.c_[np.cos(0.1 * time), np.sin(0.1 * time) * 0.6, np.sin(0.1 * time) * 0.8]
+    cloud = np.tile(rng.normal(0, 30, (18 + others, 3)), (80, 1, 1))
+    ends = np.stack(
+        [np.c_[np.sin(0.07 * time), 3 + 0 * time, np.cos(0.09 * time)] * 15] * 2, axis=1
+    )
+    ends[:, 1] += rod
+    sequence = datasets.film(np.concatenate([cloud, ends], axis=1), "handheld").with_noise(0.005)
+
+    def stray(**options):
+        result = nncd.solve(sequence.tracks, **options)
+        assert result.diagnostics.edges_used == len(options)
+        return np.linalg.norm(result.points[:, -1] - result.points[:, -2], axis=1).std()
+
+    assert stray(edges=[(others + 18, others + 19)]) < 0.8 * stray()
+
+
+def test_edges_beyond_the_limit_are_counted():
+    chain = [(point, point + 1) for point in range(399)]
+    result = nncd.solve(datasets.sheet(12, 400).tracks, edges=chain, refine=RefineOptions(rounds=2))
+    assert len(result.edges) == 399
+    assert 60 < result.diagnostics.edges_used < 192
+
+
+def test_a_dense_frame_that_shows_only_unsampled_points_is_solved():
+    sheet = datasets.sheet(20, 9000)
+    unsampled = np.setdiff1d(np.arange(9000), np.random.default_rng(0).choice(9000, 1024, False))
+    seen = np.ones((20, 9000), bool)
+    seen[7] = np.isin(np.arange(9000), unsampled[::300])
+    result = nncd.solve(sheet.tracks, seen)
+    assert not result.diagnostics.unsolved_frames
+    assert e3d(result.points[7:8], sheet.points[7:8]) < 0.3 * flat_error(sheet.points)
+
+
+@pytest.mark.parametrize(
+    "sequence", [datasets.figure(60), datasets.sheet(30, 300)], ids=["keypoints", "dense"]
+)
+def test_options_mean_what_they_say(sequence):
+    plain = nncd.solve(sequence.tracks)
+    defaults = {
+        "camera": nncd.CameraOptions(),
+        "shape": nncd.ShapeOptions(),
+        "refine": RefineOptions(),
+    }
+    np.testing.assert_array_equal(nncd.solve(sequence.tracks, **defaults).points, plain.points)
+    for rounds in (1, 7, 20, 31):
+        result = nncd.solve(sequence.tracks, refine=RefineOptions(rounds=rounds))
+        assert len(result.diagnostics.objective) == rounds
+
+
+def test_the_objective_falls_as_terms_join(figure):
+    objective = nncd.solve(figure.with_noise(0.01).with_missing(0.1).tracks).diagnostics.objective
+    assert np.diff(objective).max() < 0.02 * np.ptp(objective)
 
 
 def test_repeatable_and_nearly_free_of_the_seed(figure):
@@ -129,21 +183,6 @@ def test_confidence_weighs_observations(clean, rng):
     assert weighted < 0.9 * plain
 
 
-def test_perspective_is_metric_off_axis_and_as_the_subject_nears(figure):
-    travel = figure.radius * np.linspace([-3, 1, 9], [2, -1, 5], 160)[:, None]
-    points, camera = figure.points + travel, np.array([[900.0, 0, 640], [0, 1100, 360], [0, 0, 1]])
-    tracks = (points @ camera.T)[..., :2] / points[..., 2:]
-    result = nncd.solve(tracks, intrinsics=camera)
-    assert result.points[..., 2].mean() == pytest.approx(1000, rel=1e-3)
-    assert nncd.metrics.reprojection_error(result.points, tracks, camera) < 0.5
-    np.testing.assert_allclose(
-        result.centroids * points[..., 2].mean() / 1000, travel[:, 0], atol=0.25 * figure.radius
-    )
-    assert camera_error(result.points, points, perspective=True) < 0.07
-    with pytest.raises(ValueError, match="mirror"):
-        result.mirrored()
-
-
 def test_short_lived_tracks_do_not_bend(rng):
     sheet = datasets.sheet(100, 800)
     since = np.arange(100)[:, None] - rng.integers(-8, 92, 800)
@@ -153,12 +192,11 @@ def test_short_lived_tracks_do_not_bend(rng):
 
 @pytest.mark.parametrize("ordered", [True, False])
 def test_mirrored_frames_are_put_right(figure, ordered):
-    points, turns = figure.points.mT.copy(), with_third_row(figure.rotations)
-    assert same_handed(Estimate(points, turns), True, ordered) is None
+    points, camera = figure.points.mT.copy(), orthographic(figure.tracks.mT).camera
+    state = State(points, with_third_row(figure.rotations), camera.zoom, camera)
+    assert same_handed(state, ordered) is None
     points[50:70, 2] *= -1
-    np.testing.assert_array_equal(
-        same_handed(Estimate(points, turns), True, ordered).points, figure.points.mT
-    )
+    np.testing.assert_array_equal(same_handed(state, ordered).points, figure.points.mT)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -48,6 +48,8 @@ SCENES = {
     "bones": ("auto", datasets.figure(90, "random").with_missing(0.02).tracks, {}),
     "outliers": ("auto", SMALL.with_outliers(0.02).tracks, {"edges": SMALL.edges}),
     "lens": ("auto", LENS.tracks, {"intrinsics": LENS.intrinsics}),
+    "unknown lens": ("auto", SMALL.in_perspective(3).with_noise(0.01).tracks, {}),
+    "sampled": ("auto", datasets.sheet(8, 1100).tracks, {}),
     "dense": (
         "auto",
         with_lost_point_and_frame(DENSE.with_missing(0.1).with_outliers(0.01).tracks),
@@ -59,9 +61,9 @@ SCENES = {
 
 
 @pytest.mark.parametrize("scene", SCENES)
-def test_every_backend_agrees(put, scene):
+def test_every_backend_agrees_with_numpy(put_elsewhere, scene):
     method, tracks, options = SCENES[scene]
-    given, options = put(tracks), options | QUICK[method]
+    given, options = put_elsewhere(tracks), options | QUICK[method]
     result, expected = (nncd.solve(w, method=method, **options) for w in (given, tracks))
     for name in ("points", "shapes", "rotations", "S", "R", "observed", "outliers"):
         assert backend_of(getattr(result, name)) == backend_of(given)
@@ -111,7 +113,9 @@ def test_units_and_travel_carry_through(method, unit, rng):
         nncd.solve(w, method=method)
         for w in (SMALL.tracks, unit * (SMALL.tracks + travel[..., :2]))
     )
-    np.testing.assert_allclose(moved.points / unit - travel, plain.points, atol=0.01 * SMALL.radius)
+    # The default tries a lens before it finds none, and travel bears on what that would do.
+    close = (0.03 if method == "auto" else 0.01) * SMALL.radius
+    np.testing.assert_allclose(moved.points / unit - travel, plain.points, atol=close)
 
 
 @pytest.mark.parametrize("sequence", [SMALL, DENSE], ids=["keypoints", "dense"])

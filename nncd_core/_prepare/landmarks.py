@@ -26,10 +26,10 @@ from .source import Source
 
 LEAST_LANDMARKS = 56  # whatever the tracks' rank
 MOST_LANDMARKS = 96  # a round's cost grows with the cube of their number
-MOST_JOINED = 256  # landmarks, when the caller's edges ask for more
+MOST_JOINED = 192  # landmarks, when the caller's edges ask for more
 _SPARE = 8  # landmarks beyond the tracks' rank
 UNEXPLAINED = 1e-5  # modes that together hold less than this share of the tracks do not count
-LENDING = 0.3  # it takes this many other points a mode to match a landmark's own observation
+LENDING = 0.3  # further points, for each mode, that halve the weight of a point's own track
 
 
 class _Modes(NamedTuple):
@@ -52,6 +52,14 @@ def _modes(cleaned: Cleaned, rounding: float) -> _Modes:
     return _Modes(spectrum[:rank], basis[:, :rank], noise)
 
 
+def affordable(edges: Edges) -> Edges:
+    """All the edges if they join few enough points; else as many as do, evenly spread."""
+    if len({end for edge in edges for end in edge}) <= MOST_JOINED:
+        return edges
+    ends = {end for edge in edges[:: -(-2 * len(edges) // MOST_JOINED)] for end in edge}
+    return tuple(edge for edge in edges if ends.issuperset(edge))
+
+
 def _choose(cleaned: Cleaned, modes: _Modes, joined: list[int]) -> np.ndarray:
     """The landmarks' columns in the sample. They include those that edges join."""
     be, count = backend_of(cleaned.values), cleaned.values.shape[2]
@@ -70,7 +78,7 @@ def _choose(cleaned: Cleaned, modes: _Modes, joined: list[int]) -> np.ndarray:
 
 
 def _scene(
-    frames: Frames, cleaned: Cleaned, modes: _Modes, chosen: Array
+    frames: Frames, cleaned: Cleaned, modes: _Modes, chosen: Array, lend: bool
 ) -> tuple[Scene, float, Array]:
     """The scene of the chosen columns; its unit; and its origins."""
     xp, (length, _, count) = backend_of(chosen).xp, cleaned.values.shape
@@ -82,8 +90,8 @@ def _scene(
 
     values, weights, outliers = pick(cleaned.values), pick(cleaned.weights), pick(cleaned.outliers)
     jumps = 0.0 if cleaned.filler is None else pick(cleaned.jumps)
-    own_share = 1 / (1 + (count - chosen.shape[0]) / (LENDING * modes.spectrum.shape[0]))
-    if own_share < 1:
+    own_share = 1 / (1 + max(count - LEAST_LANDMARKS, 0) / (LENDING * modes.spectrum.shape[0]))
+    if own_share < 1 and lend:
         middle = xp.mean(cleaned.values, axis=2, keepdims=True)
         rows = xp.reshape(values - middle, (2 * length, -1))
         rest = xp.reshape(rows - modes.basis @ (modes.basis.T @ rows), values.shape)
@@ -97,7 +105,7 @@ def _scene(
     scale = float(xp.linalg.vector_norm(tracks)) / math.sqrt(length)
     scene = Scene(
         tracks / scale,
-        own_share * modes.noise / scale**2,
+        (own_share if lend else 1) * modes.noise / scale**2,
         frames.camera(origins, scale),
         weights=weights,
         outliers=outliers,
@@ -138,7 +146,7 @@ class Landmarks:
         edges = tuple((column[i], column[j]) for i, j in edges if i in column and j in column)
         joined = sorted({end for edge in edges for end in edge})
         chosen = np.arange(len(sampled)) if all_points else _choose(cleaned, modes, joined)
-        scene, scale, origins = _scene(frames, cleaned, modes, be.asarray(chosen))
+        scene, scale, origins = _scene(frames, cleaned, modes, be.asarray(chosen), not all_points)
         scene = replace(scene, edges=tuple(map(tuple, np.searchsorted(chosen, edges).tolist())))
         if sample.whole:
             centroids = be.xp.mean(cleaned.values, axis=2, keepdims=True)

@@ -178,6 +178,7 @@ def reconstruction(
         expected_error=verdict.expected_error,
         focal_length=1 / restorer.place.inverse_focal if estimated else None,
         principal_point=(x, y) if estimated else None,
+        edges_used=len(columns.scene.edges),
         evidence=evidence,
     )
     arrays = points, rotations, centroids, observed, outliers, depth_std[0] if depth_std else None

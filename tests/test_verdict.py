@@ -1,0 +1,110 @@
+"""The verdict: what follows from the expected error, and a caller's slips."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+import nncd_core as nncd
+from nncd_core import datasets
+from nncd_core._verdict.judge import calibration, judge
+from nncd_core._verdict.reasons import by_motion
+from nncd_core.metrics import e3d, flat_error
+
+METHODS = ["auto", "paper", "unified"]
+FIGURE = datasets.figure(120).with_noise(0.005)
+PIXELS = 3 * FIGURE.tracks + [960, 540]
+LENS = FIGURE.in_perspective()
+
+
+@pytest.mark.parametrize("path", ["orbit", "handheld", "fixed"])
+@pytest.mark.parametrize("noise", [0.005, 0.03])
+def test_the_error_is_about_as_expected_and_depth_std_has_its_size(path, noise):
+    sequence = datasets.figure(160, path, seed=2).with_noise(noise)
+    result = nncd.solve(sequence.tracks)
+    expected = result.diagnostics.expected_error
+    assert 1 / 2.5 < e3d(result.points, sequence.points) / expected < 2.5
+    size = np.sqrt(result.points.var(axis=1).sum(axis=1).mean())
+    assert np.sqrt(np.mean(result.depth_std**2)) / size == pytest.approx(expected, rel=0.02)
+    assert result.reliable == (expected <= calibration("auto", by_motion).limit)
+
+
+def test_holding_back_scales_only_doubtful_depths():
+    tracks = datasets.figure(120, "fixed").with_noise(0.01).tracks
+    held, free = (nncd.solve(tracks, refine=nncd.RefineOptions(hold_back=h)) for h in (True, False))
+    assert held.diagnostics.depth_scale < free.diagnostics.depth_scale == 1
+    np.testing.assert_allclose(
+        held.points[..., 2], held.diagnostics.depth_scale * free.points[..., 2], atol=1e-6
+    )
+    np.testing.assert_allclose(held.images, free.images, atol=1e-6)
+    assert nncd.solve(FIGURE.tracks).diagnostics.depth_scale == 1
+
+
+@given(st.sampled_from(["auto", "published"]), st.data())
+def test_any_evidence_gives_a_verdict(name, data):
+    fitted = calibration(name, by_motion)
+    names = {*fitted.factors, "relief", "turn", "noise", "missing", "frames"}
+    verdict = judge({key: data.draw(st.floats(0, 1e6)) for key in sorted(names)}, fitted)
+    assert 0 < verdict.expected_error <= 1
+    assert 0 < verdict.depth_scale <= 1
+    assert verdict.reliable or ";" in verdict.reason  # what is wrong; what to change
+
+
+@pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=8)
+@given(st.integers(5, 60), st.integers(6, 120), st.integers(0, 99))
+def test_noise_is_never_reliable(method, frames, points, seed):
+    tracks = np.random.default_rng(seed).normal(size=(frames, points, 2))
+    assert not nncd.solve(tracks, method=method).reliable
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(3))
+def test_no_method_trusts_a_fixed_camera_that_it_gets_wrong(method, seed):
+    sequence = datasets.figure(120, "fixed", seed).with_noise(0.02)
+    result = nncd.solve(sequence.tracks, method=method)
+    assert not result.reliable or e3d(result.points, sequence.points) < 0.5 * flat_error(
+        sequence.points
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "tracks",
+    [PIXELS.transpose(2, 0, 1).reshape(240, 19), PIXELS.swapaxes(0, 1), PIXELS / [1920, 1080]],
+    ids=["x rows then y rows", "points first", "fractions"],
+)
+def test_a_wrong_layout_or_unit_is_not_reliable(method, tracks):
+    assert not nncd.solve(tracks, method=method).reliable
+
+
+def test_small_coordinates_in_one_unit_can_be_declared():
+    tracks = PIXELS / 1920
+    doubted, declared = nncd.solve(tracks), nncd.solve(nncd.Tracks(tracks, image_size=(1, 1)))
+    assert "fractions" in doubted.diagnostics.reason
+    assert declared.reliable
+    assert doubted.diagnostics.depth_scale == 1
+
+
+def test_intrinsics_in_millimetres_are_refused():
+    with pytest.raises(nncd.InputError, match="millimetres"):
+        nncd.solve(LENS.tracks, intrinsics=[[35, 0, 640], [0, 35, 360], [0, 0, 1]])
+
+
+def test_a_principal_point_in_the_corner_is_named():
+    camera = np.diag([1000, 1000, 1])
+    assert "principal point" in nncd.solve(LENS.tracks + 200, intrinsics=camera).diagnostics.reason
+    assert nncd.solve(LENS.tracks - [640, 360], intrinsics=camera).reliable
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("slip", ["random", "shuffled"])
+def test_rotations_that_do_not_fit_are_not_reliable(method, slip, rng):
+    random = Rotation.random(120, rng).as_matrix()[:, :2]
+    rotations = random if slip == "random" else FIGURE.rotations[rng.permutation(120)]
+    assert not nncd.solve(FIGURE.tracks, method=method, rotations=rotations).reliable
+
+
+def test_rotations_that_fit_are_reliable():
+    assert nncd.solve(FIGURE.tracks, rotations=FIGURE.rotations).reliable
