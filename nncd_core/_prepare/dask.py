@@ -20,7 +20,8 @@ _FAN_IN = 8
 def _on_chunk(backend: str, start: int, method: str, arguments: Any, *arrays: Array) -> Any:
     be = choose_backend(backend, arrays[0])
     with be.running(), limited(1):  # Dask's own threads fill the cores
-        return getattr(Source(Block(*arrays), be, start), method)(*arguments.value)
+        mender, *given = arguments.value
+        return getattr(Source(Block(*arrays), be, start, mender), method)(*given)
 
 
 def _add(*parts: Sequence[Any]) -> list[Any]:
@@ -29,6 +30,19 @@ def _add(*parts: Sequence[Any]) -> list[Any]:
 
 def _host_item(arrays: Sequence[Array], index: int) -> np.ndarray:
     return to_host(arrays[index])
+
+
+def _unmasked(chunk: Array, unseen: float, dtype: Any) -> Array:
+    if isinstance(chunk, np.ma.MaskedArray):
+        chunk = np.where(chunk.mask, unseen, chunk.data)
+    return chunk.astype(dtype, copy=False)
+
+
+def _plain(array: da.Array, unseen: float) -> da.Array:
+    """Without empty chunks, and with `unseen` under any mask. Only a chunk knows if it has one."""
+    dtype = np.result_type(array.dtype, unseen)
+    array = array.map_blocks(_unmasked, unseen, dtype, meta=_unmasked(array._meta, unseen, dtype))
+    return array.blocks[tuple(np.flatnonzero(sizes).tolist() if axis == 1 else slice(None) for axis, sizes in enumerate(array.chunks))]
 
 
 @dataclass(frozen=True)
@@ -43,10 +57,15 @@ class DaskSource(Source):
     @classmethod
     def open(cls, arrays: Block, be: Any) -> "DaskSource":
         """Every array with whole frames, and in the tracks' chunks of points."""
-        tracks = da.asarray(arrays.tracks)
+        tracks, mask, confidence = (
+            None if array is None else _plain(da.asanyarray(array), unseen)
+            for array, unseen in zip(arrays, (np.nan, False, False), strict=False)
+        )
+        assert tracks is not None
         points = tracks.chunks[1] if len(tracks.chunks[0]) == 1 else "auto"
         points = tracks.rechunk({0: -1, 1: points, 2: -1}).chunks[1]
-        return cls(arrays.each(lambda array: da.asarray(array).rechunk((-1, points, -1))), be)
+        plain = Block(tracks, mask, confidence)
+        return cls(plain.each(lambda array: array.rechunk((-1, points, -1))), be)
 
     @property
     def held(self) -> int:
@@ -67,13 +86,13 @@ class DaskSource(Source):
         ]
 
     def _on_every_chunk(self, method: str, *arguments: Any) -> list[Any]:
-        shared = dask.delayed(_Sealed(arguments), traverse=False, pure=False)
+        shared = dask.delayed(_Sealed((self.mender, *arguments)), traverse=False, pure=False)
         return self._tasks(method, [shared] * (len(self._bounds) - 1))
 
-    def take(self, indices: np.ndarray) -> Block:
+    def _fetch(self, indices: np.ndarray) -> Block:
         parts = np.split(indices, np.searchsorted(indices, self._bounds[1:-1]))
         own = [
-            dask.delayed(_Sealed((part - start,)), traverse=False, pure=False)
+            dask.delayed(_Sealed((None, part - start)), traverse=False, pure=False)
             for part, start in zip(parts, self._bounds, strict=False)
         ]
         tasks = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,14 +12,24 @@ from .._backend import Backend, backend_of
 
 
 class Block(NamedTuple):
-    """Some of the caller's points, as they were given."""
+    """Some of the caller's points."""
 
     tracks: Array  # (F, n, 2)
     mask: Array | None  # (F, n, 1 or 2)
     confidence: Array | None  # (F, n, 1)
+    mended: Array | None = None  # (F, n, 1): given, but since hidden or moved as a mistake
 
     def each(self, function: Callable[[Array], Array]) -> "Block":
         return Block(*(None if array is None else function(array) for array in self))
+
+
+Mender: TypeAlias = Callable[[Block, np.ndarray], Block]  # given the indices of the block's points
+
+
+def drawn(points: int, wanted: int, required: Sequence[int] = ()) -> np.ndarray:
+    """A sorted sample of the indices of so many points, the same every time."""
+    indices = np.random.default_rng(0).choice(points, min(wanted, points), replace=False)
+    return np.union1d(indices, np.array(required, int))
 
 
 class Output(NamedTuple):
@@ -36,6 +46,8 @@ class Source:
     arrays: Block
     be: Backend
     start: int = 0
+    mender: Mender | None = None  # every block passes through it
+    taken: tuple[np.ndarray, Block] | None = None  # points that need not be fetched again
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,10 +63,19 @@ class Source:
         return self.be.slices(self.shape[1], 16 * self.shape[0], least)
 
     def _block(self, points: slice) -> Block:
-        return self.arrays.each(lambda array: self.be.asarray(array[:, points, :]))
+        block = self.arrays.each(lambda array: self.be.asarray(array[:, points, :]))
+        return self._mended(block, np.arange(points.start, points.stop))
+
+    def _mended(self, block: Block, indices: np.ndarray) -> Block:
+        return self.mender(block, self.start + indices) if self.mender else block
 
     def take(self, indices: np.ndarray) -> Block:
         """The points at these sorted indices."""
+        if self.taken and np.array_equal(self.taken[0], indices):
+            return self._mended(self.taken[1], indices)
+        return self._mended(self._fetch(indices), indices)
+
+    def _fetch(self, indices: np.ndarray) -> Block:
         if len(indices) == self.shape[1]:
             return self.arrays.each(self.be.asarray)
 

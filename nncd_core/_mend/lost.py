@@ -1,0 +1,140 @@
+"""What trackers write for a point that they have lost: a guess, a fixed value, or the last one.
+
+Each rule is learned from a sample of the paths, and then marks any paths on their own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .paths import Runs, evenly, middles, shifted, usual
+
+_ABSENT_SCORE = 0.1  # of the scores in the frames that show the subject best
+_SENTINELS = (0.0, -1.0)  # other values, such as -999, have to recur
+_RECURRENCES = 3
+_NEAR = 0.1  # radii: no point that is this far from a sentinel's place has just walked there
+_GRID_STEPS = 3.5  # rounding to whole pixels explains moves of up to so many of them
+_CATCHING_UP = 1.5  # a thawed point's first step is over so many times its next
+_WILD_RADII = 5.0  # median distances from the middle; a mouse's tail reaches about 4
+_WILD_REACH = 2.5  # times the point's own usual distance
+_MOST_GROWTH = 4.0  # a frame counts as at most so many times the usual size
+_SUMMARISED = 128  # points that are enough for a frame's middle, size and motion
+
+
+def _some(paths: np.ndarray) -> np.ndarray:
+    """Fewer points where all frames still show plenty."""
+    some = paths[:, evenly(paths.shape[1], _SUMMARISED)]
+    return some if np.isfinite(some).sum(axis=1).min() >= _SUMMARISED // 4 else paths
+
+
+def _grid(paths: np.ndarray) -> float:
+    """The least move along x: one pixel, if the tracker rounds to them."""
+    moves = np.abs(np.diff(paths.real, axis=0))
+    return float(np.min(moves, where=moves > 0, initial=np.inf))
+
+
+def absent_frames(weights: np.ndarray | None) -> np.ndarray:
+    """(F, 1) booleans: the frames whose scores are all near zero."""
+    if weights is None:
+        return np.zeros((1, 1), bool)
+    scores = np.where(weights > 0, weights, np.nan)
+    best = usual(scores, 1, 0.9)  # one lucky guess does not make the subject present
+    return (best < _ABSENT_SCORE * usual(best, share=0.9))[:, None]
+
+
+@dataclass(frozen=True)
+class Sentinels:
+    """Lost points written as 0,0 or -1,-1, or as another number twice."""
+
+    values: tuple[float, ...]
+    rooted: bool  # whether 0,0 lies in the subject, so that a point may stay there
+    near: float
+    grid: float
+
+    @classmethod
+    def learn(cls, paths: np.ndarray) -> "Sentinels":
+        equal = paths.real == paths.imag
+        values, counts = np.unique(paths.real[equal], return_counts=True)
+        others = _some(np.where(equal, np.nan, paths))
+        middle = middles(others)
+        distances = np.abs(others - middle)
+        reach = usual(usual(distances, 1, 1.0))
+        # Whole pixels meet on the diagonal by chance, but only where the subject is.
+        low, high = (usual(others.real + others.imag, share=s) / 2 for s in (0.001, 0.999))
+        outside = (values < low - reach) | (values > high + reach)
+        recurring = values[outside & (counts >= _RECURRENCES)].tolist()
+        signed = np.mean((others.real < 0) | (others.imag < 0)) > 0.05 * np.isfinite(others).mean()
+        rooted = bool(signed and usual(np.abs(middle)) < 2 * reach)
+        return cls((*_SENTINELS, *recurring), rooted, _NEAR * float(usual(distances)), _grid(others))
+
+    def __call__(self, paths: np.ndarray) -> np.ndarray:
+        marked = paths.real == paths.imag
+        marked[marked] = np.isin(paths.real[marked], self.values)
+        if not marked.any():
+            return marked
+        runs, others = Runs.of(marked), np.where(marked, np.nan, paths)
+        place = runs.at(paths, runs.starts)
+        arrival, departure = (abs(runs.at(paths, f) - place) for f in (runs.starts - 1, runs.stops))
+        steps = usual(np.abs(np.diff(others, axis=0)), 0)[runs.points]
+        walked = np.fmax(arrival, departure) <= np.minimum(
+            np.fmax(3 * steps, _GRID_STEPS * self.grid), self.near
+        )
+        root = self.rooted & (place == 0) & np.isnan(others).all(axis=0)[runs.points]
+        return runs.cover(~walked & ~root, paths.shape)
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """Points that repeat their last position exactly while the subject moves."""
+
+    moving: np.ndarray  # (F, 1): whether the subject has moved since the frame before
+    grid: float
+
+    @classmethod
+    def learn(cls, paths: np.ndarray) -> "Frozen":
+        some = _some(paths)
+        return cls(usual(np.abs(some - shifted(some, 1)), 1, 0.8)[:, None] > 0, _grid(some))
+
+    def __call__(self, paths: np.ndarray) -> np.ndarray:
+        repeated = paths == shifted(paths, 1)
+        if not (repeated & self.moving).any():
+            return repeated & self.moving
+        runs, least = Runs.of(repeated), _GRID_STEPS * self.grid
+        moves = np.where(repeated, np.nan, paths - shifted(paths, 1))
+        steps = np.abs(moves)
+        entry, jump, onward = (
+            runs.at(steps, frames) for frames in (runs.starts - 1, runs.stops, runs.stops + 1)
+        )
+        # A point that comes to rest leaves again from where it is. A frozen one has to catch up.
+        caught_up = jump > np.fmax(_CATCHING_UP * onward, least)
+        never_left = np.isnan(jump) & (entry > least)
+        # And a point that jitters whenever it is tracked cannot rest exactly.
+        jitter = usual(np.abs(np.diff(moves, axis=0)), 0, 0.25)
+        jitters = jitter > np.fmax(usual(steps, 0, 0.25) / 2, 3 * least)
+        return runs.cover(caught_up | never_left | jitters[runs.points], paths.shape) & self.moving
+
+
+@dataclass(frozen=True)
+class Wild:
+    """Detections far outside the subject. A low-rank fit would bend to them, not reject them."""
+
+    middles: np.ndarray  # (F, 1)
+    radii: np.ndarray  # (F, 1)
+
+    @classmethod
+    def learn(cls, paths: np.ndarray) -> "Wild":
+        some = _some(paths)
+        middle = middles(some)
+        radii = usual(np.abs(some - middle), 1)
+        radius = usual(np.where(radii > 0, radii, np.nan))
+        return cls(middle, radii.clip(radius, _MOST_GROWTH * radius)[:, None])
+
+    def __call__(self, paths: np.ndarray) -> np.ndarray:
+        distances = np.abs(paths - self.middles) / self.radii
+        marked = distances > _WILD_RADII
+        far = np.flatnonzero(marked.any(axis=0))
+        own = distances[:, far]
+        # A tail's tip is often far out, but nothing is ever a hundred times further than the rest.
+        reach = np.minimum(_WILD_REACH * usual(own, 0, 0.7), 100 * usual(own, 0, 0.0) + 100)
+        marked[:, far] &= own > np.minimum(reach, 100 * _WILD_RADII)
+        return marked

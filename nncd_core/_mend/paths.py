@@ -1,0 +1,83 @@
+"""Tracks on the host as "paths": (F, n) complex numbers x + iy, NaN where unseen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import backend_of
+from .._prepare.frames import read
+from .._prepare.source import Block
+
+_LARGEST = 1e150  # coordinates are clipped to this, so that their squares stay finite
+
+
+def paths_of(block: Block) -> tuple[np.ndarray, np.ndarray | None]:
+    """A block's paths, and its (F, n) weights unless all are 1."""
+    be, reading = backend_of(block.tracks), read(block)
+    values = be.host(reading.values).clip(-_LARGEST, _LARGEST)
+    paths = np.empty(values[:, 0].shape, complex)
+    paths.real, paths.imag = values[:, 0], values[:, 1]
+    if reading.weights is None:
+        return paths, None
+    weights = be.host(reading.weights)
+    paths[weights == 0] = np.nan
+    return paths, weights
+
+
+def hidden(paths: np.ndarray, where: np.ndarray) -> np.ndarray:
+    return np.where(where, np.nan, paths) if where.any() else paths
+
+
+def usual(values: np.ndarray, axis: int | None = None, share: float = 0.5) -> np.ndarray:
+    """A quantile of the values that are not NaN; NaN if there are none. NumPy's is far slower."""
+    ordered = np.sort(values.ravel() if axis is None else np.moveaxis(values, axis, -1))
+    if not ordered.shape[-1]:
+        return np.full(ordered.shape[:-1], np.nan)
+    last = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True) - 1
+    return np.take_along_axis(ordered, np.rint(share * last.clip(0)).astype(int), -1)[..., 0]
+
+
+def middles(paths: np.ndarray) -> np.ndarray:
+    """(F, 1): each frame's median point."""
+    real = paths.real
+    return (usual(real, 1) + 1j * usual(paths.imag + 0 * real, 1))[:, None]
+
+
+def evenly(count: int, wanted: int) -> np.ndarray:
+    """At most `wanted` indices from the first of `count` to the last."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
+
+
+def shifted(values: np.ndarray, frames: int) -> np.ndarray:
+    """What each frame had so many frames earlier, or later if negative; NaN beyond the ends."""
+    moved = np.full_like(values, np.nan)
+    if frames > 0:
+        moved[frames:] = values[:-frames]
+    else:
+        moved[:frames] = values[-frames:]
+    return moved
+
+
+class Runs(NamedTuple):
+    """The stretches of frames in which an (F, n) condition holds for a point."""
+
+    points: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray  # one past the last frame
+
+    @classmethod
+    def of(cls, condition: np.ndarray) -> "Runs":
+        points, frames = np.nonzero(np.diff(condition.T, prepend=False, append=False))
+        return cls(points[::2], frames[::2], frames[1::2])
+
+    def at(self, values: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Each run's point's value in one frame; NaN beyond the ends."""
+        inside = frames.clip(0, len(values) - 1)
+        return np.where(inside == frames, values[inside, self.points], np.nan)
+
+    def cover(self, chosen: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """(F, n) booleans: within the chosen runs."""
+        edges = np.zeros((shape[0] + 1, shape[1]), bool)
+        edges[self.starts[chosen], self.points[chosen]] = True
+        edges[self.stops[chosen], self.points[chosen]] = True
+        return np.logical_xor.accumulate(edges)[:-1]
