@@ -1,8 +1,9 @@
 """Low-rank completion of any matrix."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,18 @@ from ._backend import backend_of, choose_backend
 from ._errors import InputError
 from ._linalg import double
 from ._lowrank.admm import MaskedEntries, minimise
-from ._lowrank.factors import fit_factors
 from ._lowrank.spectral import Shrinker
+from ._lowrank.table import fit_table
 from ._progress import Callback, Report, reporter
 from .options import AdmmOptions
 from .penalties import FixedRank, Penalty
 
-MAX_FOUND_RANK = 128  # each sweep costs the rank squared times the matrix's size
+
+class Part(NamedTuple):
+    """Rows and columns that share no seen entry with any others."""
+
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,12 @@ class Completion:
 
     matrix: Array  # the low-rank estimate of every entry, seen ones too
     rank: int
-    noise: float  # the standard deviation of the seen entries about the estimate
+    noise: float  # the standard deviation of the accepted entries about the estimate
     unseen_rows: tuple[int, ...]  # these have no data, and hold the mean of the others
     unseen_columns: tuple[int, ...]
     backend: str
+    outliers: Array = None  # booleans: seen, but rejected; ADMM rejects nothing
+    parts: tuple[Part, ...] = ()  # if the mask falls apart; between parts are the columns' means
 
 
 def _fill_unseen(estimate: Array, seen: Array) -> tuple[int, ...]:
@@ -45,16 +53,39 @@ def _fill_unseen(estimate: Array, seen: Array) -> tuple[int, ...]:
     return tuple(unseen)
 
 
-def _by_factors(
-    entries: Array, seen: Array, rank: int | None, seed: int, report: Report
-) -> tuple[Array, int]:
-    wide = entries.shape[0] < entries.shape[1]
-    entries, seen = (entries.T, seen.T) if wide else (entries, seen)
-    model = fit_factors(
-        entries, seen, np.random.default_rng(seed), max_rank=rank or MAX_FOUND_RANK, report=report
-    )
-    estimate = model.predict(entries, seen)
-    return estimate.T if wide else estimate, model.rank
+def _parts(seen: Array) -> tuple[Part, ...]:
+    """The sets of rows and columns that seen entries tie together, the largest first."""
+    be = backend_of(seen)
+    xp, (height, width) = be.xp, seen.shape
+    columns = seen[int(xp.argmax(xp.count_nonzero(seen, axis=1))), :]
+    for _ in range(2):  # enough for most masks
+        columns = xp.any(seen & xp.any(seen & columns, axis=1, keepdims=True), axis=0)
+    if bool(xp.all(columns == xp.any(seen, axis=0))):
+        return ()
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    i, j = np.nonzero(be.host(seen))
+    links = coo_array((np.ones(len(i), bool), (i, height + j)), (height + width,) * 2)
+    labels = connected_components(links, directed=False)[1]
+    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+    parts = [
+        Part(tuple(own[own < height].tolist()), tuple((own[own >= height] - height).tolist()))
+        for own in sorted(members, key=len, reverse=True)
+        if len(own) > 1
+    ]
+    return tuple(parts) if len(parts) > 1 else ()
+
+
+def _fill_between(estimate: Array, parts: tuple[Part, ...]) -> Array:
+    """Where a row and a column lie in different parts, the column's mean over its own part."""
+    be = backend_of(estimate)
+    row_parts, column_parts = (np.full(size, -1) for size in estimate.shape)
+    for label, (rows, columns) in enumerate(parts):
+        row_parts[list(rows)], column_parts[list(columns)] = label, label
+    within = be.asarray(row_parts)[:, None] == be.asarray(column_parts)
+    counts = be.xp.maximum(double(be.xp.count_nonzero(within, axis=0)), 1.0)
+    return be.xp.where(within, estimate, be.xp.sum(be.xp.where(within, estimate, 0.0), axis=0) / counts)
 
 
 def _by_admm(
@@ -83,8 +114,9 @@ def complete(
     Args:
         matrix: (m, n). NaN means unseen.
         mask: (m, n), true or 1 where seen.
-        method: "auto" is Bayesian PCA, which finds the rank and the noise. "unified" is ADMM with
-            the unified penalty, its weights set from the data.
+        method: "auto" is Bayesian PCA, which finds the rank and the noise, rejects wrong cells,
+            and allows each column its own offset and unit. "unified" is ADMM with the unified
+            penalty, its weights set from the data.
         backend: "numpy", "cupy", or None to follow `matrix`.
         rank: the highest rank to use.
         penalty: one of `nncd_core.penalties`, in the matrix's units. It implies ADMM.
@@ -109,7 +141,7 @@ def complete(
     by_admm = method == "unified" or penalty is not None or admm is not None
     xp, dtype = be.xp, checks.float_type(be, matrix)
     checks.check_memory(
-        be, (72 if by_admm else 32) * matrix.shape[0] * matrix.shape[1], "this matrix"
+        be, (72 if by_admm else 64) * matrix.shape[0] * matrix.shape[1], "this matrix"
     )
     with be.running(), reporter(progress) as callback:
         report = partial(callback, "completion")
@@ -130,15 +162,26 @@ def complete(
                 "matrix holds infinite values; mark unseen entries with NaN or the mask"
             )
         entries /= unit or 1
-        estimate, found = entries, int(unit > 0)
+        estimate, found, outliers = entries, int(unit > 0), xp.zeros_like(seen)
         if unit and (min(entries.shape) > 1 or penalty):  # a single row is its own best estimate
             if by_admm:
                 penalty = FixedRank(rank) if rank else penalty and penalty.scaled(1 / unit)
                 estimate, found = _by_admm(entries, seen, penalty, admm or AdmmOptions(), report)
             else:
-                estimate, found = _by_factors(entries, seen, rank, seed, report)
+                estimate, found, outliers = fit_table(entries, seen, rank, seed, report)
         checks.check_finite("completion", estimate)
-        noise = unit * (float(MaskedEntries(entries, seen).cost(estimate)) / count) ** 0.5
+        misses = xp.where(seen & ~outliers, entries - estimate, 0.0)
+        largest = float(xp.max(xp.abs(misses))) or 1.0  # their squares could underflow
+        accepted = max(count - int(xp.count_nonzero(outliers)), 1)
+        noise = unit * largest * float(xp.linalg.vector_norm(misses / largest)) / accepted**0.5
+        if parts := _parts(seen):
+            estimate = _fill_between(estimate, parts)
+            warnings.warn(
+                f"the seen entries fall into {len(parts)} parts that share no row or column, so "
+                "the entries between them are only the columns' means; see `parts`",
+                stacklevel=2,
+            )
         estimate = xp.astype(estimate * unit, dtype, copy=False)
         rows, columns = _fill_unseen(estimate, seen), _fill_unseen(estimate.T, seen.T)
-    return Completion(backend_of(matrix).asarray(estimate), found, noise, rows, columns, be.name)
+    estimate, outliers = map(backend_of(matrix).asarray, (estimate, outliers))
+    return Completion(estimate, found, noise, rows, columns, be.name, outliers, parts)

@@ -26,6 +26,7 @@ Offset = Literal["none", "sample", "feature"]
 
 _LEAST_NOISE = 1e-13  # as a share of the data's variance
 _OFFSET_PRECISION = 1e-6
+_MOST_UNEVEN = 9.0  # the logarithm of the largest unit
 _FREEDOM = 4.0  # of the Student-t noise, when the fit is robust
 
 
@@ -35,7 +36,7 @@ class _Sums(NamedTuple):
     grams: Array  # (features, k²): Σ weight E[code codeᵀ]
     products: Array  # (features, k): Σ weight entry code
     second: Array  # (k, k): Σ E[code codeᵀ]
-    energy: Array  # Σ weight entry²
+    energies: Array  # (features,): Σ weight entry²
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Factors:
     variances: Array  # (rank,): each component's prior variance in the loadings
     noise: float  # a variance
     offset: Offset
+    units: Array | None = None  # (features,): if given, the model is of the entries over these
 
     @classmethod
     def certain(cls, loadings: Array, offsets: Array, noise: float) -> "Factors":
@@ -76,14 +78,18 @@ class Factors:
         features, size = self.loadings.shape
         return backend_of(self.loadings).slices(samples, 4 * (features + size * size), least=128)
 
-    def predict(self, entries: Array, weights: Array) -> Array:
-        """The model's estimate of every entry of some samples."""
+    def codes(self, entries: Array, weights: Array) -> Array:
+        """The mean codes of any number of samples."""
         be = backend_of(entries)
 
         def code(rows: slice) -> Array:
             return self.encode(double(entries[rows, :]), double(weights[rows, :]))[0]
 
-        return be.xp.concat(be.map(code, self.blocks(entries.shape[0]))) @ self.loadings.T
+        return be.xp.concat(be.map(code, self.blocks(entries.shape[0])))
+
+    def predict(self, entries: Array, weights: Array) -> Array:
+        """The model's estimate of every entry of some samples."""
+        return self.codes(entries, weights) @ self.loadings.T
 
     def trust(self, residuals: Array) -> Array:
         """Student-t weights, at most 1."""
@@ -119,11 +125,13 @@ def _posterior(
 
 
 class _Fit:
-    def __init__(self, entries: Array, weights: Array, offset: Offset, robust: bool) -> None:
+    def __init__(self, entries: Array, weights: Array, offset: Offset, robust: bool, uneven: bool) -> None:
         self.be = be = backend_of(entries)
         self.entries, self.given, self.robust = entries, weights, robust
         self.weights = be.xp.astype(weights, be.xp.float64) if robust else weights
         samples, features = entries.shape
+        self.units = be.zeros(features) + 1 if uneven else None
+        self.counts = double(be.xp.count_nonzero(weights, axis=0))
         self.seen = int(be.xp.count_nonzero(weights))
 
         def totals(rows: slice) -> tuple[Array, Array]:
@@ -140,7 +148,8 @@ class _Fit:
         self.codes = be.zeros((samples, extra))
 
     def _block(self, rows: slice) -> tuple[Array, Array]:
-        return double(self.entries[rows, :]), double(self.weights[rows, :])
+        entries = double(self.entries[rows, :])
+        return entries if self.units is None else entries / self.units, double(self.weights[rows, :])
 
     def grow(self, count: int, rng: np.random.Generator) -> None:
         """Add the residual's leading directions as components."""
@@ -173,7 +182,7 @@ class _Fit:
             self.weights[rows, :] = weights
         second, weighted = _flat_second(codes, covariances), weights * entries
         total = xp.reshape(xp.sum(second, axis=0), covariances.shape[1:])
-        return _Sums(weights.T @ second, weighted.T @ codes, total, xp.sum(weighted * entries))
+        return _Sums(weights.T @ second, weighted.T @ codes, total, xp.sum(weighted * entries, axis=0))
 
     def sweep(self) -> None:
         """Update the codes, the loadings and the noise; then whiten, and drop dead components."""
@@ -186,11 +195,27 @@ class _Fit:
         loadings, covariances = _posterior(
             grams, sums.products, precisions, old.noise, old.offset == "feature"
         )
-        squares = sums.energy - 2 * xp.sum(sums.products * loadings)
-        squares += xp.sum(sums.grams * _flat_second(loadings, covariances))
-        noise = max(float(squares) / self.seen, _LEAST_NOISE * self.variance)
+        squares = sums.energies - 2 * xp.vecdot(sums.products, loadings)
+        squares += xp.vecdot(sums.grams, _flat_second(loadings, covariances))
+        if self.units is not None:
+            changes = self._even_out(squares, self.units)
+            self.units, squares = self.units * changes, squares / changes**2
+            loadings, covariances = loadings / changes[:, None], covariances / changes[:, None, None] ** 2
+        noise = max(float(xp.sum(squares)) / self.seen, _LEAST_NOISE * self.variance)
         self.model = replace(old, loadings=loadings, covariances=covariances, noise=noise)
         self._whiten(sums.second / samples)
+
+    def _even_out(self, squares: Array, units: Array) -> Array:
+        """The factors that take the units half way to each feature's noise, beyond chance."""
+        xp, shares = self.be.xp, self.counts / self.seen
+        variances = xp.maximum(squares / xp.maximum(self.counts, 1.0), _LEAST_NOISE * self.variance)
+        logs = xp.log(variances) / 2 + xp.log(units)
+        logs -= xp.vecdot(shares, logs)
+        chance = 0.5 / xp.maximum(self.counts - self.model.rank, 1e-3)
+        known = xp.where(chance < 1, shares, 0.0)
+        real = xp.maximum(xp.vecdot(known, logs**2 - chance), 0.0)
+        logs = xp.clip(logs * real / (real + chance), -_MOST_UNEVEN, _MOST_UNEVEN)
+        return xp.sqrt(xp.exp(logs) / units)
 
     def _whiten(self, second: Array) -> None:
         be, model = self.be, self.model
@@ -238,6 +263,7 @@ def fit_factors(
     max_rank: int,
     offset: Offset = "none",
     robust: bool = False,
+    uneven: bool = False,
     tolerance: float = 3e-4,
     sweeps: int = 100,
     enough: float = 10 * _LEAST_NOISE,
@@ -246,18 +272,20 @@ def fit_factors(
     """The model of a (samples, features) matrix.
 
     Entries are of order one, not all zero, and zero where their weight is. The rank stops growing
-    once the noise is below `enough` times the data's variance.
+    once the noise is below `enough` times the data's variance. If `uneven`, each feature has
+    a noise of its own, which the model's `units` even out; a sample then has no offset.
     """
-    fit = _Fit(entries, weights, offset, robust)
+    fit = _Fit(entries, weights, offset, robust, uneven)
     (samples, features), gained = entries.shape, 1
     max_rank = min(max_rank, features - (offset == "sample"), samples - (offset == "feature"))
     while gained > 0 and (rank := fit.model.rank) < max_rank:
         if rank and fit.model.noise <= enough * fit.variance:
             break
-        fit.grow(min(max_rank - rank, max(3, min(rank, 2 * gained))), rng)
+        # While the units settle, a spare component would take over a noisy feature.
+        fit.grow(min(max_rank - rank, max(1 if uneven else 3, min(rank // (1 + uneven), 2 * gained))), rng)
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))
         gained = fit.model.rank - rank
         report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))
     fit.settle(tolerance, sweeps)
     report(1.0)
-    return fit.model
+    return replace(fit.model, units=fit.units)

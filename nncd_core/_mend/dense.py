@@ -17,6 +17,7 @@ _CONTRAST = 5.0  # times the miss of the tracks beside it
 _NEIGHBOURS = 8
 _FORGIVEN = 0.12  # of a track's frames: single outliers are for the solver to reject
 _KEPT_SHARES = (0.8, 0.7, 0.6, 0.5)  # of a drifting track's life; with less, it is left out
+_SURE = 0.3  # a path that fits the subject is another's if it slips on that by this share as much
 _REFERENCES = 96  # paths that stand for an object
 
 
@@ -79,18 +80,19 @@ class Subject:
     def learn(cls, paths: np.ndarray, known: np.ndarray, apart: np.ndarray) -> "Subject":
         """From a sample's paths, and some `known` ones of which those `apart` are other objects."""
         others = known[:, apart]
-        paths = paths[:, ~_nearer(paths, others, known[:, ~apart])]
+        paths = paths[:, ~_nearer(paths, others, known[:, ~apart], 1.0)]
         paths = paths[:, np.isfinite(paths).sum(axis=0) >= LEAST_SHARED]
         complete = filled(paths)
         motion = Motion.learn(complete)
         misses = motion.misses(paths)
         radius = radius_of(paths[:, evenly(paths.shape[1], _REFERENCES)])
         least = max(_LEAST_MISS * radius, _CONTRAST * float(np.median(misses)))
+        least = least if len(misses) >= _REFERENCES else np.inf  # few points have none beside them
         return cls(motion, complete, misses, others, least)
 
     def is_other(self, paths: np.ndarray) -> np.ndarray:
         """(n,) booleans: the paths that keep with another object."""
-        return _nearer(paths, self.others, self.paths)
+        return _nearer(paths, self.others, self.paths, _SURE)
 
     def _limits(self, paths: np.ndarray) -> np.ndarray:
         """The miss that each path may have: limbs and corners fit worse than the rest."""
@@ -105,8 +107,10 @@ class Subject:
     def spans(self, paths: np.ndarray) -> np.ndarray:
         """(n, 2): the first and one past the last frame in which each path is on the subject."""
         spans, lives = np.tile([0, len(paths)], (paths.shape[1], 1)), np.isfinite(paths).cumsum(0)
-        spans[self.is_other(paths)] = 0
-        suspect = (self.motion.misses(paths) > self.least) & (lives[-1] >= 2 * LEAST_SHARED)
+        misses = self.motion.misses(paths)
+        misfit = misses > _CONTRAST * np.median(self.misses)
+        spans[_nearer(paths, self.others, self.paths, np.where(misfit, 1.0, _SURE))] = 0
+        suspect = (misses > self.least) & (lives[-1] >= 2 * LEAST_SHARED)
         points = np.flatnonzero(suspect & spans.any(axis=1))
         if not len(points):
             return spans
@@ -125,9 +129,9 @@ class Subject:
         return spans
 
 
-def _nearer(paths: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """(n,) booleans: the paths that keep with one of these better than with any of those."""
+def _nearer(paths: np.ndarray, these: np.ndarray, those: np.ndarray, share: float | np.ndarray) -> np.ndarray:
+    """(n,) booleans: the paths that slip on one of these by less than a share of any on those."""
     if not these.shape[1]:
         return np.zeros(paths.shape[1], bool)
     a, b = (slips(paths, o[:, evenly(o.shape[1], _REFERENCES)]).min(axis=1) for o in (these, those))
-    return a < b
+    return a < share * b

@@ -15,8 +15,9 @@ _RECURRENCES = 3
 _NEAR = 0.1  # radii: no point that is this far from a sentinel's place has just walked there
 _GRID_STEPS = 3.5  # rounding to whole pixels explains moves of up to so many of them
 _CATCHING_UP = 1.5  # a thawed point's first step is over so many times its next
+_LEAST_TRAVEL = 0.05  # radii: while the subject moves less, a frozen point is still right
 _WILD_RADII = 5.0  # median distances from the middle; a mouse's tail reaches about 4
-_WILD_REACH = 2.5  # times the point's own usual distance
+_WILD_REACHES = 2.5  # and times the distance at which the furthest point mostly is
 _MOST_GROWTH = 4.0  # a frame counts as at most so many times the usual size
 _SUMMARISED = 128  # points that are enough for a frame's middle, size and motion
 
@@ -87,18 +88,23 @@ class Sentinels:
 class Frozen:
     """Points that repeat their last position exactly while the subject moves."""
 
-    moving: np.ndarray  # (F, 1): whether the subject has moved since the frame before
+    paces: np.ndarray  # (F,): how far the subject has moved since the frame before
     grid: float
+    least_travel: float
 
     @classmethod
     def learn(cls, paths: np.ndarray) -> "Frozen":
         some = _some(paths)
-        return cls(usual(np.abs(some - shifted(some, 1)), 1, 0.8)[:, None] > 0, _grid(some))
+        steps, grid = np.abs(some - shifted(some, 1)), _grid(some)
+        paces = np.nan_to_num(usual(np.where(steps > 0, steps, np.nan), 1))
+        paces[~(usual(steps, 1, 0.8) > 0)] = 0  # a repeated frame, but for a few points
+        radius = usual(np.abs(some - middles(some)))
+        return cls(paces, grid, max(_LEAST_TRAVEL * float(radius), 2 * _GRID_STEPS * grid))
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
         repeated = paths == shifted(paths, 1)
-        if not (repeated & self.moving).any():
-            return repeated & self.moving
+        if not repeated.any():
+            return repeated
         runs, least = Runs.of(repeated), _GRID_STEPS * self.grid
         moves = np.where(repeated, np.nan, paths - shifted(paths, 1))
         steps = np.abs(moves)
@@ -107,11 +113,13 @@ class Frozen:
         )
         # A point that comes to rest leaves again from where it is. A frozen one has to catch up.
         caught_up = jump > np.fmax(_CATCHING_UP * onward, least)
+        travel = np.cumulative_sum(self.paces, include_initial=True)
+        left_behind = travel[runs.stops] - travel[runs.starts] > self.least_travel
         never_left = np.isnan(jump) & (entry > least)
         # And a point that jitters whenever it is tracked cannot rest exactly.
         jitter = usual(np.abs(np.diff(moves, axis=0)), 0, 0.25)
         jitters = jitter > np.fmax(usual(steps, 0, 0.25) / 2, 3 * least)
-        return runs.cover(caught_up | never_left | jitters[runs.points], paths.shape) & self.moving
+        return runs.cover(left_behind & (caught_up | never_left | jitters[runs.points]), paths.shape)
 
 
 @dataclass(frozen=True)
@@ -119,22 +127,19 @@ class Wild:
     """Detections far outside the subject. A low-rank fit would bend to them, not reject them."""
 
     middles: np.ndarray  # (F, 1)
-    radii: np.ndarray  # (F, 1)
+    limits: np.ndarray  # (F, 1): how far from them a point may be
 
     @classmethod
     def learn(cls, paths: np.ndarray) -> "Wild":
         some = _some(paths)
         middle = middles(some)
-        radii = usual(np.abs(some - middle), 1)
-        radius = usual(np.where(radii > 0, radii, np.nan))
-        return cls(middle, radii.clip(radius, _MOST_GROWTH * radius)[:, None])
+        distances = np.abs(some - middle)
+        radii = usual(distances, 1)[:, None]
+        sizes = (radii / usual(np.where(radii > 0, radii, np.nan))).clip(1, _MOST_GROWTH)
+        # The subject reaches as far as some point mostly is. A tail may be wild half the time.
+        often = 2 * np.isfinite(some).sum(axis=0) >= usual(1.0 * np.isfinite(some).sum(axis=0))
+        reach = usual(usual((distances / sizes)[:, often], 0, 0.25), share=1.0)
+        return cls(middle, sizes * max(_WILD_REACHES * reach, _WILD_RADII * usual(radii)))
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
-        distances = np.abs(paths - self.middles) / self.radii
-        marked = distances > _WILD_RADII
-        far = np.flatnonzero(marked.any(axis=0))
-        own = distances[:, far]
-        # A tail's tip is often far out, but nothing is ever a hundred times further than the rest.
-        reach = np.minimum(_WILD_REACH * usual(own, 0, 0.7), 100 * usual(own, 0, 0.0) + 100)
-        marked[:, far] &= own > np.minimum(reach, 100 * _WILD_RADII)
-        return marked
+        return np.abs(paths - self.middles) > self.limits

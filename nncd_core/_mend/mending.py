@@ -98,7 +98,9 @@ def _mend_keypoints(block: Block, fully: bool, edges: Edges) -> tuple[Mender | N
         names = true_names(paths)
         shown = np.flatnonzero(np.isfinite(paths).any(axis=1))
         some = shown[evenly(len(shown), _GROUPED_FRAMES)]
-        apart = other_objects(steady(paths[frames, names], some), edges)
+        apart = other_objects(steady(paths[frames, names], some), True, edges)
+    if apart.any():  # they have had a say in the rules
+        _, paths, faults = _learn(hidden(given, np.take(apart, np.argsort(names))), weights, fully)
     faults = {kind: marked & ~apart for kind, marked in faults.items()}
     rejected = np.any([np.isfinite(given) & apart, *faults.values()], axis=0)
     swapped = (names != own) & np.isfinite(paths) & ~apart
@@ -191,7 +193,7 @@ def _inspector(block: Block, sample: np.ndarray, fully: bool, edges: Edges) -> _
     judged = np.flatnonzero(np.isfinite(paths[frames]).sum(axis=0) >= LEAST_SHARED)
     if fully and len(judged) >= _MOST_KEYPOINTS // 2:
         known = steady(paths[:, judged[evenly(len(judged), _MOST_KEYPOINTS)]], frames)
-        subject = Subject.learn(paths[frames], known, other_objects(known))
+        subject = Subject.learn(paths[frames], known, other_objects(known, False))
         if subject.others.size:  # they have had a say in the rules
             strays = subject.is_other(paths[frames])
             rules, paths, faults = _learn(hidden(given, strays), weights, fully)

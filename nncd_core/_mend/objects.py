@@ -5,6 +5,7 @@ subject's other points follows it, as knees and hips point to planted feet. So i
 whether the camera moves, and to be still is no fault.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,11 +21,27 @@ _PREDICTORS = 64
 _CANDIDATES = 3  # groups tried of each sort, in a round
 _ROUNDS = 12
 _TIGHT = 0.25  # the background's own points slip by less than this share of its slip on the subject
+_UNKNOWN = 9.0  # beyond any slip of paths within the unit circle
 _FILL_ROUNDS = 16
-# The limits on `Split`, which bench/mending.py measures.
-_LEAST_TEAR, _LEAST_CONTRAST = 0.2, 2.5
-_LOOSE_MISS, _LOOSE_CONTRAST = 0.5, 5.0
-_LONGEST_LINK = 0.5  # radii: a longer way to the subject excuses no more
+_SPREAD = 0.4  # radii: three quarters of a scattered group's pairs are further apart
+_SPACING, _MANY = 0.25, 16  # and so are half its neighbours, unless it has this many points
+_LEAST_RIGID = 7  # points; fewer fit a rigid body whatever they do
+_RIGID = 0.1  # of their distance: how far the scenery's points may slip on each other
+_WIDER = 1.2  # times the subject's radius: that of a scenery which shows parallax
+_FLAT = 2.0  # no singular value of noise is so many times their median
+_BENT = 0.002  # of the largest singular value: a mode that small bends nothing
+_LONGEST_BONE = 1.5  # radii
+_STRETCH, _SWING = 0.1, 0.3  # a bone's length varies by less than these shares of it and its slip
+_LIMB_BONES = 3
+_RESTLESS = 2.0
+# For each kind of group, the misses and contrasts that together set it apart; see bench/mending.py.
+_LIMITS = {
+    "scenery": ((0.03, 10.0), (0.06, 5.0), (0.2, 3.0)),
+    "still part": ((0.12, 12.0), (0.4, 4.0)),
+    "surface": ((0.05, 10.0), (0.2, 5.0), (0.6, 3.0)),
+    "body": ((0.3, 20.0), (0.6, 4.0)),
+    "part": ((0.85, 15.0), (1.2, 4.0)),
+}
 
 
 def steady(paths: np.ndarray, frames: np.ndarray) -> np.ndarray:
@@ -76,17 +93,20 @@ def radius_of(paths: np.ndarray) -> float:
     return float(usual(np.abs(paths - middles(paths)), share=0.6))
 
 
-def _groups(slip: np.ndarray, movements: np.ndarray) -> Iterator[np.ndarray]:
-    """Groups that might be apart: the loosest, the tightest, and the points that are still."""
+def _tree(slip: np.ndarray) -> np.ndarray:
+    """The single-linkage tree. Pairs whose slip is unknown join last, at `_UNKNOWN`."""
     from scipy.cluster.hierarchy import linkage
 
-    count = len(slip)
-    unknown = 2 * np.max(slip, where=np.isfinite(slip), initial=1.0)
-    tree = linkage(np.minimum(slip, unknown)[np.triu_indices(count, 1)], "single")
+    return linkage(np.minimum(slip, _UNKNOWN)[np.triu_indices(len(slip), 1)], "single")
+
+
+def _groups(slip: np.ndarray, movements: np.ndarray) -> Iterator[np.ndarray]:
+    """Groups that might be apart: the loosest, the tightest, and the points that are still."""
+    count, tree = len(slip), _tree(slip)
     members, outer = np.eye(2 * count - 1, count, dtype=bool), np.zeros(2 * count - 1)
     for node, (a, b) in enumerate(tree[:, :2].astype(int).tolist()):
         members[count + node], outer[[a, b]] = members[a] | members[b], tree[node, 2]
-    outer[outer == unknown] = 0
+    outer[outer == _UNKNOWN] = 0
     loose = np.argsort(-outer)[: 2 * _CANDIDATES]
     tight = count + np.argsort(-outer[count:] / (tree[:, 2] + 0.02 * usual(tree[:, 2]) + 1e-300))
     yield from members[[*loose, *tight[:_CANDIDATES]]]
@@ -94,10 +114,20 @@ def _groups(slip: np.ndarray, movements: np.ndarray) -> Iterator[np.ndarray]:
     yield movements < 2 * usual(movements, share=0.0)
 
 
+def _spectrum(paths: np.ndarray) -> np.ndarray:
+    return np.linalg.svd(as_rows(paths - paths.mean(axis=1, keepdims=True)), compute_uv=False)[:-1]
+
+
+def _is_rigid(paths: np.ndarray) -> bool:
+    """Whether complete paths have three modes, one more for perspective, and only noise besides."""
+    spectrum = _spectrum(paths)
+    limit = _FLAT * np.median(spectrum[3:]), _BENT * spectrum[0]
+    return bool(spectrum[3 + (paths.shape[1] >= _MANY)] < max(limit))
+
+
 def _deformation(paths: np.ndarray) -> float:
     """The RMS of what no rigid body explains in complete paths."""
-    rows = as_rows(paths - paths.mean(axis=1, keepdims=True))
-    spectrum = np.linalg.svd(rows, compute_uv=False)
+    spectrum = _spectrum(paths)
     return float(np.sqrt(np.sum(spectrum[3:] ** 2) / (len(paths) * max(paths.shape[1] - 4, 1))))
 
 
@@ -106,36 +136,66 @@ class Split(NamedTuple):
 
     group: np.ndarray  # (n,) booleans
     miss: float  # by which the subject's mixtures fail to follow it, in the subject's radii
-    tear: float  # that miss over the distance to the subject: the turn of a bone that joined them
     contrast: float  # that miss over those of the subject's own points
-    is_scenery: bool  # whether it is still, or wide and moves as one
+    kind: str  # a key of `_LIMITS`
 
     @property
     def strength(self) -> float:
         """Above 1 if the group is apart."""
-        loose = min(self.miss / _LOOSE_MISS, self.contrast / _LOOSE_CONTRAST)
-        torn = min(self.tear / _LEAST_TEAR, self.contrast / _LEAST_CONTRAST)
-        return max(loose, torn * self.is_scenery)
+        pairs = _LIMITS[self.kind]
+        return max(min(self.miss / miss, self.contrast / contrast) for miss, contrast in pairs)
 
 
 class _Points(NamedTuple):
     paths: np.ndarray
     complete: np.ndarray
     slip: np.ndarray
+    distances: np.ndarray  # (n, n): RMS, between the complete paths
     movements: np.ndarray  # (n,): each point's slip on the image
 
+    @classmethod
+    def of(cls, paths: np.ndarray) -> "_Points":
+        paths = paths - paths[np.isfinite(paths)].mean()
+        paths /= np.nanmax(np.abs(paths)) or 1
+        complete, movements = filled(paths), slips(paths, np.zeros((len(paths), 1)))[:, 0]
+        gram = as_rows(complete).T @ as_rows(complete) / len(paths)
+        distances = np.sqrt((np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram).clip(0))
+        return cls(paths, complete, slips(paths, paths), distances, movements)
+
     def only(self, kept: np.ndarray) -> "_Points":
-        slip = self.slip[np.ix_(kept, kept)]
-        return _Points(self.paths[:, kept], self.complete[:, kept], slip, self.movements[kept])
+        pairs = (array[np.ix_(kept, kept)] for array in (self.slip, self.distances))
+        return _Points(self.paths[:, kept], self.complete[:, kept], *pairs, self.movements[kept])
+
+    def kind(self, group: np.ndarray) -> str:
+        """Scenery is scattered, and still or rigid. A hand's points are not scattered."""
+        count, link = group.sum(), self.slip[np.ix_(group, ~group)].min()
+        own, rest, within = self.complete[:, group], self.complete[:, ~group], np.ix_(group, group)
+        pairs, radius = np.triu(np.outer(group, group), 1), radius_of(rest)
+        spread = usual(self.distances[pairs], share=0.25)
+        spacing = usual(np.sort(self.distances[within])[:, min(1, count - 1)])
+        still = usual(self.movements[group], share=0.8) < _TIGHT * link
+        if not spread > _SPREAD * radius:
+            return "still part" if still else "part"
+        if count >= _MANY or spacing > _SPACING * radius:
+            slip = usual(self.slip[pairs], share=0.8)
+            if slip < min((1 if still else _TIGHT) * link, _RIGID * spread):
+                return "scenery"
+            wide = count >= _LEAST_RIGID and radius_of(own) > _WIDER * radius
+            if wide and _is_rigid(own) and _deformation(own) < _TIGHT * link:
+                return "scenery"
+        # Hands and feet together are no body: they keep with the trunk better than with each other.
+        if count >= MIN_POINTS and _tree(self.slip[within])[-1, 2] < link:
+            return "surface" if count >= 2 * _MANY else "body"
+        return "still part" if still else "part"
 
     def lesser(self, group: np.ndarray) -> np.ndarray:
-        """The group or the rest: the fewer points, unless the others are a wide, rigid scene."""
+        """The group or the rest: the fewer points, unless the others are the scenery round them."""
         few = group if 2 * group.sum() <= len(group) else ~group
-        if few.sum() < max(MIN_POINTS, len(few) // 40):
+        if few.sum() < MIN_POINTS or self.kind(~few) != "scenery":
             return few
         own, others = self.complete[:, few], self.complete[:, ~few]
         still = usual(self.movements[~few]) < _TIGHT * usual(self.movements[few])
-        if still or radius_of(others) > 1.2 * radius_of(own):
+        if radius_of(others) > (0.8 if still else _WIDER) * radius_of(own):
             return ~few if _deformation(others) < (1.5 if still else 0.7) * _deformation(own) else few
         return few
 
@@ -144,63 +204,82 @@ class _Points(NamedTuple):
         links = self.slip[np.ix_(group, rest)]
         nearest = np.argsort(links.min(axis=0))[: _PREDICTORS // 4]
         chosen = rest[np.union1d(nearest, evenly(len(rest), _PREDICTORS))]
-        body = self.complete[:, chosen]
-        middle, radius = body.mean(axis=1, keepdims=True), radius_of(body) + 1e-300
-        rows, targets = as_rows(body - middle), self.complete[:, group] - middle
-        gram = rows.T @ rows / (len(body) * radius**2)
-        inverse = np.linalg.inv(gram + _RIDGE**2 * np.eye(len(gram)))
-        mixtures = inverse @ (rows.T @ as_rows(targets)) / (len(body) * radius**2)
-        unseen = 0 * np.abs(self.paths)
-        misses = usual(np.abs(targets - (body - middle) @ mixtures) + unseen[:, group], 0, 0.7)
-        misses = np.minimum(misses, links.min(axis=1))
+        body, kind = self.complete[:, chosen], self.kind(group)
+        if kind != "part":  # it must not have a say in the subject's gaps
+            body = filled(self.paths[:, chosen])
+        middle = body.mean(axis=1, keepdims=True)
+        body, targets = body - middle, self.complete[:, group] - middle
+        rows, radius = as_rows(body), math.sqrt(np.mean(np.abs(body) ** 2)) + 1e-12
+        ridge = len(body) * (_RIDGE * radius) ** 2
+        inverse = np.linalg.inv(rows.T @ rows + ridge * np.eye(len(chosen)))
+        unseen = 0 * self.paths.real
+        misses = np.abs(targets - body @ (inverse @ (rows.T @ as_rows(targets))))
+        # Filling in can be far off. A point that keeps with one beside it is never further off.
+        beyond = (self.distances[np.ix_(group, rest)] - _LONGEST_BONE * radius).clip(0)
+        misses = np.minimum(usual(misses + unseen[:, group], 0, 0.7), (links + beyond).min(axis=1))
         # The same for each of the subject's points, from its others.
-        inverse -= np.outer(*[inverse.sum(axis=0)] * 2) / inverse.sum()
-        own = np.abs((body - middle) @ (inverse / inverse.diagonal())) + unseen[:, chosen]
-        frames, some = evenly(len(body), 16), evenly(len(misses), 32)
-        members = self.complete[frames][:, group][:, some]
-        gaps = usual(np.abs(members[:, :, None] - self.complete[frames][:, None, rest]).min(2), 0)
-        miss, link = float(usual(misses, share=0.2)), links.min()
-        inner = self.slip[np.ix_(group, group)]
-        is_wide = group.sum() > 1 and np.abs(members - members[:, :1]).mean() > 0.25 * radius
-        moves_as_one = is_wide and usual(usual(inner + np.diag(np.nan * misses), 0, 0.0)) < _TIGHT * link
-        is_rigid = is_wide and group.sum() >= 8 and _deformation(members) < _TIGHT * miss
-        return Split(
-            group,
-            miss / radius,
-            miss / (min(float(usual(gaps, share=0.2)), _LONGEST_LINK * radius) + 1e-300),
-            miss / (float(usual(usual(own, 0, 0.7), share=0.75)) + 1e-3 * radius),
-            bool(moves_as_one or is_rigid or usual(self.movements[group]) < _TIGHT * link),
-        )
+        inverse -= np.outer(inverse.sum(axis=0), inverse.sum(axis=0)) / inverse.sum()
+        own = np.abs(body @ (inverse / inverse.diagonal())) + unseen[:, chosen]
+        own_miss = float(usual(usual(own, 0, 0.7), share=0.75))
+        # One joint holds a limb. Of the scenery, some point may lie where the subject pivots.
+        miss = float(usual(misses, share=0.25 * (kind == "scenery")))
+        if kind != "scenery" and group.sum() >= MIN_POINTS:  # the rest may be just a hand
+            radius = max(radius, radius_of(self.complete[:, group]))
+        return Split(group, miss / radius, miss / (own_miss + 1e-3 * radius), kind)
 
-    def splits(self, edges: np.ndarray) -> list[Split]:
-        """Of the likely groups that no edge joins to the rest."""
+    def limbs(self, group: np.ndarray) -> np.ndarray:
+        """(n,) booleans: the group's points that hang on the rest, by bones that swing."""
+        radius, limbs = radius_of(self.complete[:, ~group]), ~group
+        # A planted foot is not quite as still as the scenery.
+        unrest = usual(np.where(group, self.slip, np.nan), 1, 0.3)
+        restless = (unrest > _RESTLESS * usual(unrest[group])) & (group.sum() > 2)
+        for _ in range(_LIMB_BONES):
+            free = np.flatnonzero(~limbs)
+            near = self.distances[np.ix_(free, limbs)] < _LONGEST_BONE * radius
+            links = self.slip[np.ix_(free, limbs)]
+            near &= links <= 1.5 * links.min(axis=1, keepdims=True)
+            ends, others = free[near.nonzero()[0]], np.flatnonzero(limbs)[near.nonzero()[1]]
+            lengths = np.abs(self.paths[:, ends] - self.paths[:, others])
+            length = usual(lengths, 0)
+            stretch = usual(np.abs(lengths - length), 0, 0.8)
+            swings = stretch < np.minimum(_STRETCH * length, _SWING * self.slip[ends, others])
+            tips = group[others] & (length < _SPACING * radius)  # toes, fingers
+            limbs[ends[swings | tips | restless[ends]]] = True
+        return limbs & group
+
+    def strays(self, split: Split) -> np.ndarray:
+        """Of keypoints that seem apart, those that are."""
+        limbs = self.limbs(split.group)
+        rest = split.group & ~limbs
+        if not limbs.any() or not rest.any():
+            return rest
+        return rest & (self.only(~limbs).split(rest[~limbs]).strength > 1)
+
+    def splits(self, skeletons: np.ndarray) -> list[Split]:
+        """Of the likely groups, less the points that share a skeleton's label with the rest."""
         sides = {(g ^ g[0]).tobytes(): g for g in _groups(self.slip, self.movements)}
-        groups = [
-            self.lesser(group)
-            for group in sides.values()
-            if 0 < group.sum() < len(group) and np.all(group[edges[:, 0]] == group[edges[:, 1]])
-        ]
-        return [self.split(group) for group in groups if np.sum(~group) >= MIN_POINTS]
+        groups = (self.lesser(group) for group in sides.values() if 0 < group.sum() < len(group))
+        free = (group & ~np.isin(skeletons, skeletons[~group]) for group in groups)
+        return [self.split(group) for group in free if group.any() and np.sum(~group) >= MIN_POINTS]
 
 
-def other_objects(paths: np.ndarray, edges: Edges = ()) -> np.ndarray:
+def other_objects(paths: np.ndarray, keypoints: bool, edges: Edges = ()) -> np.ndarray:
     """(n,) booleans: the paths that are not the subject's. Edges join points of one object."""
     judged = np.isfinite(paths).sum(axis=0) >= LEAST_SHARED
     apart = np.zeros(len(judged), bool)
     if judged.sum() <= MIN_POINTS:
         return apart
     own = paths[:, judged]
-    own = own[np.isfinite(own).any(axis=1)]
-    own = own - own[np.isfinite(own)].mean()
-    own /= np.nanmax(np.abs(own)) or 1
-    movements = slips(own, np.zeros((len(own), 1)))[:, 0]
-    points = _Points(own, filled(own), slips(own, own), movements)
+    points = _Points.of(own[np.isfinite(own).any(axis=1)])
+    skeletons = np.arange(len(judged))
+    for i, j in edges:
+        skeletons[skeletons == skeletons[j]] = skeletons[i]
     for _ in range(_ROUNDS):
         left = np.flatnonzero(judged & ~apart)
-        pairs = np.array(edges, int).reshape(-1, 2)
-        pairs = np.searchsorted(left, pairs[np.isin(pairs, left).all(axis=1)])
-        best = max(points.splits(pairs), key=lambda split: split.strength, default=None)
-        if best is None or not best.strength > 1:
+        # The smallest first: a larger group may be the same one, with a limb of the subject.
+        splits = sorted(points.splits(skeletons[left]), key=lambda split: split.group.sum())
+        groups = (points.strays(s) if keypoints else s.group for s in splits if s.strength > 1)
+        if (group := next(filter(np.any, groups), None)) is None:
             break
-        apart[left[best.group]], points = True, points.only(~best.group)
+        apart[left[group]], points = True, points.only(~group)
     return apart
