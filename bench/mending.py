@@ -23,7 +23,9 @@ MOST_FRAMES = 300
 def filmed(world, camera, rng):
     """(F, P, 2) tracks of world points."""
     frames, radius = len(world), world[0].std(axis=0).sum()
-    yaw = rng.uniform(0, 7) + (camera == "circling") * rng.uniform(0.3, 3) * np.linspace(0, 1, frames)
+    yaw = rng.uniform(0, 7) + (camera == "circling") * rng.uniform(0.3, 3) * np.linspace(
+        0, 1, frames
+    )
     across = np.cos(yaw)[:, None] * world[..., 0] + np.sin(yaw)[:, None] * world[..., 2]
     depths = np.cos(yaw)[:, None] * world[..., 2] - np.sin(yaw)[:, None] * world[..., 0]
     tracks = np.stack([across, 0.3 * depths - 0.95 * world[..., 1]], axis=2)
@@ -44,7 +46,9 @@ def scene(world, other, camera, rng):
     """The subject's tracks, and after them those of the other thing."""
     points, radius = world.shape[1], np.sqrt(world.var(axis=1).sum(axis=1).mean())
     if camera == "pinned":  # a limb's end, and what is beside it, is planted; the camera is still
-        end = np.argsort(np.linalg.norm(world - world.mean(axis=1, keepdims=True), axis=2).mean(0))[-rng.integers(1, 6)]
+        end = np.argsort(np.linalg.norm(world - world.mean(axis=1, keepdims=True), axis=2).mean(0))[
+            -rng.integers(1, 6)
+        ]
         world = world - world[:, [end]]
         planted = np.linalg.norm(world, axis=2).max(axis=0) < 0.3 * radius
         world[:, planted] = world[0, planted]
@@ -73,7 +77,10 @@ def strays(tracks, confidence=None):
 
 
 def rows(data, patterns):
-    rng, counts = np.random.default_rng(0), {key: Counter() for key in itertools.product(OTHERS, CAMERAS)}
+    rng, counts = (
+        np.random.default_rng(0),
+        {key: Counter() for key in itertools.product(OTHERS, CAMERAS)},
+    )
     for world in worlds(data, patterns, rng):
         for (other, camera), count in counts.items():
             tracks, own = scene(world, other, camera, rng), world.shape[1]
@@ -97,6 +104,8 @@ def real(data):
 if __name__ == "__main__":
     data = parser(__doc__, data=True).parse_args().data
     header = ("other tracks", "camera", "clips", "share left out", "clips that lost own points")
-    table("Used to set the limits", header, rows(data, ("motion/*", "herds/people/*", "herds/rat/*")))
+    table(
+        "Used to set the limits", header, rows(data, ("motion/*", "herds/people/*", "herds/rat/*"))
+    )
     table("Left out", header, rows(data, ("herds/labrador/*", "herds/mouse/*", "herds/cheetah/*")))
     table("Real tracks", ("data", "clips", "clips that lost points"), real(data))

@@ -85,7 +85,9 @@ def _fill_between(estimate: Array, parts: tuple[Part, ...]) -> Array:
         row_parts[list(rows)], column_parts[list(columns)] = label, label
     within = be.asarray(row_parts)[:, None] == be.asarray(column_parts)
     counts = be.xp.maximum(double(be.xp.count_nonzero(within, axis=0)), 1.0)
-    return be.xp.where(within, estimate, be.xp.sum(be.xp.where(within, estimate, 0.0), axis=0) / counts)
+    return be.xp.where(
+        within, estimate, be.xp.sum(be.xp.where(within, estimate, 0.0), axis=0) / counts
+    )
 
 
 def _by_admm(

@@ -125,7 +125,9 @@ def _posterior(
 
 
 class _Fit:
-    def __init__(self, entries: Array, weights: Array, offset: Offset, robust: bool, uneven: bool) -> None:
+    def __init__(
+        self, entries: Array, weights: Array, offset: Offset, robust: bool, uneven: bool
+    ) -> None:
         self.be = be = backend_of(entries)
         self.entries, self.given, self.robust = entries, weights, robust
         self.weights = be.xp.astype(weights, be.xp.float64) if robust else weights
@@ -149,7 +151,9 @@ class _Fit:
 
     def _block(self, rows: slice) -> tuple[Array, Array]:
         entries = double(self.entries[rows, :])
-        return entries if self.units is None else entries / self.units, double(self.weights[rows, :])
+        return entries if self.units is None else entries / self.units, double(
+            self.weights[rows, :]
+        )
 
     def grow(self, count: int, rng: np.random.Generator) -> None:
         """Add the residual's leading directions as components."""
@@ -182,7 +186,9 @@ class _Fit:
             self.weights[rows, :] = weights
         second, weighted = _flat_second(codes, covariances), weights * entries
         total = xp.reshape(xp.sum(second, axis=0), covariances.shape[1:])
-        return _Sums(weights.T @ second, weighted.T @ codes, total, xp.sum(weighted * entries, axis=0))
+        return _Sums(
+            weights.T @ second, weighted.T @ codes, total, xp.sum(weighted * entries, axis=0)
+        )
 
     def sweep(self) -> None:
         """Update the codes, the loadings and the noise; then whiten, and drop dead components."""
@@ -200,7 +206,10 @@ class _Fit:
         if self.units is not None:
             changes = self._even_out(squares, self.units)
             self.units, squares = self.units * changes, squares / changes**2
-            loadings, covariances = loadings / changes[:, None], covariances / changes[:, None, None] ** 2
+            loadings, covariances = (
+                loadings / changes[:, None],
+                covariances / changes[:, None, None] ** 2,
+            )
         noise = max(float(xp.sum(squares)) / self.seen, _LEAST_NOISE * self.variance)
         self.model = replace(old, loadings=loadings, covariances=covariances, noise=noise)
         self._whiten(sums.second / samples)
@@ -282,7 +291,10 @@ def fit_factors(
         if rank and fit.model.noise <= enough * fit.variance:
             break
         # While the units settle, a spare component would take over a noisy feature.
-        fit.grow(min(max_rank - rank, max(1 if uneven else 3, min(rank // (1 + uneven), 2 * gained))), rng)
+        fit.grow(
+            min(max_rank - rank, max(1 if uneven else 3, min(rank // (1 + uneven), 2 * gained))),
+            rng,
+        )
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))
         gained = fit.model.rank - rank
         report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))

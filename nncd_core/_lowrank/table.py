@@ -27,6 +27,7 @@ _MIXED_UNITS = 5.0  # between the columns' spreads, beyond their uncertainty
 _GROSS = 12.0  # spreads of its column and of its row: such a cell sits out the first fit
 _FURTHEST = 1e12  # spreads; cells are clipped to this, so that their squares stay finite
 _REJECTED = 6.0  # standard deviations of the noise
+_UNPREDICTABLE = 50.0  # times as many, in a row or column with no more cells than the rank
 _LEAST_NOISE = 1e-3  # spreads: smaller misses are neither mistakes nor a column's unit
 _TAIL, _HEAVY = 3.5, 0.005  # tails are heavy if that share misses by so many standard deviations
 _OWN_COMPONENT = 0.5  # the leverage of a row or a column that suggests a component of its own
@@ -136,7 +137,9 @@ class _Table:
         values = values / units if uneven else values
         codes = model.codes(values, weights)
         for _ in range(4 * robust):
-            codes = model.codes(values, double(weights) * model.trust(values - codes @ model.loadings.T))
+            codes = model.codes(
+                values, double(weights) * model.trust(values - codes @ model.loadings.T)
+            )
         estimate = codes @ model.loadings.T
         rows, columns = _leverage(codes), _leverage(model.loadings)
         estimate, leverages = (estimate.T, (columns, rows)) if wide else (estimate, (rows, columns))
@@ -150,7 +153,11 @@ class _Table:
         if float(xp.max(misses)) < _REJECTED:
             return misses
         own = xp.maximum(_medians(misses, self.seen), _medians(misses.T, self.seen.T)[:, None])
-        return misses / xp.maximum(own / _MAD, 1.0)
+        misses /= xp.maximum(own / _MAD, 1.0)
+        for axis in (0, 1):  # few other cells predict a cell poorly
+            spare = double(xp.count_nonzero(self.seen, axis=axis, keepdims=True)) - model.rank - 1
+            misses /= xp.minimum(1 + (model.rank / xp.maximum(spare, 0.1)) ** 2, _UNPREDICTABLE)
+        return misses
 
     def shows_uneven_noise(self, model: _Model) -> bool:
         """Whether the columns' misses differ beyond chance."""
@@ -161,11 +168,15 @@ class _Table:
         if model.deviation < _LEAST_NOISE or int(xp.count_nonzero(known)) < 2:
             return False
         excess = xp.var(xp.log(noises[known])) - xp.mean(_MAD_VARIANCE / freedoms[known])
-        return float(excess) > _UNEVEN**2 or (model.leverages[1] > _OWN_COMPONENT and model.rank > 1)
+        return float(excess) > _UNEVEN**2 or (
+            model.leverages[1] > _OWN_COMPONENT and model.rank > 1
+        )
 
     def shows_outliers(self, model: _Model) -> bool:
         xp = backend_of(self.values).xp
-        return min(model.leverages) > _OWN_COMPONENT or float(xp.max(self.scores(model))) > _REJECTED
+        return (
+            min(model.leverages) > _OWN_COMPONENT or float(xp.max(self.scores(model))) > _REJECTED
+        )
 
     def solve(self, gross: Array, mixed: bool) -> tuple[_Model, Array]:
         """The plainest model that the data allow, and its outliers."""
@@ -175,7 +186,9 @@ class _Table:
         if uneven := not mixed and self.shows_uneven_noise(model):
             other = self.fit(gross, robust or self.shows_outliers(model), True)
             uneven = float(xp.std(xp.log(other.deviations))) > _UNEVEN
-            model, robust = (other, robust or self.shows_outliers(model)) if uneven else (model, robust)
+            model, robust = (
+                (other, robust or self.shows_outliers(model)) if uneven else (model, robust)
+            )
         uneven = uneven or mixed
         if not robust and not self.shows_outliers(model):
             return model, none
@@ -214,7 +227,11 @@ def fit_table(
     entries: Array, seen: Array, rank: int | None, seed: int, report: Callable[[float], None]
 ) -> TableFit:
     """Entries are at most 1 in size, not all zero, and zero where unseen."""
-    xp, columns, rows = backend_of(entries).xp, _Columns.of(entries, seen), _Columns.of(entries.T, seen.T)
+    xp, columns, rows = (
+        backend_of(entries).xp,
+        _Columns.of(entries, seen),
+        _Columns.of(entries.T, seen.T),
+    )
     if turned := rows.are_the_variables(columns):
         entries, seen, columns = entries.T, seen.T, rows
     offsets, mixed = columns.has_offsets, columns.has_units
@@ -222,7 +239,7 @@ def fit_table(
     usual = _typical(xp.hypot(columns.spreads, columns.centres - centres))
     units = columns.spreads if mixed else xp.full_like(centres, usual)
     sizes = xp.abs(entries - columns.centres) / columns.spreads
-    gross = seen & (sizes > _GROSS)
+    gross = seen & (sizes > _GROSS * columns.doubts)
     if bool(xp.any(gross)):
         gross &= sizes > _GROSS * _medians(sizes.T, seen.T)[:, None] / _MAD
     values = xp.clip((entries - centres) / units, -_FURTHEST, _FURTHEST)
@@ -234,4 +251,6 @@ def fit_table(
         estimate, found = _truncated(estimate + centres / units, found + 1, rank, edge)
     estimate = estimate * units
     report(1.0)
-    return TableFit(estimate.T, found, outliers.T) if turned else TableFit(estimate, found, outliers)
+    return (
+        TableFit(estimate.T, found, outliers.T) if turned else TableFit(estimate, found, outliers)
+    )

@@ -66,7 +66,9 @@ class Sentinels:
         recurring = values[outside & (counts >= _RECURRENCES)].tolist()
         signed = np.mean((others.real < 0) | (others.imag < 0)) > 0.05 * np.isfinite(others).mean()
         rooted = bool(signed and usual(np.abs(middle)) < 2 * reach)
-        return cls((*_SENTINELS, *recurring), rooted, _NEAR * float(usual(distances)), _grid(others))
+        return cls(
+            (*_SENTINELS, *recurring), rooted, _NEAR * float(usual(distances)), _grid(others)
+        )
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
         marked = paths.real == paths.imag
@@ -119,7 +121,9 @@ class Frozen:
         # And a point that jitters whenever it is tracked cannot rest exactly.
         jitter = usual(np.abs(np.diff(moves, axis=0)), 0, 0.25)
         jitters = jitter > np.fmax(usual(steps, 0, 0.25) / 2, 3 * least)
-        return runs.cover(left_behind & (caught_up | never_left | jitters[runs.points]), paths.shape)
+        return runs.cover(
+            left_behind & (caught_up | never_left | jitters[runs.points]), paths.shape
+        )
 
 
 @dataclass(frozen=True)

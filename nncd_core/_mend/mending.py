@@ -16,8 +16,8 @@ from .._result import Diagnostics
 from .._scene import Edges
 from .dense import Subject
 from .lost import Frozen, Sentinels, Wild, absent_frames
-from .objects import LEAST_SHARED, as_rows, other_objects, steady
-from .paths import evenly, hidden, paths_of
+from .objects import other_objects
+from .paths import LEAST_SHARED, as_rows, evenly, hidden, paths_of, steady
 from .swaps import true_names
 
 Rule: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from paths to their (F, n) faults
@@ -104,12 +104,16 @@ def _mend_keypoints(block: Block, fully: bool, edges: Edges) -> tuple[Mender | N
     faults = {kind: marked & ~apart for kind, marked in faults.items()}
     rejected = np.any([np.isfinite(given) & apart, *faults.values()], axis=0)
     swapped = (names != own) & np.isfinite(paths) & ~apart
-    mending = Mending(dict(_counted(faults | {"swapped": swapped})), (*np.flatnonzero(apart).tolist(),))
+    mending = Mending(
+        dict(_counted(faults | {"swapped": swapped})), (*np.flatnonzero(apart).tolist(),)
+    )
     if not mending.counts and not mending.strays:
         return None, mending
     table = _without(block.each(to_host), rejected).each(lambda array: array[frames, names])
     table = _without(table, np.isfinite(paths[frames, names]) & apart)
-    return partial(_looked_up, table._replace(mended=(rejected | swapped | table.mended[..., 0])[..., None])), mending
+    return partial(
+        _looked_up, table._replace(mended=(rejected | swapped | table.mended[..., 0])[..., None])
+    ), mending
 
 
 def _faults(rules: dict[str, Rule], paths: np.ndarray, spans: np.ndarray) -> Faults:
@@ -128,6 +132,7 @@ class _Cuts:
     points: np.ndarray  # sorted: those that have a fault
     spans: np.ndarray  # (len(points), 2): the range of frames in which each is on the subject
 
+    @np.errstate(all="ignore")
     def __call__(self, block: Block, points: np.ndarray) -> Block:
         rejected = np.zeros(block.tracks.shape[:2], bool)
         places = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
@@ -159,30 +164,29 @@ class _Inspector:
         points = start + np.arange(x.shape[1])
         return be.host(odd) | np.isin(points, self.flagged) | ("absent" in self.rules)
 
-    def _spans(self, block: Block, suspects: np.ndarray, mended: np.ndarray) -> np.ndarray:
-        be, (count, points, _) = backend_of(block.tracks), block.tracks.shape
+    def _spans(self, paths: np.ndarray, count: int) -> np.ndarray:
+        """Over all `count` frames, from the paths in the subject's."""
         if self.subject is None:
-            return np.tile([0, count], (points, 1))
-        some = block.each(lambda array: be.xp.take(array, be.asarray(self.frames), axis=0))
-        paths = paths_of(some)[0]
-        paths[:, suspects] = mended[self.frames]
+            return np.tile([0, count], (paths.shape[1], 1))
         first, stop = self.subject.spans(paths).T
         starts, stops = np.r_[0, self.frames[1:]], np.r_[0, self.frames[:-1] + 1, count]
         return np.c_[starts[first], stops[stop]]
 
+    @np.errstate(all="ignore")
     def __call__(self, block: Block, start: int) -> list[Any]:
         """The counts, and in a list the faulty points beside their spans."""
-        suspects, count = self._suspects(block, start), block.tracks.shape[0]
-        paths = np.empty((count, 0), complex)
-        if suspects.any():
-            paths = _apply(self.rules, paths_of(_columns(block, np.flatnonzero(suspects)))[0])[0]
-        spans = self._spans(block, suspects, paths)
-        cut = np.ptp(spans, axis=1) < count
-        if not len(points := np.flatnonzero(suspects | cut)):
+        be, count = backend_of(block.tracks), block.tracks.shape[0]
+        suspects = self._suspects(block, start)
+        if self.subject is not None:
+            some = block.each(lambda array: be.xp.take(array, be.asarray(self.frames), axis=0))
+            suspects |= self.subject.doubts(paths_of(some)[0])
+        if not len(points := np.flatnonzero(suspects)):
             return [Counter(), []]
-        faults = _faults(self.rules, paths_of(_columns(block, points))[0], spans[points])
-        points = points[cut[points] | np.any([*faults.values()], axis=(0, 1))]
-        return [_counted(faults), [np.c_[start + points, spans[points]]]]
+        paths = paths_of(_columns(block, points))[0]
+        spans = self._spans(steady(_apply(self.rules, paths)[0], self.frames), count)
+        faults = _faults(self.rules, paths, spans)
+        faulty = ~spans.any(axis=1) | np.any([*faults.values()], axis=(0, 1))
+        return [_counted(faults), [np.c_[start + points, spans][faulty]]]
 
 
 def _inspector(block: Block, sample: np.ndarray, fully: bool, edges: Edges) -> _Inspector:
@@ -190,17 +194,22 @@ def _inspector(block: Block, sample: np.ndarray, fully: bool, edges: Edges) -> _
     rules, paths, faults = _learn(given, weights, fully)
     shown, subject = np.flatnonzero(np.isfinite(paths).any(axis=1)), None
     frames = shown[evenly(len(shown), _DENSE_FRAMES)]
-    judged = np.flatnonzero(np.isfinite(paths[frames]).sum(axis=0) >= LEAST_SHARED)
-    if fully and len(judged) >= _MOST_KEYPOINTS // 2:
-        known = steady(paths[:, judged[evenly(len(judged), _MOST_KEYPOINTS)]], frames)
-        subject = Subject.learn(paths[frames], known, other_objects(known, False))
-        if subject.others.size:  # they have had a say in the rules
-            strays = subject.is_other(paths[frames])
+    some = steady(paths, frames) if fully else paths[:0]
+    judged = np.isfinite(some).sum(axis=0) >= LEAST_SHARED
+    if judged.sum() >= _MOST_KEYPOINTS // 2:
+        subject = Subject.learn(some[:, judged])
+        if subject.others:  # they have had a say in the rules
+            strays = ~subject.spans(paths[frames]).any(axis=1)
             rules, paths, faults = _learn(hidden(given, strays), weights, fully)
     coordinates = as_rows(paths[frames])
-    low, high = np.fmin.reduce(coordinates, None, initial=0), np.fmax.reduce(coordinates, None, initial=0)
+    low, high = (
+        np.fmin.reduce(coordinates, None, initial=0),
+        np.fmax.reduce(coordinates, None, initial=0),
+    )
     bounds = float(2 * low - high), float(2 * high - low)
-    return _Inspector(rules, sample[np.any([*faults.values()], axis=(0, 1))], bounds, subject, frames)
+    return _Inspector(
+        rules, sample[np.any([*faults.values()], axis=(0, 1))], bounds, subject, frames
+    )
 
 
 def mend(source: Source, fully: bool, edges: Edges = ()) -> tuple[Source, Mending]:

@@ -13,16 +13,14 @@ import numpy as np
 
 from .._prepare.input import MIN_POINTS
 from .._scene import Edges
-from .paths import evenly, middles, usual
+from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
 
-LEAST_SHARED = 6  # frames; fewer say nothing about how points move
 _RIDGE = 0.02  # radii: the error allowed to each point of a mixture, which keeps mixtures short
 _PREDICTORS = 64
 _CANDIDATES = 3  # groups tried of each sort, in a round
 _ROUNDS = 12
 _TIGHT = 0.25  # the background's own points slip by less than this share of its slip on the subject
 _UNKNOWN = 9.0  # beyond any slip of paths within the unit circle
-_FILL_ROUNDS = 16
 _SPREAD = 0.4  # radii: three quarters of a scattered group's pairs are further apart
 _SPACING, _MANY = 0.25, 16  # and so are half its neighbours, unless it has this many points
 _LEAST_RIGID = 7  # points; fewer fit a rigid body whatever they do
@@ -42,55 +40,6 @@ _LIMITS = {
     "body": ((0.3, 20.0), (0.6, 4.0)),
     "part": ((0.85, 15.0), (1.2, 4.0)),
 }
-
-
-def steady(paths: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """These frames, less the observations that stick out from the frames on either side."""
-    before, own, after = (paths[(frames + lag).clip(0, len(paths) - 1)] for lag in (-1, 0, 1))
-    before[frames == 0], after[frames == len(paths) - 1] = np.nan, np.nan
-    spikes = np.fmin(np.abs(own - before), np.abs(own - after))
-    return np.where(spikes > 5 * np.fmax(usual(spikes, 0, 0.75), usual(spikes, 1)[:, None]), np.nan, own)
-
-
-def as_rows(paths: np.ndarray) -> np.ndarray:
-    """(2F, n) real numbers."""
-    return np.concatenate([paths.real, paths.imag + 0 * paths.real])
-
-
-def slips(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """(n, m): the standard deviation of the offset between two points; infinite if unknown."""
-    a, b = np.isfinite(paths).astype(float), np.isfinite(others).astype(float)
-    p, q = np.nan_to_num(paths), np.nan_to_num(others)
-    shared = a.T @ b
-    squares = np.concatenate([abs(p) ** 2, a, -2 * as_rows(p)]).T @ np.concatenate(
-        [b, abs(q) ** 2, as_rows(q)]
-    )
-    for part in (np.real, np.imag):
-        sums = np.concatenate([part(p), a]).T @ np.concatenate([b, -part(q)])
-        squares -= sums**2 / shared.clip(1)
-    return np.where(shared >= LEAST_SHARED, np.sqrt(squares.clip(0) / shared.clip(1)), np.inf)
-
-
-def filled(paths: np.ndarray) -> np.ndarray:
-    """Roughly complete paths: the gaps take the values of ever more of the leading modes."""
-    seen, rows = np.isfinite(as_rows(paths)), as_rows(paths)
-    if seen.all():
-        return paths
-    rows = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None])
-    for share in np.geomspace(0.3, 1e-4, _FILL_ROUNDS):
-        for _ in range(2):
-            middle = rows.mean(axis=1, keepdims=True)
-            own = rows - middle if len(rows) < rows.shape[1] else (rows - middle).T
-            gram = own @ own.T
-            ridge = share * gram.trace() + 1e-300
-            own = own - ridge * np.linalg.solve(gram + ridge * np.eye(len(gram)), own)
-            rows = np.where(seen, rows, middle + (own if len(rows) < rows.shape[1] else own.T))
-    return rows[: len(paths)] + 1j * rows[len(paths) :]
-
-
-def radius_of(paths: np.ndarray) -> float:
-    """The usual distance from a frame's middle."""
-    return float(usual(np.abs(paths - middles(paths)), share=0.6))
 
 
 def _tree(slip: np.ndarray) -> np.ndarray:
@@ -196,7 +145,9 @@ class _Points(NamedTuple):
         own, others = self.complete[:, few], self.complete[:, ~few]
         still = usual(self.movements[~few]) < _TIGHT * usual(self.movements[few])
         if radius_of(others) > (0.8 if still else _WIDER) * radius_of(own):
-            return ~few if _deformation(others) < (1.5 if still else 0.7) * _deformation(own) else few
+            return (
+                ~few if _deformation(others) < (1.5 if still else 0.7) * _deformation(own) else few
+            )
         return few
 
     def split(self, group: np.ndarray) -> Split:

@@ -8,6 +8,9 @@ from .._backend import backend_of
 from .._prepare.frames import read
 from .._prepare.source import Block
 
+LEAST_SHARED = 6  # frames; fewer say nothing about how points move
+_FILL_ROUNDS = 16
+_SPIKE = 5.0  # times the usual step
 _LARGEST = 1e150  # coordinates are clipped to this, so that their squares stay finite
 
 
@@ -56,6 +59,55 @@ def shifted(values: np.ndarray, frames: int) -> np.ndarray:
     else:
         moved[:frames] = values[-frames:]
     return moved
+
+
+def steady(paths: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """These frames, less the observations that stick out from the frames on either side."""
+    before, own, after = (paths[(frames + lag).clip(0, len(paths) - 1)] for lag in (-1, 0, 1))
+    before[frames == 0], after[frames == len(paths) - 1] = np.nan, np.nan
+    spikes = np.fmin(np.abs(own - before), np.abs(own - after))
+    return np.where(spikes > _SPIKE * usual(spikes, 0, 0.7), np.nan, own)
+
+
+def as_rows(paths: np.ndarray) -> np.ndarray:
+    """(2F, n) real numbers."""
+    return np.concatenate([paths.real, paths.imag + 0 * paths.real])
+
+
+def slips(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(n, m): the standard deviation of the offset between two points; infinite if unknown."""
+    a, b = np.isfinite(paths).astype(float), np.isfinite(others).astype(float)
+    p, q = np.nan_to_num(paths), np.nan_to_num(others)
+    shared = a.T @ b
+    squares = np.concatenate([abs(p) ** 2, a, -2 * as_rows(p)]).T @ np.concatenate(
+        [b, abs(q) ** 2, as_rows(q)]
+    )
+    for part in (np.real, np.imag):
+        sums = np.concatenate([part(p), a]).T @ np.concatenate([b, -part(q)])
+        squares -= sums**2 / shared.clip(1)
+    return np.where(shared >= LEAST_SHARED, np.sqrt(squares.clip(0) / shared.clip(1)), np.inf)
+
+
+def filled(paths: np.ndarray) -> np.ndarray:
+    """Roughly complete paths: the gaps take the values of ever more of the leading modes."""
+    seen, rows = np.isfinite(as_rows(paths)), as_rows(paths)
+    if seen.all():
+        return paths
+    rows = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None])
+    for share in np.geomspace(0.3, 1e-4, _FILL_ROUNDS):
+        for _ in range(2):
+            middle = rows.mean(axis=1, keepdims=True)
+            own = rows - middle if len(rows) < rows.shape[1] else (rows - middle).T
+            gram = own @ own.T
+            ridge = share * gram.trace() + 1e-300
+            own = own - ridge * np.linalg.solve(gram + ridge * np.eye(len(gram)), own)
+            rows = np.where(seen, rows, middle + (own if len(rows) < rows.shape[1] else own.T))
+    return rows[: len(paths)] + 1j * rows[len(paths) :]
+
+
+def radius_of(paths: np.ndarray) -> float:
+    """The usual distance from a frame's middle."""
+    return float(usual(np.abs(paths - middles(paths)), share=0.6))
 
 
 class Runs(NamedTuple):

@@ -42,7 +42,12 @@ def _plain(array: da.Array, unseen: float) -> da.Array:
     """Without empty chunks, and with `unseen` under any mask. Only a chunk knows if it has one."""
     dtype = np.result_type(array.dtype, unseen)
     array = array.map_blocks(_unmasked, unseen, dtype, meta=_unmasked(array._meta, unseen, dtype))
-    return array.blocks[tuple(np.flatnonzero(sizes).tolist() if axis == 1 else slice(None) for axis, sizes in enumerate(array.chunks))]
+    return array.blocks[
+        tuple(
+            np.flatnonzero(sizes).tolist() if axis == 1 else slice(None)
+            for axis, sizes in enumerate(array.chunks)
+        )
+    ]
 
 
 @dataclass(frozen=True)
