@@ -115,3 +115,79 @@ def test_admm_options_imply_admm(rng):
         nncd.complete(matrix, mask, admm=options, method=m) for m in ("auto", "unified")
     )
     np.testing.assert_array_equal(implied.matrix, asked.matrix)
+
+
+def column_error(done, truth):
+    return np.sqrt(np.mean(((to_host(done.matrix) - truth) / truth.std(axis=0)) ** 2))
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 99), st.sampled_from([5, -30, 9999, 1e200]), st.booleans())
+def test_a_mistyped_cell_is_rejected(seed, typo, tall):
+    matrix, mask, truth = problem(np.random.default_rng(seed), (150, 50) if tall else (50, 150))
+    cell = np.argwhere(mask)[seed]
+    matrix[*cell] += typo
+    done = nncd.complete(matrix, mask)
+    assert np.argwhere(done.outliers).tolist() == [cell.tolist()]
+    assert error(done, truth) < 0.03
+    assert (done.rank, done.noise) == (4, pytest.approx(0.1, rel=0.2))
+
+
+def test_heavy_tails(rng):
+    _, mask, truth = problem(rng, (200, 60))
+    assert (
+        column_error(nncd.complete(truth + 0.05 * rng.standard_cauchy(truth.shape), mask), truth)
+        < 0.05
+    )
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_offsets_units_and_a_typo_together_on_every_backend(put, turned, rng):
+    matrix, mask, truth = problem(rng, (200, 60))
+    units, offsets = np.geomspace(1e-3, 1e3, 60), rng.normal(0, 1e6, 60)
+    matrix, truth = (matrix + offsets) * units, (truth + offsets) * units
+    matrix[9, 9], mask[9, 9] = 0, True
+    turn = np.transpose if turned else np.asarray
+    done = nncd.complete(put(turn(matrix)), put(turn(mask)))
+    assert np.argwhere(turn(to_host(done.outliers))).tolist() == [[9, 9]]
+    assert np.sqrt(np.mean(((turn(to_host(done.matrix)) - truth) / truth.std(axis=0)) ** 2)) < 0.04
+    assert done.rank == 5
+
+
+def test_a_given_rank_includes_the_offset(rng):
+    matrix, mask, truth = problem(rng, (200, 60))
+    done = nncd.complete(matrix + 1e4, mask, rank=3)
+    assert done.rank == np.linalg.matrix_rank(done.matrix) == 3
+    assert column_error(nncd.complete(matrix + 1e4, mask, rank=5), truth + 1e4) < 0.04
+
+
+def test_a_large_row_and_a_noisy_column_are_no_mistakes(rng):
+    matrix, mask, truth = problem(rng, (200, 60))
+    matrix[7] += 40 * truth[7]
+    matrix[:, 3] += rng.normal(size=200)
+    done = nncd.complete(matrix, mask)
+    assert not done.outliers.any()
+    assert np.linalg.norm(done.matrix[7] - 41 * truth[7]) < 0.01 * np.linalg.norm(41 * truth[7])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_parts_that_share_nothing(put, method, rng):
+    matrix, _, _ = problem(rng, (30, 40), rank=2)
+    mask = (np.arange(30)[:, None] < 20) == (np.arange(40) < 25)
+    with pytest.warns(UserWarning, match="2 parts"):
+        done = nncd.complete(put(matrix), put(mask), method=method)
+    assert done.parts == (((*range(20),), (*range(25),)), ((*range(20, 30),), (*range(25, 40),)))
+    estimate = to_host(done.matrix)
+    np.testing.assert_allclose(estimate[25, :25], estimate[:20, :25].mean(axis=0))
+    band = abs(np.arange(30)[:, None] - np.arange(40) * 0.75) < 4
+    assert nncd.complete(put(matrix), put(band), method=method).parts == ()
+
+
+@given(st.integers(0, 999), st.integers(2, 9), st.integers(2, 9))
+def test_any_small_table_gives_finite_numbers(seed, height, width):
+    rng = np.random.default_rng(seed)
+    matrix = rng.choice([0, 0, 1, 2, 1e6, np.nan], (height, width))
+    matrix[0, :], matrix[:, 0] = np.nan_to_num(matrix[0]), np.nan_to_num(matrix[:, 0])
+    done = nncd.complete(matrix)
+    assert np.isfinite(done.matrix).all()
+    assert not np.any(done.outliers & np.isnan(matrix))

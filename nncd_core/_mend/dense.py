@@ -14,7 +14,8 @@ from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usua
 from .scenery import scenery
 
 _GROUPED = 160  # paths among which other objects are sought
-_LEAST_DENSE = 96  # with fewer paths of the subject, a limb's end has none beside it
+_LEAST_SEEN = 0.5  # of the sample; with less, its modes are too rough to condemn a track
+_LEAST_DENSE = 200  # with fewer paths of the subject, a limb's end has none beside it
 _LEAST_MISS = 0.015  # radii, RMS: a smaller drift does no harm
 _CONTRAST = 5.0  # times the miss of the tracks beside it
 _NEIGHBOURS = 8
@@ -67,7 +68,8 @@ class Subject:
         radius = radius_of(complete[:, evenly(len(own), _GROUPED)])
         least = max(_LEAST_MISS * radius, _CONTRAST * float(usual(misses)))
         subject = cls(motion, others, complete, misses, least)
-        if len(own) < _LEAST_DENSE or subject._has_crowd(paths):
+        sparse = len(own) < _LEAST_DENSE or np.isfinite(paths).mean() < _LEAST_SEEN
+        if sparse or subject._has_crowd(paths):
             return cls(Motion.of(complete), others, complete, misses, np.inf)
         return subject
 

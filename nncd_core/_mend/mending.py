@@ -160,7 +160,8 @@ class _Inspector:
         if "frozen" in self.rules:
             odd |= xp.any(x[1:, :] == x[:-1, :], axis=0)
             tracks = block.tracks if xp.isdtype(x.dtype, "real floating") else double(block.tracks)
-            odd |= xp.any(xp.any((tracks < low) | (tracks > high), axis=0), axis=1)
+            if not low <= float(xp.min(tracks)) <= float(xp.max(tracks)) <= high:
+                odd |= xp.any(xp.any((tracks < low) | (tracks > high), axis=0), axis=1)
         points = start + np.arange(x.shape[1])
         return be.host(odd) | np.isin(points, self.flagged) | ("absent" in self.rules)
 

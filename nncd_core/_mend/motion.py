@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._backend import NUMPY
 from .paths import as_rows, usual
 
 _MOST_MODES = 16
@@ -53,7 +54,9 @@ class Motion:
         if len(gaps := np.flatnonzero(~seen.all(axis=0))):
             outer = (self.modes[:, :, None] * self.modes[:, None]).reshape(len(rows), -1)
             grams = (seen[:, gaps].T @ outer).reshape(-1, rank, rank) + prior
-            codes[:, gaps] = np.linalg.solve(grams, products.T[gaps, :, None])[..., 0].T
+            codes[:, gaps] = np.einsum(
+                "nij,jn->in", NUMPY.kernels.invert_positive(grams)[0], products[:, gaps]
+            )
         rows -= self.modes @ codes
         rows *= rows
         return rows[: len(paths)] + rows[len(paths) :]

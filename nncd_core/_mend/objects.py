@@ -16,29 +16,30 @@ from .._scene import Edges
 from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
 
 _RIDGE = 0.02  # radii: the error allowed to each point of a mixture, which keeps mixtures short
-_PREDICTORS = 64
+_PREDICTORS = 64  # points that a mixture may use
 _CANDIDATES = 3  # groups tried of each sort, in a round
-_ROUNDS = 12
+_ROUNDS = 12  # each leaves out one group
 _TIGHT = 0.25  # the background's own points slip by less than this share of its slip on the subject
 _UNKNOWN = 9.0  # beyond any slip of paths within the unit circle
 _SPREAD = 0.4  # radii: three quarters of a scattered group's pairs are further apart
 _SPACING, _MANY = 0.25, 16  # and so are half its neighbours, unless it has this many points
-_LEAST_RIGID = 7  # points; fewer fit a rigid body whatever they do
+_LEAST_RIGID = 10  # points; fewer fit a rigid body whatever they do
 _RIGID = 0.1  # of their distance: how far the scenery's points may slip on each other
 _WIDER = 1.2  # times the subject's radius: that of a scenery which shows parallax
 _FLAT = 2.0  # no singular value of noise is so many times their median
 _BENT = 0.002  # of the largest singular value: a mode that small bends nothing
 _LONGEST_BONE = 1.5  # radii
 _STRETCH, _SWING = 0.1, 0.3  # a bone's length varies by less than these shares of it and its slip
-_LIMB_BONES = 3
-_RESTLESS = 2.0
+_GAP = 1.5  # times the slip between neighbours: dense tracks with less are of one piece
+_LIMB_BONES = 3  # from a knee to a toe
+_RESTLESS = 2.0  # times the slip between the scenery's points
 # For each kind of group, the misses and contrasts that together set it apart; see bench/mending.py.
 _LIMITS = {
     "scenery": ((0.03, 10.0), (0.06, 5.0), (0.2, 3.0)),
     "still part": ((0.12, 12.0), (0.4, 4.0)),
     "surface": ((0.05, 10.0), (0.2, 5.0), (0.6, 3.0)),
     "body": ((0.3, 20.0), (0.6, 4.0)),
-    "part": ((0.85, 15.0), (1.2, 4.0)),
+    "part": ((1.0, 15.0), (1.5, 4.0)),
 }
 
 
@@ -130,7 +131,11 @@ class _Points(NamedTuple):
             if slip < min((1 if still else _TIGHT) * link, _RIGID * spread):
                 return "scenery"
             wide = count >= _LEAST_RIGID and radius_of(own) > _WIDER * radius
-            if wide and _is_rigid(own) and _deformation(own) < _TIGHT * link:
+            if (
+                wide
+                and _is_rigid(own)
+                and _deformation(own) < min(_TIGHT * link, _RIGID / 2 * spread)
+            ):
                 return "scenery"
         # Hands and feet together are no body: they keep with the trunk better than with each other.
         if count >= MIN_POINTS and _tree(self.slip[within])[-1, 2] < link:
@@ -206,10 +211,19 @@ class _Points(NamedTuple):
             return rest
         return rest & (self.only(~limbs).split(rest[~limbs]).strength > 1)
 
-    def splits(self, skeletons: np.ndarray) -> list[Split]:
+    def has_gap(self, group: np.ndarray) -> bool:
+        """Whether several points stand off from the rest by more than one side's points do."""
+        sides = [self.slip[np.ix_(side, side)] for side in (group, ~group)]
+        if min(map(len, sides)) < 3:
+            return False
+        nearest = min(usual(np.partition(slip, 1)[:, 1], share=0.9) for slip in sides)
+        return bool(self.slip[np.ix_(group, ~group)].min() > _GAP * nearest)
+
+    def splits(self, skeletons: np.ndarray, keypoints: bool) -> list[Split]:
         """Of the likely groups, less the points that share a skeleton's label with the rest."""
         sides = {(g ^ g[0]).tobytes(): g for g in _groups(self.slip, self.movements)}
-        groups = (self.lesser(group) for group in sides.values() if 0 < group.sum() < len(group))
+        likely = [group for group in sides.values() if 0 < group.sum() < len(group)]
+        groups = map(self.lesser, likely if keypoints else filter(self.has_gap, likely))
         free = (group & ~np.isin(skeletons, skeletons[~group]) for group in groups)
         return [self.split(group) for group in free if group.any() and np.sum(~group) >= MIN_POINTS]
 
@@ -227,8 +241,11 @@ def other_objects(paths: np.ndarray, keypoints: bool, edges: Edges = ()) -> np.n
         skeletons[skeletons == skeletons[j]] = skeletons[i]
     for _ in range(_ROUNDS):
         left = np.flatnonzero(judged & ~apart)
-        # The smallest first: a larger group may be the same one, with a limb of the subject.
-        splits = sorted(points.splits(skeletons[left]), key=lambda split: split.group.sum())
+        # Of sceneries the smallest: a larger may be the same one, with a limb of the subject.
+        splits = sorted(
+            points.splits(skeletons[left], keypoints),
+            key=lambda s: s.group.sum() if s.kind == "scenery" else -s.strength,
+        )
         groups = (points.strays(s) if keypoints else s.group for s in splits if s.strength > 1)
         if (group := next(filter(np.any, groups), None)) is None:
             break

@@ -9,7 +9,7 @@ from .._prepare.frames import read
 from .._prepare.source import Block
 
 LEAST_SHARED = 6  # frames; fewer say nothing about how points move
-_FILL_ROUNDS = 16
+_FILL_ROUNDS, _FEW_GAPS = 16, 0.02  # a smaller share of gaps takes fewer rounds
 _SPIKE = 5.0  # times the usual step
 _LARGEST = 1e150  # coordinates are clipped to this, so that their squares stay finite
 
@@ -94,14 +94,15 @@ def filled(paths: np.ndarray) -> np.ndarray:
     if seen.all():
         return paths
     rows = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None])
-    for share in np.geomspace(0.3, 1e-4, _FILL_ROUNDS):
+    gaps, wide = np.nonzero(~seen), len(rows) < rows.shape[1]
+    for share in np.geomspace(
+        0.3, 1e-4, _FILL_ROUNDS if len(gaps[0]) > _FEW_GAPS * seen.size else 5
+    ):
         for _ in range(2):
-            middle = rows.mean(axis=1, keepdims=True)
-            own = rows - middle if len(rows) < rows.shape[1] else (rows - middle).T
-            gram = own @ own.T
-            ridge = share * gram.trace() + 1e-300
-            own = own - ridge * np.linalg.solve(gram + ridge * np.eye(len(gram)), own)
-            rows = np.where(seen, rows, middle + (own if len(rows) < rows.shape[1] else own.T))
+            own = rows - rows.mean(axis=1, keepdims=True)
+            gram = own @ own.T if wide else own.T @ own
+            inverse = np.linalg.inv(gram / (share * gram.trace() + 1e-300) + np.eye(len(gram)))
+            rows[gaps] -= (inverse @ own if wide else own @ inverse)[gaps]
     return rows[: len(paths)] + 1j * rows[len(paths) :]
 
 

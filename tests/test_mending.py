@@ -1,0 +1,280 @@
+"""Trackers' mistakes, and tracks of other things."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nncd_core as nncd
+from nncd_core._backend import NUMPY, to_host
+from nncd_core._mend import mend
+from nncd_core._prepare.input import open_source
+
+FIGURE = nncd.datasets.figure(80)
+SHEET = nncd.datasets.sheet(30, 1500).with_noise(0.001)
+seeds = st.integers(0, 999)
+
+
+def in_pixels(sequence, seed=0):
+    """It wanders across an image."""
+    steps = np.random.default_rng(seed).normal(
+        0, 0.03 * sequence.radius, (len(sequence.tracks), 1, 2)
+    )
+    return sequence.tracks + steps.cumsum(axis=0) + [960, 540]
+
+
+def mended(tracks, confidence=None, edges=()):
+    """The tracks after mending, where they were mended, and the report."""
+    source, report = mend(open_source(tracks, None, confidence, NUMPY), True, edges)
+    block = source.take(np.arange(tracks.shape[1]))
+    marked = np.zeros(tracks.shape[:2], bool) if block.mended is None else block.mended[..., 0]
+    return block.tracks, marked, report
+
+
+def lost_stretches(shape, seed):
+    """A third of the points are lost for a sixth of the frames, but not the first."""
+    rng = np.random.default_rng(seed)
+    since = np.arange(shape[0])[:, None] - rng.integers(2, shape[0] - 4, shape[1])
+    return (since >= 0) & (since < shape[0] // 6) & (np.arange(shape[1]) % 3 == 1)
+
+
+def with_background(tracks, count, seed=0):
+    rng = np.random.default_rng(seed)
+    low, high = np.nanmin(tracks, axis=(0, 1)), np.nanmax(tracks, axis=(0, 1))
+    still = rng.uniform(low - 40, high + 40, (count, 2)) + rng.normal(
+        0, 0.1, (len(tracks), count, 2)
+    )
+    return np.concatenate([tracks, still], axis=1)
+
+
+@given(
+    seeds,
+    st.sampled_from(["orbit", "handheld", "random", "fixed"]),
+    st.sampled_from([0, 0.02]),
+    st.integers(0, 20),
+)
+def test_sound_keypoints_are_left_alone(seed, path, noise, extra):
+    sequence = nncd.datasets.figure(60, path, seed, extra).with_noise(noise, seed)
+    for tracks in (sequence.tracks, np.round(in_pixels(sequence.with_gaps(0.2, seed)))):
+        assert mended(tracks)[2] == ({}, ())
+
+
+@settings(max_examples=12)
+@given(seeds, st.sampled_from(["orbit", "handheld", "fixed"]), st.sampled_from([0, 0.01]))
+def test_sound_dense_tracks_are_left_alone(seed, path, noise):
+    sequence = nncd.datasets.sheet(30, 600, path, seed).with_noise(noise, seed)
+    assert mended(sequence.with_missing(0.1 * (seed % 2)).tracks)[2] == ({}, ())
+
+
+@given(seeds, st.sampled_from([0, -1, -999]), st.sampled_from([FIGURE, SHEET]), st.booleans())
+def test_sentinels(seed, value, sequence, centred):
+    tracks = sequence.tracks if centred else in_pixels(sequence, seed)
+    lost = lost_stretches(tracks.shape, seed)
+    _, marked, report = mended(np.where(lost[..., None], value, tracks))
+    assert not np.any(marked & ~lost)
+    # Among centred tracks, the odd point is truly that close to the sentinel.
+    assert report.counts["sentinel"] >= (0.97 if centred else 1) * lost.sum()
+
+
+def test_a_root_at_the_origin_is_kept_and_a_point_that_is_never_found_is_not():
+    for root in (0, 10):
+        tracks = FIGURE.tracks - FIGURE.tracks[:, [root]]
+        assert mended(tracks)[2] == ({}, ())
+        tracks[20:30, 4] = 0
+        assert mended(tracks)[2] == ({"sentinel": 10}, ())
+    tracks = in_pixels(FIGURE)
+    tracks[:, 3] = 0
+    assert mended(tracks)[2] == ({"sentinel": 80}, ())
+
+
+@given(seeds, st.sampled_from([FIGURE, SHEET]), st.booleans())
+def test_frozen_points(seed, sequence, rounded):
+    tracks = in_pixels(sequence.with_noise(0.003), seed)
+    tracks, lost = np.round(10 * tracks) if rounded else tracks, lost_stretches(tracks.shape, seed)
+    for frame in range(1, len(tracks)):
+        tracks[frame, lost[frame]] = tracks[frame - 1, lost[frame]]
+    marked = mended(tracks)[1]
+    assert marked[lost].mean() > 0.7
+    assert marked[~lost].mean() < 0.003
+
+
+def test_repeated_frames_and_a_foot_that_rests_are_not_frozen():
+    assert mended(np.repeat(in_pixels(FIGURE), 2, axis=0))[2] == ({}, ())
+    stride = np.cumsum(np.maximum(np.sin(np.arange(80) / 5), 0) ** 2)
+    assert mended(FIGURE.tracks - FIGURE.tracks[:, [10]] + 3 * stride[:, None, None] + 50)[2] == (
+        {},
+        (),
+    )
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize("sequence", [FIGURE, SHEET], ids=["keypoints", "dense"])
+def test_every_method_mends_sentinels_and_absent_frames(put, method, sequence, rng):
+    tracks = in_pixels(sequence)
+    lost, scores = lost_stretches(tracks.shape, 0), np.ones(tracks.shape[:2])
+    tracks[lost], lost[:5] = 0, True
+    tracks[:5], scores[:5] = rng.uniform(0, 1000, tracks[:5].shape), 0.02
+    result = nncd.solve(put(tracks), confidence=put(scores), method=method).on_host()
+    hidden = nncd.solve(np.where(lost[..., None], np.nan, tracks), method=method)
+    assert result.diagnostics.mended == {"absent": lost[:5].sum(), "sentinel": lost[5:].sum()}
+    assert result.diagnostics.unsolved_frames == (0, 1, 2, 3, 4)
+    assert result.observed.all()
+    np.testing.assert_array_equal(result.outliers, lost | hidden.outliers)
+    assert nncd.metrics.e3d(result.points, hidden.points) < 0.01
+
+
+@given(seeds, st.sampled_from([0, 30, 68]))
+def test_swapped_names_are_put_right(seed, start):
+    tracks = in_pixels(FIGURE.with_noise(0.005, seed), seed)
+    pair = np.array([(7, 14), (10, 3), (11, 5)][seed % 3])
+    wrong = tracks.copy()
+    wrong[start : start + 12, pair] = tracks[start : start + 12, pair[::-1]]
+    result, marked, report = mended(wrong)
+    np.testing.assert_array_equal(result, tracks)
+    np.testing.assert_array_equal(marked, np.any(wrong != tracks, axis=2))
+    assert report.counts == {"swapped": 24}
+
+
+@pytest.mark.parametrize("value", [100, 300, 1e3, 1e4, 1e9, -1e300])
+def test_one_wild_detection(value):
+    sequence = nncd.datasets.figure()
+    tracks = sequence.tracks.copy()
+    tracks[0, 3] = value
+    result = nncd.solve(tracks)
+    assert np.argwhere(result.outliers).tolist() == [[0, 3]]
+    assert nncd.metrics.e3d(result.points[:1], sequence.points[:1]) < 0.05
+
+
+@pytest.mark.parametrize("value", [1e4, 1e30])
+def test_wild_detections_anywhere_in_dense_tracks(value):
+    tracks = SHEET.tracks.copy()
+    tracks[7, 100:110, 0] = value
+    assert np.argwhere(mended(tracks)[1]).tolist() == [[7, point] for point in range(100, 110)]
+
+
+def test_a_point_that_is_wild_half_the_time():
+    tracks = in_pixels(FIGURE)
+    tracks[::2, 5] += 2000
+    assert mended(tracks)[2] == ({"wild": 40}, ())
+
+
+@pytest.mark.parametrize("moving", [False, True], ids=["still", "moving"])
+@pytest.mark.parametrize(
+    ("sequence", "count"), [(FIGURE, 3), (FIGURE, 40), (SHEET, 2), (SHEET, 900), (SHEET, 5000)]
+)
+def test_the_background_is_left_out(sequence, count, moving):
+    frames, points, _ = sequence.tracks.shape
+    time = np.arange(frames)[:, None]
+    paths = with_background(in_pixels(sequence) + 40 * time[..., None] / frames, count) @ [1, 1j]
+    if moving:  # the camera pans, rolls and zooms
+        paths = (paths - 1000) * np.exp((0.1 + 0.1j) * time / frames) + 4 * time
+    report = mended(np.stack([paths.real, paths.imag], axis=2))[2]
+    assert report == ({}, tuple(range(points, points + count)))
+
+
+def test_a_background_with_parallax_is_left_out(rng):
+    scene = rng.uniform(-300, 300, (800, 3)) @ nncd.datasets.camera_path(30, "handheld", 3).mT
+    tracks = np.concatenate([in_pixels(SHEET), scene[..., :2] + [960, 540]], axis=1)
+    strays = mended(tracks)[2].strays
+    assert min(strays) >= 1500
+    assert len(strays) > 790
+
+
+@pytest.mark.parametrize("sequence", [FIGURE, SHEET], ids=["keypoints", "dense"])
+def test_the_smaller_of_two_subjects_is_left_out(sequence):
+    frames, points, _ = sequence.tracks.shape
+    passing = sequence.tracks[::-1, ::2] + np.linspace(-300, 300, frames)[:, None, None] * [1, 0]
+    report = mended(np.concatenate([sequence.tracks, passing], axis=1))[2]
+    assert report.strays == tuple(range(points, points + passing.shape[1]))
+
+
+def test_a_subject_keeps_its_own_still_points():
+    tracks = nncd.datasets.figure(120, "fixed").tracks
+    tracks = tracks - tracks[:, [10]] + 500
+    tracks[:, 11] = tracks[0, 11]
+    assert mended(tracks)[2] == ({}, ())
+    sheet = nncd.datasets.sheet(30, 1500, "fixed").tracks
+    free = np.maximum(sheet[0, :, :1] / 100, 0)  # half of it is pinned down
+    flapping = sheet[0] + free * (
+        5 * (sheet - sheet[0]) + 30 * np.sin(np.arange(30))[:, None, None]
+    )
+    assert mended(flapping)[2] == ({}, ())
+
+
+def test_an_edge_keeps_a_point():
+    tracks = with_background(in_pixels(FIGURE) + np.arange(80)[:, None, None], 3)
+    assert mended(tracks, edges=((0, 19),))[2].strays in {(), (20, 21)}
+    assert mended(tracks, edges=FIGURE.edges)[2].strays == (19, 20, 21)
+
+
+def test_dense_tracks_that_drift_are_cut():
+    tracks = SHEET.tracks.copy()
+    tracks[20:, 5::100, 0] += 4.0 * np.arange(1, 11)[:, None]
+    marked = mended(tracks)[1]
+    assert marked[21:, 5::100].all()
+    assert not marked[:12].any()
+    assert marked.any(axis=0).sum() == 15
+
+
+@pytest.mark.parametrize(("sequence", "count"), [(FIGURE, 3), (SHEET, 600)])
+def test_solving_one_object_in_chunks_and_saving_the_report(sequence, count, tmp_path):
+    frames, points, _ = sequence.tracks.shape
+    tracks = with_background(in_pixels(sequence) + np.arange(frames)[:, None, None], count)
+    tracks[9:12, 4] = 0
+    result = nncd.solve(tracks)
+    lazy = nncd.solve(da.from_array(tracks, (-1, points // 3, 2))).on_host()
+    for own in (result, lazy):
+        assert own.diagnostics.stray_points == tuple(range(points, points + count))
+        assert own.diagnostics.mended == {"sentinel": 3}
+        assert np.isnan(own.points[:, points:]).all()
+        assert nncd.metrics.e3d(own.points[:, :points], sequence.points) < 0.05
+    np.testing.assert_array_equal(lazy.outliers, result.outliers)
+    nncd.io.save(result, tmp_path / "result.npz")
+    assert nncd.io.load(tmp_path / "result.npz").diagnostics == result.diagnostics
+
+
+def test_strays_and_swaps_on_every_backend(put):
+    tracks = with_background(in_pixels(FIGURE) + np.arange(80)[:, None, None], 3)
+    tracks[30:40, [7, 14]] = tracks[30:40, [14, 7]]
+    result = nncd.solve(put(np.round(10 * tracks).astype(int)))
+    assert (result.diagnostics.mended, result.diagnostics.stray_points) == (
+        {"swapped": 20},
+        (19, 20, 21),
+    )
+    assert to_host(result.outliers)[30:40, [7, 14]].all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, int])
+def test_a_masked_dask_array_keeps_its_mask(dtype):
+    tracks, lost = (10 * in_pixels(FIGURE)).astype(dtype), lost_stretches((80, 19), 0)
+    masked = np.ma.array(np.where(lost[..., None], 7, tracks), mask=np.dstack([lost, lost]))
+    expected = nncd.solve(masked)
+    for lazy in (
+        nncd.solve(da.from_array(masked, (40, 7, 2))),
+        nncd.solve(da.from_array(masked.transpose(0, 2, 1).reshape(160, 19), (40, 7))),
+        nncd.solve(tracks, da.ma.masked_array(da.ones((80, 19), dtype=bool), lost)),
+    ):
+        np.testing.assert_array_equal(lazy.observed.compute(), ~lost)
+        np.testing.assert_allclose(lazy.points.compute(), expected.points, atol=0.1)
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize(
+    "chunks", [((30,), (0, 700, 0, 800, 0), (2,)), ((0, 30, 0), (0, 1500), (2, 0))]
+)
+def test_empty_dask_chunks(method, chunks):
+    lazy = nncd.solve(da.from_array(SHEET.tracks, chunks), np.ones((30, 1500), bool), method=method)
+    expected = nncd.solve(SHEET.tracks, method=method)
+    assert nncd.metrics.e3d(lazy.points.compute(), expected.points) < 1e-3
+
+
+def test_real_footage_loses_no_points_and_no_frames(data):
+    for path in sorted(
+        [*data.glob("footage/*/*.npz"), *data.glob("tracks/*.npz"), *data.glob("surfaces/*.npz")]
+    ):
+        with np.load(path) as clip:
+            report = mended(clip["tracks"], clip.get("confidence"))[2]
+        assert not report.strays, path.name
+        assert "absent" not in report.counts, path.name
+        assert "cheetah" in str(path) or sum(report.counts.values()) < 10, path.name
