@@ -6,7 +6,7 @@ plain matrix gets the plain model, which is then the most accurate.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np

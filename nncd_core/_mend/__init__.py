@@ -1,8 +1,30 @@
-"""Mending trackers' mistakes, and leaving out what is not the subject.
+"""Mending trackers' mistakes, and leaving out what is not the subject. It runs on the host."""
 
-Everything is decided on the host. A source that needs no mending comes back as it was.
-"""
+from dataclasses import replace
 
-from .mending import Mending, mend
+import numpy as np
 
-__all__ = ["Mending", "mend"]
+from .._prepare.source import Source, drawn
+from .._scene import Edges
+from .blocks import mend_dense
+from .keypoints import mend_keypoints
+from .rules import Mending
+
+_SAMPLE = 1024  # points; the solver's own sample is the same, and is not fetched again
+_MOST_KEYPOINTS = 160  # more points are dense tracks, which have no names to trade
+
+
+def mend(source: Source, fully: bool, edges: Edges = ()) -> tuple[Source, Mending]:
+    """The source without its mistakes, and what they were.
+
+    Unless `fully`, only sentinels and absent frames are mended.
+    """
+    points, joined = source.shape[1], [end for edge in edges for end in edge]
+    sample = drawn(points, _SAMPLE, joined) if fully else drawn(points, _SAMPLE // 4)
+    block = source.take(sample)
+    with np.errstate(all="ignore"):
+        if points <= _MOST_KEYPOINTS:
+            mender, mending = mend_keypoints(block, fully, edges)
+        else:
+            mender, mending = mend_dense(source, block, sample, fully)
+    return replace(source, mender=mender, taken=(sample, block)), mending

@@ -16,6 +16,7 @@ _NEAR = 0.1  # radii: no point that is this far from a sentinel's place has just
 _GRID_STEPS = 3.5  # rounding to whole pixels explains moves of up to so many of them
 _CATCHING_UP = 1.5  # a thawed point's first step is over so many times its next
 _LEAST_TRAVEL = 0.05  # radii: while the subject moves less, a frozen point is still right
+_FINE = 0.01  # of that: on a finer grid no position repeats by chance
 _WILD_RADII = 5.0  # median distances from the middle; a mouse's tail reaches about 4
 _WILD_REACHES = 2.5  # and times the distance at which the furthest point mostly is
 _MOST_GROWTH = 4.0  # a frame counts as at most so many times the usual size
@@ -79,10 +80,11 @@ class Sentinels:
         place = runs.at(paths, runs.starts)
         arrival, departure = (abs(runs.at(paths, f) - place) for f in (runs.starts - 1, runs.stops))
         steps = usual(np.abs(np.diff(others, axis=0)), 0)[runs.points]
+        steps[runs.stops - runs.starts > 1] = 0  # only whole pixels stay on the very spot
         walked = np.fmax(arrival, departure) <= np.minimum(
             np.fmax(3 * steps, _GRID_STEPS * self.grid), self.near
         )
-        root = self.rooted & (place == 0) & np.isnan(others).all(axis=0)[runs.points]
+        root = self.rooted & (place == 0) & (np.isfinite(others).sum(axis=0)[runs.points] == 0)
         return runs.cover(~walked & ~root, paths.shape)
 
 
@@ -117,10 +119,12 @@ class Frozen:
         caught_up = jump > np.fmax(_CATCHING_UP * onward, least)
         travel = np.cumulative_sum(self.paces, include_initial=True)
         left_behind = travel[runs.stops] - travel[runs.starts] > self.least_travel
-        never_left = np.isnan(jump) & (entry > least)
+        if self.grid > _FINE * self.least_travel:  # whole pixels repeat once by chance
+            left_behind &= runs.stops - runs.starts > 1
+        never_left = np.isnan(jump) & (entry > np.fmax(usual(steps, 0, 0.25)[runs.points], least))
         # And a point that jitters whenever it is tracked cannot rest exactly.
-        jitter = usual(np.abs(np.diff(moves, axis=0)), 0, 0.25)
-        jitters = jitter > np.fmax(usual(steps, 0, 0.25) / 2, 3 * least)
+        jitter = usual(np.abs(np.diff(moves, axis=0)), 0)
+        jitters = jitter > np.fmax(usual(steps, 0) / 2, 3 * least)
         return runs.cover(
             left_behind & (caught_up | never_left | jitters[runs.points]), paths.shape
         )

@@ -25,6 +25,7 @@ _SPREAD = 0.4  # radii: three quarters of a scattered group's pairs are further 
 _SPACING, _MANY = 0.25, 16  # and so are half its neighbours, unless it has this many points
 _LEAST_RIGID = 10  # points; fewer fit a rigid body whatever they do
 _RIGID = 0.1  # of their distance: how far the scenery's points may slip on each other
+_SIMILAR = 0.02  # and how far they may be from where a pan, roll and zoom put them
 _WIDER = 1.2  # times the subject's radius: that of a scenery which shows parallax
 _FLAT = 2.0  # no singular value of noise is so many times their median
 _BENT = 0.002  # of the largest singular value: a mode that small bends nothing
@@ -75,6 +76,12 @@ def _is_rigid(paths: np.ndarray) -> bool:
     return bool(spectrum[3 + (paths.shape[1] >= _MANY)] < max(limit))
 
 
+def _distortion(paths: np.ndarray) -> float:
+    """The RMS of what no pan, roll and zoom explain in complete paths."""
+    spectrum = np.linalg.svd(paths - paths.mean(axis=1, keepdims=True), compute_uv=False)
+    return float(np.sqrt(np.sum(spectrum[1:] ** 2) / (len(paths) * (paths.shape[1] - 2))))
+
+
 def _deformation(paths: np.ndarray) -> float:
     """The RMS of what no rigid body explains in complete paths."""
     spectrum = _spectrum(paths)
@@ -113,8 +120,10 @@ class _Points(NamedTuple):
         return cls(paths, complete, slips(paths, paths), distances, movements)
 
     def only(self, kept: np.ndarray) -> "_Points":
-        pairs = (array[np.ix_(kept, kept)] for array in (self.slip, self.distances))
-        return _Points(self.paths[:, kept], self.complete[:, kept], *pairs, self.movements[kept])
+        slip, distances = (array[np.ix_(kept, kept)] for array in (self.slip, self.distances))
+        return _Points(
+            self.paths[:, kept], self.complete[:, kept], slip, distances, self.movements[kept]
+        )
 
     def kind(self, group: np.ndarray) -> str:
         """Scenery is scattered, and still or rigid. A hand's points are not scattered."""
@@ -129,6 +138,8 @@ class _Points(NamedTuple):
         if count >= _MANY or spacing > _SPACING * radius:
             slip = usual(self.slip[pairs], share=0.8)
             if slip < min((1 if still else _TIGHT) * link, _RIGID * spread):
+                return "scenery"
+            if count > 2 and _distortion(own) < min(_RIGID * link, _SIMILAR * spread):
                 return "scenery"
             wide = count >= _LEAST_RIGID and radius_of(own) > _WIDER * radius
             if (
@@ -181,6 +192,9 @@ class _Points(NamedTuple):
         miss = float(usual(misses, share=0.25 * (kind == "scenery")))
         if kind != "scenery" and group.sum() >= MIN_POINTS:  # the rest may be just a hand
             radius = max(radius, radius_of(self.complete[:, group]))
+        miss = max(
+            miss, float(links.min()) - radius
+        )  # a mixture may follow by chance; no limb slips so far
         return Split(group, miss / radius, miss / (own_miss + 1e-3 * radius), kind)
 
     def limbs(self, group: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ _SLOWEST = 0.05  # all but this share of the subject's paths miss the background
 _CLEAR = 4.0  # so many times its own miss,
 _GAP = 0.3  # and by this share of the subject's usual one
 _LEAST_WIDTH = 0.8  # of the subject's radius
+_WIDER = 1.2  # the same, for a background that is not clearly the more rigid
 _LEAST_SUBJECT = 0.02  # of the paths; fewer are strays themselves
 
 
@@ -54,7 +55,9 @@ def _grown(paths: np.ndarray, complete: np.ndarray, seed: np.ndarray) -> np.ndar
     if usual(others, share=_SLOWEST) < max(_CLEAR * level, _GAP * usual(others)):
         return None
     own, rest = (radius_of(complete[:, which]) for which in (members, ~members))
-    return members if own > _LEAST_WIDTH * rest else None
+    bends = usual(Motion.of(complete[:, ~members], _MODES).misses(paths[:, ~members]))
+    is_rigid = len(Motion.of(complete[:, members]).modes.T) < 3 or _MEMBER * level < bends
+    return members if own > (_LEAST_WIDTH if is_rigid else _WIDER) * rest else None
 
 
 def scenery(paths: np.ndarray, complete: np.ndarray) -> np.ndarray:

@@ -1,0 +1,43 @@
+"""Mending a few named points. It is done once, and looked up after that."""
+
+from functools import partial
+
+import numpy as np
+
+from .._backend import backend_of, to_host
+from .._prepare.source import Block, Mender
+from .._scene import Edges
+from .objects import other_objects
+from .paths import evenly, hidden, paths_of, steady
+from .rules import Mending, columns_of, counted, learn_rules, without
+from .swaps import true_names
+
+_FRAMES = 96  # enough to tell how a point moves
+
+
+def _looked_up(table: Block, block: Block, points: np.ndarray) -> Block:
+    return columns_of(table, points).each(backend_of(block.tracks).asarray)
+
+
+def mend_keypoints(block: Block, fully: bool, edges: Edges) -> tuple[Mender | None, Mending]:
+    """From the block of all points."""
+    given, weights = paths_of(block)
+    _, paths, faults = learn_rules(given, weights, fully)
+    names = own = np.broadcast_to(np.arange(given.shape[1]), given.shape)
+    apart, frames = np.zeros(given.shape[1], bool), np.arange(len(given))[:, None]
+    if fully:
+        names, shown = true_names(paths), np.flatnonzero(np.isfinite(paths).any(axis=1))
+        some = steady(paths[frames, names], shown[evenly(len(shown), _FRAMES)])
+        apart = other_objects(some, True, edges)
+    strays = np.isfinite(given) & apart[np.argsort(names)]  # under the names that they were given
+    if apart.any():  # they have had a say in the rules
+        _, paths, faults = learn_rules(hidden(given, strays), weights, fully)
+    swapped = (names != own) & np.isfinite(paths[frames, names])
+    counts = dict(counted(faults | {"swapped": swapped}))
+    mending = Mending(counts, tuple(np.flatnonzero(apart).tolist()))
+    if not counts and not mending.strays:
+        return None, mending
+    rejected = np.any([strays, *faults.values()], axis=0)
+    table = without(block.each(to_host), rejected).each(lambda array: array[frames, names])
+    table = table._replace(mended=(rejected[frames, names] | swapped)[..., None])
+    return partial(_looked_up, table), mending
