@@ -9,9 +9,9 @@ import numpy as np
 from .._backend import backend_of
 from .._linalg import double
 from .._prepare.source import Block, Mender, Source
-from .subject import Subject
-from .paths import LEAST_SHARED, as_rows, evenly, hidden, paths_of, steady
+from .paths import LEAST_SHARED, as_rows, evenly, hidden, middles, paths_of, steady, usual
 from .rules import Faults, Mending, Rule, apply_rules, columns_of, counted, learn_rules, without
+from .subject import Subject
 
 _FRAMES = 24  # enough to tell how a point moves
 _LEAST_JUDGED = 40  # sampled paths that last long enough to show the subject's motion
@@ -53,6 +53,7 @@ class _Inspector:
     bounds: tuple[float, float]  # of the sample's good coordinates
     subject: Subject | None
     frames: np.ndarray  # that the subject was learned from
+    unit: float  # of its paths, which keeps their squares finite
 
     def _suspects(self, block: Block, start: int) -> np.ndarray:
         be, (low, high) = backend_of(block.tracks), self.bounds
@@ -70,7 +71,7 @@ class _Inspector:
         """Over all `count` frames, from the paths in the subject's."""
         if self.subject is None:
             return np.tile([0, count], (paths.shape[1], 1))
-        first, stop = self.subject.spans(paths).T
+        first, stop = self.subject.spans(paths / self.unit).T
         starts, stops = np.r_[0, self.frames[1:]], np.r_[0, self.frames[:-1] + 1, count]
         return np.c_[starts[first], stops[stop]]
 
@@ -81,7 +82,7 @@ class _Inspector:
         suspects = self._suspects(block, start)
         if self.subject is not None:
             some = block.each(lambda array: be.xp.take(array, be.asarray(self.frames), axis=0))
-            suspects |= self.subject.doubts(paths_of(some)[0])
+            suspects |= self.subject.doubts(paths_of(some)[0] / self.unit)
         if not len(points := np.flatnonzero(suspects)):
             return [Counter(), []]
         paths = paths_of(columns_of(block, points))[0]
@@ -98,10 +99,11 @@ def _inspector(block: Block, sample: np.ndarray, fully: bool) -> _Inspector:
     frames = shown[evenly(len(shown), _FRAMES)]
     some = steady(paths, frames) if fully else paths[:0]
     judged = np.isfinite(some).sum(axis=0) >= LEAST_SHARED
-    if judged.sum() >= _LEAST_JUDGED:
-        subject = Subject.learn(some[:, judged])
+    unit = float(usual(np.abs(some - middles(some)), share=0.9))
+    if unit > 0 and judged.sum() >= _LEAST_JUDGED:
+        subject = Subject.learn(some[:, judged] / unit)
         if subject.others:  # they have had a say in the rules
-            strays = subject.spans(paths[frames])[:, 1] == 0
+            strays = subject.spans(paths[frames] / unit)[:, 1] == 0
             rules, paths, faults = learn_rules(hidden(given, strays), weights, fully)
     coordinates = as_rows(paths[frames])
     low, high = (
@@ -110,7 +112,7 @@ def _inspector(block: Block, sample: np.ndarray, fully: bool) -> _Inspector:
     )
     bounds = float(2 * low - high), float(2 * high - low)
     return _Inspector(
-        rules, sample[np.any([*faults.values()], axis=(0, 1))], bounds, subject, frames
+        rules, sample[np.any([*faults.values()], axis=(0, 1))], bounds, subject, frames, unit
     )
 
 

@@ -32,7 +32,7 @@ def _some(paths: np.ndarray) -> np.ndarray:
 def _grid(paths: np.ndarray) -> float:
     """The least move along x: one pixel, if the tracker rounds to them."""
     moves = np.abs(np.diff(paths.real, axis=0))
-    return float(np.min(moves, where=moves > 0, initial=np.inf))
+    return float(np.nan_to_num(np.min(moves, where=moves > 0, initial=np.inf), posinf=0))
 
 
 def absent_frames(weights: np.ndarray | None) -> np.ndarray:
@@ -81,9 +81,8 @@ class Sentinels:
         arrival, departure = (abs(runs.at(paths, f) - place) for f in (runs.starts - 1, runs.stops))
         steps = usual(np.abs(np.diff(others, axis=0)), 0)[runs.points]
         steps[runs.stops - runs.starts > 1] = 0  # only whole pixels stay on the very spot
-        walked = np.fmax(arrival, departure) <= np.minimum(
-            np.fmax(3 * steps, _GRID_STEPS * self.grid), self.near
-        )
+        reach = np.fmax(np.minimum(3 * steps, self.near), _GRID_STEPS * self.grid)
+        walked = np.fmax(arrival, departure) <= reach
         root = self.rooted & (place == 0) & (np.isfinite(others).sum(axis=0)[runs.points] == 0)
         return runs.cover(~walked & ~root, paths.shape)
 

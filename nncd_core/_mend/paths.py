@@ -11,13 +11,12 @@ from .._prepare.source import Block
 LEAST_SHARED = 6  # frames; fewer say nothing about how points move
 _FILL_ROUNDS, _FEW_GAPS = 16, 0.02  # a smaller share of gaps takes fewer rounds
 _SPIKE = 5.0  # times the usual step
-_LARGEST = 1e150  # coordinates are clipped to this, so that their squares stay finite
 
 
 def paths_of(block: Block) -> tuple[np.ndarray, np.ndarray | None]:
     """A block's paths, and its (F, n) weights unless all are 1."""
     be, reading = backend_of(block.tracks), read(block)
-    values = be.host(reading.values).clip(-_LARGEST, _LARGEST)
+    values = be.host(reading.values)
     paths = np.empty(values[:, 0].shape, complex)
     paths.real, paths.imag = values[:, 0], values[:, 1]
     if reading.weights is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._prepare.input import MIN_POINTS
 from .motion import Motion
 from .objects import other_objects
 from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
@@ -61,6 +62,8 @@ class Subject:
         """From a sample of paths without outliers."""
         complete = filled(paths)
         others, own = _other_motions(paths, complete)
+        if len(own) < MIN_POINTS:  # what is left would be no subject
+            others, own = [], np.arange(paths.shape[1])
         if len(own) < paths.shape[1]:
             paths, complete = paths[:, own], filled(paths[:, own])
         motion = Motion.of_most(complete)

@@ -1,4 +1,7 @@
-"""Keypoints that trade names: each jumps to where the other was, and later back."""
+"""Keypoints that trade names: each jumps to where the other was, and later back.
+
+Offsets are in radii of the subject.
+"""
 
 from collections import defaultdict
 
@@ -8,6 +11,7 @@ from .paths import middles, shifted, usual
 
 _LEAST_JUMP = 0.1  # radii; nearer points can trade names at little cost
 _UNORDERED = 0.4  # radii: frames that are mostly this far apart are in no order
+_LONGEST_STEP = 4  # frames, across a gap
 _SUDDEN = 4.0  # times the point's usual step
 _LANDING = 0.35  # of the jumps: how far from each other's places the two may land
 _OVERRULED = -0.2  # the mean gain at which the other points outweigh two jumps
@@ -15,40 +19,51 @@ _NO_RETURN = 2.0  # frames' worth of gain: what it takes to assume a way back th
 _RIDGE = 0.05  # radii: the error allowed to each point that helps to predict the pair
 
 
-def _trades(offsets: np.ndarray, radius: float) -> list[tuple[int, int, int]]:
+def _trades(offsets: np.ndarray) -> list[tuple[int, int, int]]:
     """Each frame, and pair of points, at which the two take each other's places."""
-    before = shifted(offsets, 1)
-    steps = np.abs(offsets - before)
-    if usual(steps, share=0.75) > _UNORDERED * radius:
+    (count, width), seen = offsets.shape, np.isfinite(offsets)
+    frames, columns = np.arange(count)[:, None], np.arange(width)
+    # A step that spans a short gap counts for each frame of it.
+    last = np.maximum.accumulate(np.where(seen, frames, 0))[(frames[:, 0] - 1).clip(0)]
+    coming = np.minimum.accumulate(np.where(seen, frames, count - 1)[::-1])[::-1]
+    before, after, spans = offsets[last, columns], offsets[coming, columns], coming - last
+    steps = np.where(spans <= _LONGEST_STEP, np.abs(after - before), np.nan)
+    speeds = steps / spans
+    if usual(speeds, share=0.75) > _UNORDERED:
         return []
-    pace = np.fmax(usual(steps, 0), usual(steps, 1)[:, None])
-    jumped, found = steps > np.maximum(_SUDDEN * pace, _LEAST_JUMP * radius), []
+    pace = np.fmax(usual(speeds, 0), usual(speeds, 1)[:, None])
+    jumped = steps > np.maximum((_SUDDEN - 1 + spans) * pace, _LEAST_JUMP)
+    found, thrown = [], np.pad(jumped, [(0, 1), (0, 0)])
     for frame in np.flatnonzero(jumped.sum(axis=1) > 1).tolist():
         points = np.flatnonzero(jumped[frame])
-        landings = np.abs(offsets[frame, points, None] - before[frame, points])
+        landings = np.abs(after[frame, points, None] - before[frame, points])
         shares = (landings + landings.T) / np.add.outer(*[steps[frame, points]] * 2)
         for i, j in enumerate(shares.argmin(axis=1).tolist()):
-            if i < j and shares[j].argmin() == i and shares[i, j] < _LANDING:
-                found.append((frame, int(points[i]), int(points[j])))
-    traded = np.zeros_like(jumped)
-    for frame, i, j in found:
-        traded[frame, [i, j]] = True
+            pair = points[[i, j]]
+            if (
+                i < j
+                and shares[j].argmin() == i
+                and shares[i, j] < _LANDING
+                and seen[frame, pair].any()
+            ):
+                found.append((frame, int(pair[0]), int(pair[1])))
+                for point in pair:
+                    thrown[last[frame, point] + 1 : coming[frame, point] + 1, point] = False
     # An outlier jumps twice, and may well land where another point has just been.
-    thrown = np.pad(jumped & ~traded, [(1, 1), (0, 0)])
-    thrown = thrown[:-2] | thrown[2:]
+    thrown = thrown[last, columns] | thrown[coming + 1, columns]
     return [(frame, i, j) for frame, i, j in found if not thrown[frame, [i, j]].any()]
 
 
-def _gains(offsets: np.ndarray, i: int, j: int, trusted: np.ndarray, radius: float) -> np.ndarray:
+def _gains(offsets: np.ndarray, i: int, j: int, trusted: np.ndarray) -> np.ndarray:
     """(F,) from -1 to 1: how much better the other points predict the pair with names traded."""
     apart, others = offsets[:, i] - offsets[:, j], np.delete(offsets, [i, j], axis=1)
     others = np.nan_to_num(others)
     known = trusted & np.isfinite(apart)
     gram = (others[known].conj().T @ others[known]).real
-    gram += np.eye(len(gram)) * (known.sum() + 1) * (_RIDGE * radius) ** 2
+    gram += np.eye(len(gram)) * (known.sum() + 1) * _RIDGE**2
     expected = others @ np.linalg.solve(gram, (others[known].conj().T @ apart[known]).real)
     kept, traded = np.abs(expected - apart), np.abs(expected + apart)
-    return np.nan_to_num((kept - traded) / (kept + traded + _RIDGE * radius))
+    return np.nan_to_num((kept - traded) / (kept + traded + _RIDGE))
 
 
 def _with_way_back(apart: np.ndarray, frames: list[int]) -> list[int]:
@@ -60,14 +75,14 @@ def _with_way_back(apart: np.ndarray, frames: list[int]) -> list[int]:
     return sorted([*frames, int(shares.argmin())]) if found else frames
 
 
-def _traded(offsets: np.ndarray, i: int, j: int, frames: list[int], radius: float) -> np.ndarray:
+def _traded(offsets: np.ndarray, i: int, j: int, frames: list[int]) -> np.ndarray:
     """(F,) booleans: where a pair that jumps at these frames has the wrong names."""
     count, frames = len(offsets), _with_way_back(offsets[:, i] - offsets[:, j], frames)
     stretch = np.searchsorted(frames, np.arange(count), side="right")
     wrong = stretch % 2 == 1
     if 2 * wrong.sum() > count:  # the names that hold for longer are the right ones
         wrong = ~wrong
-    gains = _gains(offsets, i, j, ~wrong, radius)
+    gains = _gains(offsets, i, j, ~wrong)
     for index in np.unique(stretch[wrong]):
         own = np.flatnonzero(stretch == index)
         if 0 < index < len(frames):
@@ -87,10 +102,11 @@ def true_names(paths: np.ndarray) -> np.ndarray:
     drift = np.nan_to_num(middles(paths - shifted(paths, 1))).cumsum(axis=0)
     offsets = paths - middles(paths)
     radius, jumps = float(usual(np.abs(offsets))), defaultdict(list)
-    for frame, i, j in _trades(paths - drift, radius):
+    offsets /= radius
+    for frame, i, j in _trades((paths - drift) / radius):
         jumps[i, j].append(frame)
     for (i, j), frames in jumps.items():
-        wrong = np.flatnonzero(_traded(offsets, i, j, frames, radius))[:, None]
+        wrong = np.flatnonzero(_traded(offsets, i, j, frames))[:, None]
         for array in (names, offsets):
             array[wrong, [i, j]] = array[wrong, [j, i]]
     return names
