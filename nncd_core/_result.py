@@ -37,6 +37,8 @@ class Diagnostics:
     focal_length: float | None = None  # estimated; None if given, or if no perspective shows
     principal_point: tuple[float, float] | None = None  # that goes with the estimate
     evidence: dict[str, float] = field(default_factory=dict)  # what the verdict was given
+    mended: dict[str, int] = field(default_factory=dict)  # observations, by the tracker's mistake
+    stray_points: tuple[int, ...] = ()  # of the background or another object; they are unsolved
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from . import _checks as checks
 from ._backend import choose_backend
 from ._errors import InputError
+from ._mend import mend
 from ._methods import auto, published
 from ._prepare import audit, output
 from ._prepare import input as arguments
@@ -162,6 +163,7 @@ def solve(
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
         with stages("tracks"):
+            source, mending = mend(source, method == "auto", edges)
             frames, sample, columns = (
                 _for_auto(source, intrinsics, file.image_size, edges, seed)
                 if method == "auto"
@@ -180,6 +182,7 @@ def solve(
             )
     return replace(
         result,
+        diagnostics=mending.reported(result.diagnostics),
         intrinsics=intrinsics,
         names=file.names,
         edges=edges,

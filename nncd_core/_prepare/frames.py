@@ -19,7 +19,7 @@ from .._camera import Camera
 from .._errors import DegenerateInputError, InputError
 from .._linalg import double, quantile
 from .input import MIN_FRAMES, MIN_POINTS
-from .source import Block, Source
+from .source import Block, Source, drawn
 
 _POINTS_A_FRAME, _FRAMES_A_POINT = 3, 2  # fewer than these is too little data
 _MOST_SAMPLED = 2**25  # frames times points
@@ -171,8 +171,7 @@ def _draw(source: Source, wanted: int, required: Sequence[int]) -> tuple[Reading
     """About `wanted` usable points, the same whatever the blocks; all points if there are few."""
     (frames, points), be, size = source.shape, source.be, wanted
     while True:
-        drawn = np.random.default_rng(0).choice(points, min(size, points), replace=False)
-        indices = np.union1d(drawn, np.array(required, int))
+        indices = drawn(points, size, required)
         reading = read(source.take(indices))
         usable = int(be.xp.count_nonzero(reading.usable))
         if 2 * usable >= wanted or size >= points or 4 * size * frames > _MOST_SAMPLED:
@@ -222,8 +221,8 @@ def survey(
 ) -> tuple[Frames, Sample]:
     """The frames, and a sample of about `wanted` points with the `required` ones among them."""
     be, (count, _) = source.be, source.shape
-    xp, (reading, drawn), kept = be.xp, _draw(source, wanted, required), be.arange(count)
-    indices, whole = be.asarray(drawn), len(drawn) == source.shape[1]
+    xp, (reading, chosen), kept = be.xp, _draw(source, wanted, required), be.arange(count)
+    indices, whole = be.asarray(chosen), len(chosen) == source.shape[1]
     single = source.arrays.tracks.dtype == backend_of(source.arrays.tracks).xp.float32
     epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
     while True:  # dropping a frame can leave a point with too little, and the reverse

@@ -137,6 +137,8 @@ class Restorer:
             outliers = None if outliers is None else outliers & usable
         points, *deviations = (frames.among_all(array, math.nan) for array in numbers)
         outliers = False if outliers is None else frames.among_all(outliers, False)
+        if block.mended is not None:
+            observed, outliers = block.mended[..., 0] | observed, block.mended[..., 0] | outliers
         return [points, observed, outliers, *deviations]
 
 
