@@ -38,6 +38,8 @@ class Diagnostics:
     principal_point: tuple[float, float] | None = None  # that goes with the estimate
     edges_used: int = 0  # how many of the given edges the solver held to their lengths
     evidence: dict[str, float] = field(default_factory=dict)  # what the verdict was given
+    mended: dict[str, int] = field(default_factory=dict)  # observations, by the tracker's mistake
+    stray_points: tuple[int, ...] = ()  # of the background or another object; they are unsolved
 
 
 @dataclass(frozen=True, eq=False)

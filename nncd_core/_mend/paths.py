@@ -1,0 +1,135 @@
+"""Tracks on the host as "paths": (F, n) complex numbers x + iy, NaN where unseen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import backend_of
+from .._prepare.frames import read
+from .._prepare.source import Block
+
+LEAST_SHARED = 6  # frames; fewer say nothing about how points move
+_FILL_ROUNDS, _FEW_GAPS = 16, 0.02  # a smaller share of gaps takes fewer rounds
+_SPIKE = 5.0  # times the usual step
+
+
+def paths_of(block: Block) -> tuple[np.ndarray, np.ndarray | None]:
+    """A block's paths, and its (F, n) weights unless all are 1."""
+    be, reading = backend_of(block.tracks), read(block)
+    values = be.host(reading.values)
+    paths = np.empty(values[:, 0].shape, complex)
+    paths.real, paths.imag = values[:, 0], values[:, 1]
+    if reading.weights is None:
+        return paths, None
+    weights = be.host(reading.weights)
+    paths[weights == 0] = np.nan
+    return paths, weights
+
+
+def hidden(paths: np.ndarray, where: np.ndarray) -> np.ndarray:
+    return np.where(where, np.nan, paths) if where.any() else paths
+
+
+def usual(values: np.ndarray, axis: int | None = None, share: float = 0.5) -> np.ndarray:
+    """A quantile of the values that are not NaN; NaN if there are none. NumPy's is far slower."""
+    ordered = np.sort(values.ravel() if axis is None else np.moveaxis(values, axis, -1))
+    if not ordered.shape[-1]:
+        return np.full(ordered.shape[:-1], np.nan)
+    last = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True) - 1
+    return np.take_along_axis(ordered, np.rint(share * last.clip(0)).astype(int), -1)[..., 0]
+
+
+def middles(paths: np.ndarray) -> np.ndarray:
+    """(F, 1): each frame's median point."""
+    real = paths.real
+    return (usual(real, 1) + 1j * usual(paths.imag + 0 * real, 1))[:, None]
+
+
+def evenly(count: int, wanted: int) -> np.ndarray:
+    """At most `wanted` indices from the first of `count` to the last."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
+
+
+def shifted(values: np.ndarray, frames: int) -> np.ndarray:
+    """What each frame had so many frames earlier, or later if negative; NaN beyond the ends."""
+    moved = np.full_like(values, np.nan)
+    if frames > 0:
+        moved[frames:] = values[:-frames]
+    else:
+        moved[:frames] = values[-frames:]
+    return moved
+
+
+def steady(paths: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """These frames, less the observations that stick out from the frames on either side."""
+    before, own, after = (paths[(frames + lag).clip(0, len(paths) - 1)] for lag in (-1, 0, 1))
+    before[frames == 0], after[frames == len(paths) - 1] = np.nan, np.nan
+    spikes = np.fmin(np.abs(own - before), np.abs(own - after))
+    return np.where(spikes > _SPIKE * usual(spikes, 0, 0.7), np.nan, own)
+
+
+def as_rows(paths: np.ndarray) -> np.ndarray:
+    """(2F, n) real numbers."""
+    return np.concatenate([paths.real, paths.imag + 0 * paths.real])
+
+
+def slips(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(n, m): the standard deviation of the offset between two points; infinite if unknown."""
+    a, b = np.isfinite(paths).astype(float), np.isfinite(others).astype(float)
+    p, q = np.nan_to_num(paths), np.nan_to_num(others)
+    shared = a.T @ b
+    squares = np.concatenate([abs(p) ** 2, a, -2 * as_rows(p)]).T @ np.concatenate(
+        [b, abs(q) ** 2, as_rows(q)]
+    )
+    for part in (np.real, np.imag):
+        sums = np.concatenate([part(p), a]).T @ np.concatenate([b, -part(q)])
+        squares -= sums**2 / shared.clip(1)
+    return np.where(shared >= LEAST_SHARED, np.sqrt(squares.clip(0) / shared.clip(1)), np.inf)
+
+
+def filled(paths: np.ndarray) -> np.ndarray:
+    """Roughly complete paths: the gaps take the values of ever more of the leading modes."""
+    seen, rows = np.isfinite(as_rows(paths)), as_rows(paths)
+    if seen.all():
+        return paths
+    rows = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None])
+    gaps, wide = np.nonzero(~seen), len(rows) < rows.shape[1]
+    for share in np.geomspace(
+        0.3, 1e-4, _FILL_ROUNDS if len(gaps[0]) > _FEW_GAPS * seen.size else 5
+    ):
+        for _ in range(2):
+            own = rows - rows.mean(axis=1, keepdims=True)
+            gram = own @ own.T if wide else own.T @ own
+            inverse = np.linalg.inv(gram / (share * gram.trace() + 1e-300) + np.eye(len(gram)))
+            rows[gaps] -= (inverse @ own if wide else own @ inverse)[gaps]
+    return rows[: len(paths)] + 1j * rows[len(paths) :]
+
+
+def radius_of(paths: np.ndarray) -> float:
+    """The usual distance from a frame's middle."""
+    return float(usual(np.abs(paths - middles(paths)), share=0.6))
+
+
+class Runs(NamedTuple):
+    """The stretches of frames in which an (F, n) condition holds for a point."""
+
+    points: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray  # one past the last frame
+
+    @classmethod
+    def of(cls, condition: np.ndarray) -> "Runs":
+        points, frames = np.nonzero(np.diff(condition.T, prepend=False, append=False))
+        return cls(points[::2], frames[::2], frames[1::2])
+
+    def at(self, values: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Each run's point's value in one frame; NaN beyond the ends."""
+        inside = frames.clip(0, len(values) - 1)
+        return np.where(inside == frames, values[inside, self.points], np.nan)
+
+    def cover(self, chosen: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """(F, n) booleans: within the chosen runs."""
+        edges = np.zeros((shape[0] + 1, shape[1]), bool)
+        edges[self.starts[chosen], self.points[chosen]] = True
+        edges[self.stops[chosen], self.points[chosen]] = True
+        return np.logical_xor.accumulate(edges)[:-1]

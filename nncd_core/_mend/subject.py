@@ -1,0 +1,122 @@
+"""Dense tracks that leave the subject, or were never on it.
+
+A sample gives the subject's modes of motion, and those of anything else. A track is another's if
+that fits it better, and astray if the subject fits it far worse than the tracks beside it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._prepare.input import MIN_POINTS
+from .motion import Motion
+from .objects import other_objects
+from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
+from .scenery import scenery
+
+_GROUPED = 160  # paths among which other objects are sought
+_LEAST_SEEN = 0.5  # of the sample; with less, its modes are too rough to condemn a track
+_LEAST_DENSE = 200  # with fewer paths of the subject, a limb's end has none beside it
+_LEAST_MISS = 0.015  # radii, RMS: a smaller drift does no harm
+_CONTRAST = 5.0  # times the miss of the tracks beside it
+_NEIGHBOURS = 8
+_BETTER = 0.8  # of its miss: a path that fits the subject about as well does no harm there
+_KEPT_SHARES = (0.8, 0.7, 0.6, 0.5)  # of a drifting track's life; with less, it is left out
+_CROWD, _TOGETHER = 0.08, 0.3  # so many strays that slip so little on each other are no strays
+
+
+def _other_motions(paths: np.ndarray, complete: np.ndarray) -> tuple[list[Motion], np.ndarray]:
+    """Those of the background and of other objects; and the subject's paths, as indices."""
+    background = scenery(paths, complete)
+    groups, own = [np.flatnonzero(background)], np.flatnonzero(~background)
+    some = own[evenly(len(own), _GROUPED)]
+    apart = other_objects(paths[:, some], keypoints=False)
+    groups.append(some[apart])
+    motions = [Motion.of(filled(paths[:, group])) for group in groups if len(group) > 2]
+    if apart.any():
+        subject = Motion.of(filled(paths[:, some[~apart]]))
+        own = own[~_are_others(motions, paths[:, own], subject.misses(paths[:, own]))]
+    return motions, np.setdiff1d(own, some[apart])
+
+
+def _are_others(motions: list[Motion], paths: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    """(n,) booleans: the paths that other motions fit better than the subject's, with `misses`."""
+    others = np.zeros(len(misses), bool)
+    for motion in motions:
+        others |= motion.misses(paths) < _BETTER * misses
+    return others & (np.isfinite(paths).sum(axis=0) >= LEAST_SHARED)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Judges any paths, over the frames that it was learned from."""
+
+    motion: Motion
+    others: list[Motion]
+    paths: np.ndarray  # (F, m): a sample of the subject's, with the gaps filled
+    misses: np.ndarray  # (m,)
+    least: float  # no smaller miss is a fault
+
+    @classmethod
+    def learn(cls, paths: np.ndarray) -> "Subject":
+        """From a sample of paths without outliers."""
+        complete = filled(paths)
+        others, own = _other_motions(paths, complete)
+        if len(own) < MIN_POINTS:  # what is left would be no subject
+            others, own = [], np.arange(paths.shape[1])
+        if len(own) < paths.shape[1]:
+            paths, complete = paths[:, own], filled(paths[:, own])
+        motion = Motion.of_most(complete)
+        misses = motion.misses(paths)
+        radius = radius_of(complete[:, evenly(len(own), _GROUPED)])
+        least = max(_LEAST_MISS * radius, _CONTRAST * float(usual(misses)))
+        subject = cls(motion, others, complete, misses, least)
+        sparse = len(own) < _LEAST_DENSE or np.isfinite(paths).mean() < _LEAST_SEEN
+        if sparse or subject._has_crowd(paths):
+            return cls(Motion.of(complete), others, complete, misses, np.inf)
+        return subject
+
+    def _has_crowd(self, paths: np.ndarray) -> bool:
+        """Whether many paths are astray together, so that they may be the subject themselves."""
+        points = np.flatnonzero(self.misses > self.least)
+        if len(points) > _CROWD * len(self.misses):
+            points = points[self.misses[points] > self._limits(paths[:, points])]
+        if len(points) <= _CROWD * len(self.misses):
+            return False
+        nearest = np.sort(slips(paths[:, points], paths[:, points]))[:, 3]
+        return bool(usual(nearest / self.misses[points]) < _TOGETHER)
+
+    def _limits(self, paths: np.ndarray) -> np.ndarray:
+        """The miss that each path may have: limbs and corners fit worse than the rest."""
+        own, sample = (as_rows(array) - self.motion.mean for array in (paths, self.paths))
+        distances = np.isfinite(own).T @ sample**2 - 2 * np.nan_to_num(own).T @ sample
+        beside = self.misses[np.argpartition(distances, _NEIGHBOURS)[:, : _NEIGHBOURS + 1]]
+        return np.maximum(self.least, _CONTRAST * usual(beside, 1))
+
+    def doubts(self, paths: np.ndarray) -> np.ndarray:
+        """(n,) booleans: the paths whose `spans` may not be whole."""
+        misses = self.motion.misses(paths)
+        return (misses > self.least) | _are_others(self.others, paths, misses)
+
+    def spans(self, paths: np.ndarray) -> np.ndarray:
+        """(n, 2): the first and one past the last frame in which each path is on the subject."""
+        spans, misses = np.tile([0, len(paths)], (paths.shape[1], 1)), self.motion.misses(paths)
+        spans[_are_others(self.others, paths, misses)] = 0
+        points = np.flatnonzero((misses > self.least) & spans.any(axis=1))
+        points = points[np.isfinite(paths[:, points]).sum(axis=0) >= 2 * LEAST_SHARED]
+        if not len(points):
+            return spans
+        limits = self._limits(paths[:, points])
+        astray = self.motion.misses(paths[:, points], forgiving=True) > limits / 2
+        astray &= misses[points] > limits
+        points, limits = points[astray], limits[astray]
+        spans[points] = 0
+        for share in _KEPT_SHARES:
+            for forwards in (True, False):  # trackers run both ways from the frame they are given
+                ages = np.isfinite(paths[:, points]).cumsum(axis=0)
+                kept = ages <= share * ages[-1] if forwards else ages > (1 - share) * ages[-1]
+                fits = self.motion.misses(np.where(kept, paths[:, points], np.nan)) < limits / 3
+                first = kept.argmax(axis=0)
+                spans[points[fits]] = np.c_[first, first + kept.sum(axis=0)][fits]
+                points, limits = points[~fits], limits[~fits]
+        return spans
