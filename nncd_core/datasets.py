@@ -116,7 +116,7 @@ def figure(frames: int = 240, path: Path = "orbit", seed: int = 0, extra: int = 
     """An articulated figure of 19 joints with rigid bones, and `extra` markers fixed to them."""
     check_integer("frames", frames, 1)
     rng, joints = np.random.default_rng(seed), list(_TRUNK)
-    for side, sign in (("left", 1), ("right", -1)):
+    for side, sign in (("right", 1), ("left", -1)):  # it faces +z, and y is down
         for name, parent, (x, y, z), swing in _SIDE:
             parent = parent if parent in ("neck", "pelvis") else f"{side} {parent}"
             joints.append((f"{side} {name}", parent, (sign * x, y, z), swing))

@@ -35,7 +35,9 @@ def test_solve_view_evaluate(run):
     code, out, err = run("solve", "walk.npy", "-o", "r.npz", "-o", "r.csv", "--view", "--json")
     assert (code, err, json.loads(out)["outputs"]) == (0, "", ["r.npz", "r.csv", "r.html"])
     assert run("view", "r.npz", "-o", "again.html", "-q") == (0, "", "")
-    assert Path("again.html").read_bytes() == Path("r.html").read_bytes()
+    first, again = (Path(name).read_text("utf-8") for name in ("r.html", "again.html"))
+    assert "walk.npy" in first
+    assert again == first.replace("walk.npy", "r.npz")
     np.save("truth.npy", TRUTH.points.mT.reshape(-1, 19))
     scores = json.loads(run("evaluate", "r.npz", "truth.npy", "--json")[1])
     assert scores["e3d"] == pytest.approx(

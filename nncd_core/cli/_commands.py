@@ -10,7 +10,7 @@ from nncd_kernels.threads import core_count
 
 from .. import __version__, _complete, _solve, datasets, io, metrics
 from .._backend import gpu_problem
-from .._errors import InputError, MissingExtraError
+from .._errors import InputError
 from .._tracks import Tracks
 from ..io._archive import saved_tracks
 from ..io._drafts import clear_drafts
@@ -30,7 +30,8 @@ def view(arguments: Namespace) -> Outcome:
     target = arguments.output or arguments.result.with_suffix(".html")
     io.check_target(target, arguments.force, [arguments.result], (".html",))
     result = io.load(arguments.result)
-    io.save(result, target, tracks=saved_tracks(arguments.result), force=arguments.force)
+    tracks, title = saved_tracks(arguments.result), arguments.result.name
+    io.save(result, target, tracks=tracks, title=title, force=arguments.force)
     return Outcome({"outputs": [str(target)]}, [f"wrote {target}"])
 
 
@@ -41,7 +42,7 @@ def export(arguments: Namespace) -> Outcome:
         clear_drafts(target.parent)
     require_extras(targets)
     placing, forces = placing_options(arguments, targets), dict.fromkeys(targets, arguments.force)
-    outcome = write_outputs(io.load(source), saved_tracks(source), forces, placing)
+    outcome = write_outputs(io.load(source), saved_tracks(source), forces, placing, source.name)
     return strictly(outcome, str(source)) if arguments.strict else outcome
 
 
@@ -110,8 +111,8 @@ def demo(arguments: Namespace) -> Outcome:
         f"3D error (e3d) {record['e3d']:.4f}, against {record['flat_e3d']:.4f} with no depth"
     )
     try:
-        io.save(result, arguments.output, tracks=tracks, force=arguments.force)
-    except (InputError, MissingExtraError, OSError) as error:
+        io.save(result, arguments.output, tracks=tracks, title="nncd demo", force=arguments.force)
+    except (InputError, OSError) as error:
         return Outcome(record | {"outputs": []}, [*lines, f"no viewer was written: {error}"])
     return Outcome(
         record | {"outputs": [str(arguments.output)]},

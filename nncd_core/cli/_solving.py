@@ -47,7 +47,9 @@ class _Job:
             made_from = os.path.abspath(self.source), source_digest, options[target]
             Receipt(*made_from, digest(draft), bool(result.reliable)).keep(target)
 
-        record, lines, _ = write_outputs(result, tracks, self.targets, self.placing, drafted)
+        subject = self.reading["individual"]
+        title = self.source.name if subject is None else f"{self.source.name}, subject {subject}"
+        record, lines, _ = write_outputs(result, tracks, self.targets, self.placing, title, drafted)
         record = {"input": str(self.source)} | record | {"notes": tracks.notes}
         return Outcome(record, [*lines[:-1], *tracks.notes, lines[-1]])
 

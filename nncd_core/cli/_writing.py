@@ -16,7 +16,7 @@ from ..world import place
 from ..world._request import checked, point_names
 from ._outcome import Outcome
 
-_EXTRAS = {".html": ("plotly", "view"), ".c3d": ("ezc3d", "io")}
+_EXTRAS = {".c3d": ("ezc3d", "io")}
 _PLACING = ("height", "length", "up", "floor", "frame", "mirror")
 
 
@@ -75,13 +75,14 @@ def write_outputs(
     tracks: Tracks | None,
     targets: dict[Path, bool],
     placing: dict[str, Any],
+    title: str,
     drafted: Callable[[Path, Path], None] = lambda target, draft: None,
 ) -> Outcome:
     """Write each target, which maps to whether it may be replaced.
 
     `drafted` is called with a target and its draft, just before that takes the target's name.
     """
-    export, (record, lines, _) = contents(result, tracks), summary(result)
+    export, (record, lines, _) = contents(result, tracks, title), summary(result)
     # The whole result goes first, so that a limit of a format or of `place` cannot lose it.
     for target in sorted(targets, key=lambda t: (is_placed(t), t.suffix.casefold() != ".npz")):
         if placing and is_placed(target) and not export.placement:

@@ -22,6 +22,7 @@ class Export:
     result: Reconstruction
     placement: Placement | None
     tracks: Tracks | None
+    title: str | None = None  # of the viewer's page
 
     @property
     def points(self) -> np.ndarray:

@@ -21,7 +21,7 @@ from ._netcdf import write_netcdf
 def _write_html(export: Export, path: Path) -> None:
     from ..view import page
 
-    path.write_text(page(export.result, export.tracks), encoding="utf-8")
+    path.write_text(page(export.result, export.tracks, title=export.title), encoding="utf-8")
 
 
 _WRITERS: dict[str, Callable[[Export, Path], None]] = {
@@ -63,7 +63,7 @@ def check_target(
             raise InputError(f"{path} is a folder that holds other things, and is not replaced")
 
 
-def contents(result: Reconstruction | Placement, tracks: Any) -> Export:
+def contents(result: Reconstruction | Placement, tracks: Any, title: str | None = None) -> Export:
     placement = result if isinstance(result, Placement) else None
     solved = result.result if isinstance(result, Placement) else result.on_host()
     if tracks is not None:
@@ -72,7 +72,7 @@ def contents(result: Reconstruction | Placement, tracks: Any) -> Export:
         tracks = replace(tracks, tracks=to_host(tracks.tracks), confidence=scores)
         if tracks.tracks.shape != (shape := (*solved.points.shape[:2], 2)):
             raise InputError(f"tracks must have shape {shape}, not {tracks.tracks.shape}")
-    return Export(solved, placement, tracks)
+    return Export(solved, placement, tracks, title)
 
 
 def write(export: Export, draft: Path) -> None:
@@ -80,7 +80,12 @@ def write(export: Export, draft: Path) -> None:
 
 
 def save(
-    result: Reconstruction | Placement, path: PathLike, *, tracks: Any = None, force: bool = False
+    result: Reconstruction | Placement,
+    path: PathLike,
+    *,
+    tracks: Any = None,
+    title: str | None = None,
+    force: bool = False,
 ) -> None:
     """Write a result, with its verdict. The file appears only once it is whole.
 
@@ -90,11 +95,12 @@ def save(
             with a file for each frame), .trc, .c3d, .glb, or .html (the viewer).
         tracks: the (F, P, 2) input or its `Tracks`, which .npz keeps and the viewer shows. The
             confidence in a .nc comes from them.
+        title: what the viewer's page is of, such as the file and the subject.
         force: replace an existing file.
     """
     path = Path(path)
     check_target(path, force)
-    export = contents(result, tracks)
+    export = contents(result, tracks, title)
     if export.placement and path.suffix.casefold() in AS_SOLVED:
         raise InputError(f"{path}: this format keeps a result as it was solved; save its .result")
     with atomic(path, force) as draft:
