@@ -1,0 +1,111 @@
+"""What a model knows of a kind of subject, and how that is estimated from solved frames.
+
+The frames are bounded in number, and the estimate is made on the host.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._refine.state import State
+from .._refine.symmetry import find_partners
+from .._refine.terms.model import Mixture, leans, turned, unconstrained
+from .._refine.terms.shape import axis_mean, on_each_axis, without
+from . import tuning
+from .skeleton import Skeleton
+
+_MOST_LEAN = 0.5  # RMS, in radians; with more, the clips share no vertical
+_MOST_MIXED = 2**19  # numbers in a mixture's covariances, which keeps a model's file small
+_SWEEPS = 10  # of k-means
+
+
+class Rig(NamedTuple):
+    """A fixed camera, before which the subject turns about one axis."""
+
+    up: np.ndarray  # (3,): that axis in the body's frame
+    vertical: np.ndarray  # (3,): and in the camera's
+    lean: float  # the RMS sine of the angle between the two
+
+    @classmethod
+    def of(cls, rotations: np.ndarray) -> "Rig | None":
+        """The one that (F, 3, 3) rotations of the real camera show, if any."""
+        left, _, right = np.linalg.svd(rotations.mean(axis=0))
+        up, vertical = right[0], left[:, 0]
+        cosine = float(np.mean(rotations @ up @ vertical))
+        lean = np.sqrt(max(1 - cosine**2, 0.0))
+        return cls(up, vertical, float(lean)) if lean < _MOST_LEAN else None
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """Lengths are shares of the mean shape's norm."""
+
+    mixture: Mixture
+    skeleton: Skeleton
+    rig: Rig | None
+    noise: float  # the variance of a coordinate in the tracks that it was learned from
+    handed: bool  # whether it is known not to be the subject's mirror image
+
+    def mirrored(self) -> "Anatomy":
+        flip, (mean, weights, centres, covariances) = np.array([1.0, 1.0, -1.0]), self.mixture
+        signs = np.repeat(flip, mean.shape[1])
+        covariances = covariances * np.outer(signs, signs)
+        mixture = Mixture(flip[:, None] * mean, weights, centres * signs, covariances)
+        rig = self.rig and Rig(flip * self.rig.up, flip * self.rig.vertical, self.rig.lean)
+        return replace(self, mixture=mixture, rig=rig)
+
+
+def _clusters(rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """(n, k ≤ count) weights of the rows in each cluster, by k-means."""
+    # Starting from the same rows in every round of learning keeps the clusters where they were.
+    centres = rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
+    for _ in range(_SWEEPS if count > 1 else 1):
+        nearest = (np.vecdot(centres, centres) - 2 * rows @ centres.T).argmin(axis=1)
+        members = weights[:, None] * (nearest[:, None] == np.unique(nearest))
+        centres = members.T @ rows / members.sum(axis=0)[:, None]
+    return members
+
+
+def _mirror_images(deviations: np.ndarray, state: State) -> np.ndarray:
+    """Whatever pose a bilateral subject takes, it can take on its other side too."""
+    partners, mean = find_partners(state), state.mean
+    if partners is None:
+        return deviations[:0]
+    overlap = mean @ mean[:, partners].T
+    normal = np.linalg.eigh(overlap + overlap.T)[1][:, 0]
+    images = (np.eye(3) - 2 * np.outer(normal, normal)) @ deviations.reshape(-1, *mean.shape)
+    return images[..., partners].reshape(deviations.shape)
+
+
+def fit_mixture(
+    state: State,
+    uncertainty: np.ndarray,
+    isotropy: float,
+    up: np.ndarray | None = None,
+    verticals: np.ndarray | None = None,
+    components: int | None = None,
+) -> Mixture:
+    """That of a state on the host, whose shapes have this (3P, 3P) covariance on average."""
+    size, frames = np.linalg.norm(state.mean), len(state.sizes)
+    mean = state.mean / size
+    rows = (state.shapes / size - mean).reshape(frames, -1)
+    if up is not None:
+        rows += turned(leans(state.rotations, up, verticals), mean)
+    others, free = _mirror_images(rows, state), unconstrained(mean, up)
+    weights = np.r_[np.ones(frames), np.full(len(others), tuning.MIRRORED_WEIGHT)]
+    rows = np.r_[rows, others]
+    rows -= rows @ free @ free.T
+    most = min(frames // tuning.FRAMES_A_COMPONENT, _MOST_MIXED // mean.size**2)
+    members = _clusters(rows, weights, max(1, min(components or tuning.COMPONENTS, most)))
+    totals, pooled = members.sum(axis=0), (rows.T * weights) @ rows / weights.sum()
+    centres, covariances = members.T @ rows / totals[:, None], []
+    for centre, own in zip(centres, (members / totals).T, strict=True):
+        offsets = (rows[own > 0] - centre) * np.sqrt(own[own > 0, None])
+        covariance = (1 - tuning.POOLED_SHARE) * (offsets.T @ offsets)
+        covariance += tuning.POOLED_SHARE * pooled + without(
+            free, tuning.CAUTION * uncertainty / size**2
+        )
+        alike = on_each_axis(isotropy * axis_mean(covariance))
+        covariances.append(without(free, (1 - isotropy) * covariance + alike))
+    return Mixture(mean, totals / totals.sum(), centres, np.stack(covariances))

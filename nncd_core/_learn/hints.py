@@ -1,0 +1,156 @@
+"""`solve(depth_hint=)`: finding a hint's scale and trust, and refining with it.
+
+Where the tracks show the depth, they measure the hint. Where they do not, its scale is the one
+under which distances between points are steadiest, and the refinement starts from the hint.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .. import _checks as checks
+from .._backend import backend_of, to_host
+from .._errors import InputError
+from .._graphs import spanning_forest
+from .._linalg import centred, spaced, with_third_row
+from .._methods.auto import fit_of
+from .._prepare.compressed import Compressed
+from .._prepare.frames import Frames
+from .._prepare.landmarks import Landmarks
+from .._prepare.output import Judged
+from .._progress import Report
+from .._refine.refinement import Refinement
+from .._refine.schedule import FIRST, refine
+from .._refine.state import Posterior, State
+from .._refine.terms.hint import DepthHint, along_axis
+from .._scene import Fit, Scene, Settings
+from .._verdict.judge import calibration
+from ..options import RefineOptions
+from .aligning import aligned_afresh
+from .reasons import by_hint
+
+RELIEFS = np.geomspace(0.05, 1.6, 31)  # that are tried, as shares of the image's norm
+USUAL_RELIEF = 1.0  # times the width of the image: a body is about as deep as it is wide
+RELIEF_PRICE = 0.15  # in the log of the pairs' unsteadiness, for a relief that is e times off
+START_ERROR = 0.5  # of a hint that nothing can measure, as a share of its relief
+LASTING = 3.0  # a hint errs alike in many frames, so its error counts as this many times larger
+_LEAST_ERROR = 0.02  # as a share of the relief
+_LEAST_AGREEMENT = 0.2  # a hint that correlates less with depths that are known is none
+_WILD = 8.0  # typical deviations from its frame's median, beyond which a value is left out
+_FRAMES, _POINTS = 128, 40  # on which the scale is sought
+
+
+class Hint(NamedTuple):
+    values: Array  # (F, P): about each frame's mean, of mean square 1, and zero where unknown
+    known: Array  # (F, P)
+
+
+def checked_hint(depth_hint: Any, shape: tuple[int, int]) -> Array | None:
+    if depth_hint is None:
+        return None
+    values = checks.as_array("depth_hint", depth_hint)
+    if tuple(values.shape) != shape:
+        raise InputError(f"depth_hint must have shape {shape}, not {tuple(values.shape)}")
+    return values
+
+
+def read_hint(values: Array | None, frames: Frames, columns: Landmarks | Compressed) -> Hint | None:
+    """At a scene's frames and the caller's points in it. None if it says nothing there."""
+    if values is None or not isinstance(columns, Landmarks):
+        return None
+    be, values = backend_of(frames.kept), values if checks.is_lazy(values) else to_host(values)
+    own = np.asarray(values[:, be.host(columns.indices)], float)[be.host(frames.kept)]
+    if np.isinf(own).any():
+        raise InputError("depth_hint holds infinite values; mark unknown depths with NaN")
+    own = np.ma.masked_invalid(own)
+    own = own - np.ma.median(own, axis=1)[:, None]
+    if not np.any(own.filled(0)):
+        return None
+    typical = np.median(np.abs(own.compressed()[own.compressed() != 0]))
+    own = np.ma.masked_where(np.abs(own.filled(0)) > _WILD * typical, own / typical)
+    own = own - own.mean(axis=1)[:, None]
+    if not np.any(own.filled(0)):
+        return None
+    return Hint(be.asarray((own / own.std()).filled(0)), be.asarray(~np.ma.getmaskarray(own)))
+
+
+def measured(hint: Hint, state: State) -> tuple[DepthHint | None, float]:
+    """The term that a trusted estimate makes of a hint, if any; and their correlation."""
+    xp, depths = backend_of(hint.values).xp, (along_axis(state).mT @ state.points)[:, 0, :]
+    known = xp.astype(hint.known, xp.float64)
+    counts = xp.maximum(xp.sum(known, axis=1, keepdims=True), 1.0)
+    depths = known * (depths - xp.sum(known * depths, axis=1, keepdims=True) / counts)
+    relief = math.sqrt(float(xp.sum(depths**2) / xp.sum(known)))
+    agreement = float(xp.sum(depths * hint.values) / xp.sum(known)) / max(relief, 1e-12)
+    if abs(agreement) < _LEAST_AGREEMENT:
+        return None, agreement
+    error = relief * max(math.sqrt(max(1 / agreement**2 - 1, 0)), _LEAST_ERROR)
+    term = DepthHint.of(hint.values * (relief / agreement), hint.known, (LASTING * error) ** 2)
+    return term, agreement
+
+
+def _unsteadiness(points: np.ndarray) -> float:
+    """The mean log of how much the pairs along the steadiest tree change their lengths."""
+    first, second = np.triu_indices(points.shape[2], 1)
+    lengths = np.linalg.norm(points[..., first] - points[..., second], axis=1) + 1e-12
+    lengths /= lengths.mean(axis=1, keepdims=True)
+    strays = lengths.std(axis=0)
+    tree = spanning_forest(np.c_[first, second], strays)
+    return float(np.log(strays[tree] / lengths.mean(axis=0)[tree] + 1e-3).mean())
+
+
+def _steadiest_scale(images: Array, hint: Hint) -> tuple[float, float]:
+    """The hint's scale, and how much steadier the pairs are with it than flat."""
+    be, (frames, _, count) = backend_of(images), images.shape
+    some = be.xp.take(
+        be.xp.concat([images, hint.values[:, None, :]], axis=1),
+        spaced(frames, _FRAMES, images),
+        axis=0,
+    )
+    hinted = np.flatnonzero(be.host(be.xp.any(hint.known, axis=0)))
+    points = centred(be.host(some)[..., hinted[spaced(len(hinted), _POINTS, hinted)]])
+    width = float(np.linalg.svdvals(points[:, :2])[:, 1].mean()) / math.sqrt(points.shape[2])
+    scales = RELIEFS / math.sqrt(count)
+    flat, *costs = (_unsteadiness(points * [[1], [1], [scale]]) for scale in (0, *scales))
+    prices = RELIEF_PRICE * np.log(scales / (USUAL_RELIEF * width + 1e-12)) ** 2
+    best = int(np.argmin(costs + prices))
+    return float(scales[best]), flat - costs[best]
+
+
+def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, report: Report) -> Fit:
+    """The fit with the hint as a term, given the one without it."""
+    options, camera = settings.refine or RefineOptions(), scene.camera
+    plain, verdict = judged.fit, judged.verdict
+    assert plain.faced is not None
+    points, rotations = plain.faced
+    lens = replace(camera, inverse_focal=plain.inverse_focal, settled=True)
+    state = State(points, with_third_row(rotations), camera.zoom, lens).aligned()
+    term, agreement = measured(hint, state)
+    evidence = {"agreement": abs(agreement), "plain_error": verdict.expected_error}
+    if verdict.reliable or settings.rotations is not None:
+        if term is None:
+            return plain
+        if agreement < 0 and not lens.inverse_focal and settings.rotations is None:
+            state = state.mirrored()
+            term = measured(hint, state)[0] or term
+        judged_by = plain.calibration
+    else:
+        lens = replace(lens, inverse_focal=camera.calibration or 0.0)
+        images = lens.face(scene.tracks)
+        scale, gain = _steadiest_scale(images, hint)
+        if gain <= 0:  # the hint explains nothing of how lengths change in the image
+            return plain
+        state = aligned_afresh(lens.lift(images, scale * hint.values[:, None, :]), lens)
+        term = DepthHint.of(scale * hint.values, hint.known, (START_ERROR * scale) ** 2)
+        evidence["steadying"], judged_by = gain, calibration("hint", by_hint)
+    run = Refinement.start(scene, state, Posterior.certain(state), FIRST).with_term(term)
+    run, objective = refine(run, options, report)
+    evidence["from_hint"] = math.sqrt(max(1 - measured(hint, run.state)[1] ** 2, 0))
+    hold_back = options.hold_back and judged_by is plain.calibration
+    fit = fit_of(run, plain.rank, objective, judged_by, {**plain.evidence, **evidence}, hold_back)
+    first = with_third_row(fit.rotations[:1, ...])[0, ...]
+    return fit._replace(rotations=fit.rotations @ first.T, posed=True)

@@ -1,0 +1,238 @@
+"""From a scene and a model to 3D points: the search, then the refinement with the model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import Backend, backend_of
+from .._camera import Camera
+from .._linalg import centred
+from .._refine.focal import newton_step
+from .._refine.refinement import Refinement
+from .._refine.schedule import LAST
+from .._refine.state import Posterior, State
+from .._refine.terms import Term
+from .._refine.terms.model import Mixture, ModelPrior, leans
+from .._refine.terms.observations import Observations
+from .._refine.terms.shape import ShapePrior, without
+from .._refine.terms.time import Smoothness, is_ordered
+from .._scene import Scene
+from ..options import RefineOptions
+from . import tuning
+from .anatomy import Anatomy
+from .following import Found, find_views
+from .hints import Hint, measured
+from .search import Guess, Views
+from .skeleton import fit_pairs
+
+_MOST_LEAN = 2.5  # times the rig's: a clip that leans further was filmed by another camera
+_LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
+_ROUNDS_A_ROUND = 3  # of `RefineOptions.rounds`, for one here: a model needs few
+
+
+@dataclass(frozen=True)
+class Lifter:
+    """A model on a device, with the tables that are worked out once."""
+
+    anatomy: Anatomy
+    be: Backend
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(*map(self.be.asarray, self.anatomy.mixture))
+
+    @property
+    def floor(self) -> float:
+        return tuning.FLOOR / self.mixture.mean.shape[1]
+
+    @cached_property
+    def views(self) -> Views:
+        return Views.of(self.mixture, self.anatomy.noise)
+
+    def prior(self, on_rig: bool, noise: float = 0.0) -> ModelPrior:
+        rig = self.anatomy.rig
+        up = self.be.asarray(rig.up) if rig and on_rig else None
+        return ModelPrior.of(self.mixture, up, self.floor + noise)
+
+    @cached_property
+    def free_prior(self) -> ModelPrior:
+        return self.prior(False)
+
+    @cached_property
+    def rig_prior(self) -> ModelPrior:
+        return self.prior(True)
+
+    @cached_property
+    def whole_prior(self) -> ShapePrior:
+        """The mixture as one Gaussian."""
+        free, size = self.free_prior.free, self.free_prior.free.shape[0]
+        covariance = without(free, self.mixture.covariance) + free @ free.T
+        return ShapePrior.of(self.mixture.mean, covariance + self.floor * self.be.eye(size))
+
+    @cached_property
+    def mirrored(self) -> "Lifter":
+        return Lifter(self.anatomy.mirrored(), self.be)
+
+    def verticals(self, camera: Camera) -> Array | None:
+        """(F, 3): the rig's vertical, as each frame's virtual camera has it."""
+        if self.anatomy.rig is None:
+            return None
+        vertical = self.be.asarray(self.anatomy.rig.vertical)
+        if camera.calibration:
+            return camera.facing @ vertical
+        return vertical + self.be.zeros((camera.zoom.shape[0], 1))
+
+
+def first_state(guess: Guess, camera: Camera) -> State:
+    points = camera.lift(guess.points[:, :2, :], centred(guess.points[:, 2:, :]))
+    return State(points, guess.rotations, guess.sizes, camera)
+
+
+def with_model(scene: Scene, state: State, lifter: Lifter) -> Refinement:
+    """With the tracks and the model as terms."""
+    terms: dict[type, Term] = {ModelPrior: lifter.free_prior, Observations: Observations.of(scene)}
+    return Refinement(scene, state, Posterior.certain(state), LAST, terms)
+
+
+def searched(scene: Scene, lifter: Lifter) -> tuple[Refinement, Found]:
+    camera, given = scene.camera, scene.confidence > 0
+    images, verticals = camera.face(scene.tracks), lifter.verticals(camera)
+    found = find_views(lifter.views, images, given, lifter.anatomy.rig, verticals)
+    scene = replace(scene, outliers=given & ~found.seen)
+    return with_model(scene, first_state(found.guess, camera), lifter), found
+
+
+def model_of(run: Refinement) -> ModelPrior:
+    prior = run.term(ModelPrior)
+    assert prior is not None
+    return prior
+
+
+def observations_of(run: Refinement) -> Observations:
+    observations = run.term(Observations)
+    assert observations is not None
+    return observations
+
+
+def _with_own_noise(run: Refinement) -> Refinement:
+    """The noise that the misses show, by MacKay's rule, but no more than the scene's."""
+    own, xp = observations_of(run), backend_of(run.state.points).xp
+    explained = xp.minimum(own.weights / own.noise * run.posterior.image_variances, 1.0)
+    freedom = xp.maximum(xp.sum(xp.sign(own.weights) - explained), 1e-9)
+    noise = own.noise * float(xp.sum(own.energy(run.state)) / freedom)
+    noise = max(min(noise, tuning.NU * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
+    return run.with_term(replace(own, noise=noise))
+
+
+def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
+    """One round. Shapes are aligned with the model's mean, not with their own."""
+    mean = model_of(run).mixture.mean
+    state, first = run.state.aligned(mean), run.previous is None
+    terms = {  # observations are judged by a posterior, and before the first step there is none
+        kind: term if first and kind is Observations else term.refit(state, run.posterior, LAST)
+        for kind, term in run.terms.items()
+    }
+    if Smoothness in terms:
+        terms[Smoothness] = replace(
+            terms[Smoothness], precision=tuning.TIME * terms[Smoothness].precision
+        )
+    run = _with_own_noise(replace(run, state=state, terms=terms).stepped(momentum))
+    return replace(run, state=run.state.aligned(mean))
+
+
+def with_skeleton(run: Refinement, anatomy: Anatomy, clips: np.ndarray) -> Refinement:
+    noise = observations_of(run).noise
+    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, run.seen, clips, noise)
+    return replace(run, state=run.state.with_zoom(zoom)).with_term(pairs)
+
+
+def with_rig(run: Refinement, lifter: Lifter) -> Refinement:
+    """Leaning counts, unless the frames lean as they would before another camera."""
+    rig, verticals = lifter.anatomy.rig, lifter.verticals(run.state.camera)
+    if rig is not None:
+        lean = leans(run.state.rotations, lifter.rig_prior.up, verticals)
+        if math.sqrt(3 * float(lifter.be.xp.mean(lean**2))) < _MOST_LEAN * rig.lean:
+            return run.with_term(replace(lifter.rig_prior, verticals=verticals))
+    return run.with_term(lifter.free_prior)
+
+
+def adapted(run: Refinement, lifter: Lifter) -> Refinement:
+    """With the model moved part of the way towards how this individual differs from it."""
+    prior, frames = model_of(run).refit(run.state, run.posterior, LAST), run.state.sizes.shape[0]
+    offsets = prior.deviations(run.state) - prior.shares @ prior.mixture.centres
+    own = without(prior.free, offsets.T @ offsets / frames + run.posterior.covariance)
+    share = tuning.ADAPTED_SHARE * frames / (frames + tuning.ADAPTED_FRAMES)
+    covariances = (1 - share) * lifter.mixture.covariances + share * own
+    blended = ModelPrior.of(
+        lifter.mixture._replace(covariances=covariances), prior.up, lifter.floor
+    )
+    return run.with_term(replace(blended, verticals=prior.verticals))
+
+
+def with_time(run: Refinement, links: Array | None = None) -> Refinement:
+    """`links` are (F − 1,) weights of the steps between frames: zero where a clip ends."""
+    if not is_ordered(run.state):
+        return run
+    return run.with_term(
+        Smoothness.fit(run.state) if links is None else Smoothness.of_order(1, run.state, links)
+    )
+
+
+def is_mirrored(run: Refinement) -> bool:
+    """Whether perspective would make the shapes of an orthographic run less like its prior."""
+    images = run.state.camera.project(run.state.points)  # with their gaps filled
+    camera = replace(run.state.camera, offsets=0 * run.state.camera.offsets)
+    state = replace(run.state, camera=camera)
+    return newton_step(replace(run, scene=replace(run.scene, tracks=images), state=state)) < 0
+
+
+def in_perspective(scene: Scene, lifter: Lifter) -> tuple[Scene, Lifter]:
+    """With the caller's lens, if any, and the mirror image of the model that it sees."""
+    if not scene.camera.calibration:
+        return scene, lifter
+    if not lifter.anatomy.handed:
+        run = stepped(stepped(searched(scene, lifter)[0]))
+        lifter = lifter.mirrored if is_mirrored(run.with_term(lifter.whole_prior)) else lifter
+    camera = replace(scene.camera, inverse_focal=scene.camera.calibration)
+    return replace(scene, camera=camera), lifter
+
+
+class Lifted(NamedTuple):
+    run: Refinement
+    found: Found
+    unadapted: Refinement  # under the mixture alone
+    objective: list[Array]
+
+
+def lift(
+    scene: Scene,
+    lifter: Lifter,
+    clips: np.ndarray,
+    options: RefineOptions,
+    hint: Hint | None = None,
+    report: Callable[[float], None] = lambda share: None,
+) -> Lifted:
+    """`clips` numbers each frame's clip. The model adapts to a single one."""
+    run, found = searched(scene, lifter)
+    run = stepped(stepped(run))
+    run = unadapted = stepped(with_rig(run, lifter) if found.on_rig.all() else run)
+    if hint and (term := measured(hint, run.state)[0]):
+        run = run.with_term(term)
+    if options.rigid_pairs:
+        run = with_skeleton(run, lifter.anatomy, clips)
+    objective, rounds, single = [], -(-options.rounds // _ROUNDS_A_ROUND), clips[0] == clips[-1]
+    for done in range(rounds):
+        if single and done == 1 and options.temporal:
+            run = with_time(run)
+        if single and done and done % 2 == 0:
+            run = adapted(run, lifter)
+        run = stepped(run, tuning.MOMENTUM * (done < rounds - 1))
+        objective.append(lifter.be.xp.mean(model_of(run).energy(run.state)))
+        report((done + 1) / rounds)
+    return Lifted(run, found, unadapted, objective)

@@ -1,0 +1,212 @@
+"""Frames as they arrive. Each is solved from itself and from the view in those before it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .. import _checks as checks
+from .._backend import NUMPY, Backend, backend_of
+from .._camera import Camera
+from .._errors import InputError
+from .._linalg import centred
+from .._prepare.frames import Lens, Reading, centres, read
+from .._prepare.source import Block
+from .._refine.schedule import LAST
+from .._refine.state import Posterior, State
+from .._refine.step import Depths, step
+from .._refine.terms.model import ModelPrior
+from .._verdict.judge import judge
+from .clips import radius_of, shows_subject, weights_of
+from .following import LEAST_SEEN, Memory, find_views
+from .lifting import first_state
+from .names import Names, places
+from .reasons import with_model
+from .solving import surprises
+
+if TYPE_CHECKING:
+    from .model import Model
+
+ROUNDS = 1  # after the search
+_BATCH = 512  # frames that are solved at a time
+_FAINT = 0.1  # a score below this share of its frame's best means unseen
+_LOST = f"fewer than {LEAST_SEEN} points are seen"
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """One frame, or with a leading axis a batch of them. Where the subject is lost, it is NaN."""
+
+    points: Array  # (P, 3): x and y as in the frame, and z along the view; see `Model.live`
+    depth_std: Array  # (P,): each depth's expected error
+    rotation: Array  # (2, 3): from the model's axes to the camera's x and y
+    reliable: Any  # a bool, or a NumPy array of them
+    expected_error: Any  # the e3d that the verdict predicts
+    reason: Any  # for `reliable`; of a batch, a tuple
+    evidence: Any = field(repr=False)  # what the verdict was given
+
+
+class Stream:
+    """What `Model.live` returns. It follows one subject, and is not for two threads at once."""
+
+    def __init__(
+        self, model: "Model", intrinsics: np.ndarray | None, names: Names, be: Backend | None
+    ) -> None:
+        count = model.mean_shape.shape[0]
+        if intrinsics is not None and not model.anatomy.handed:
+            raise InputError(
+                "this model may be the subject's mirror image, which one frame cannot tell; "
+                "learn it with intrinsics= or from true poses, or leave out intrinsics here"
+            )
+        self._model, self._be, self._count = model, be, count
+        self._columns = places(names, count if names is None else len(names), model.names, count)
+        self._spread = np.eye(count)[self._columns]
+        self._lens = None if intrinsics is None else Lens.of(intrinsics, NUMPY)
+        self._priors: dict[tuple[Backend, bool], ModelPrior] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the frames so far. A cut or a lost subject does that by itself."""
+        self._memory = Memory.blank(self._count)
+
+    def _read(self, frames: Array, confidence: Any) -> Reading:
+        """(n, 2, P) values over the model's points, on the host, where so few are fastest."""
+        shape = tuple(frames.shape)
+        if shape[-2:] != (len(self._columns), 2) or len(shape) > 3:
+            raise InputError(
+                f"a frame must have shape {(len(self._columns), 2)}, or be a batch of such, not {shape}"
+            )
+        values = NUMPY.asarray(frames).reshape(-1, *shape[-2:])
+        if confidence is not None:
+            confidence = checks.as_array(
+                "confidence", confidence, ("bool", "integral", "real floating")
+            )
+            if tuple(confidence.shape) != shape[:-1]:
+                raise InputError(f"confidence must have shape {shape[:-1]}, not {confidence.shape}")
+            confidence = NUMPY.asarray(confidence).reshape(*values.shape[:2], 1)
+        reading = read(Block(values, None, confidence))
+        weights = weights_of(reading)
+        seen = weights > _FAINT * weights.max(axis=1, keepdims=True)
+        values = reading.values * seen[:, None, :]
+        values = self._lens.squared(values) if self._lens else values
+        return Reading(values @ self._spread, seen @ self._spread)
+
+    def push(self, frame: Any, confidence: Any = None) -> Pose:
+        """Solve the next (P, 2) frame, NaN where unseen; or the next (n, P, 2) frames.
+
+        `confidence` is the detector's (P,) or (n, P) scores. A batch gives what its frames would
+        give one by one. Arrays come back in the frame's library.
+        """
+        frame = checks.as_array("frame", frame)
+        own, reading = backend_of(frame), self._read(frame, confidence)
+        (count, _, points), be = reading.values.shape, self._be or own
+        arrays = [np.full((count, *shape), np.nan) for shape in ((3, points), (points,), (2, 3))]
+        said: list[tuple[Any, ...]] = [(False, math.nan, _LOST, {})] * count
+        shown, start = shows_subject(reading), 0
+        with be.running():
+            while start < count:
+                stop = start + int(np.argmin(np.r_[shown[start : start + _BATCH], False]))
+                if stop == start:
+                    self.reset()
+                    start += 1
+                    continue
+                part = Reading(reading.values[start:stop], reading.weights[start:stop])
+                *solved, said[start:stop] = self._solve(part, be)
+                for array, values in zip(arrays, solved, strict=True):
+                    array[start:stop] = values
+                start = stop
+        arrays[:2] = arrays[0].mT[:, self._columns], arrays[1][:, self._columns]
+        dtype = checks.float_type(own, frame)
+        if frame.ndim == 2:
+            return Pose(*(own.asarray(array[0], dtype) for array in arrays), *said[0])
+        reliable, errors, reasons, evidence = (tuple(row[i] for row in said) for i in range(4))
+        points, deviations, rotations = (own.asarray(array, dtype) for array in arrays)
+        return Pose(
+            points,
+            deviations,
+            rotations,
+            np.array(reliable, bool),
+            np.array(errors),
+            reasons,
+            evidence,
+        )
+
+    def _refined(self, state: State, seen: Array, on_rig: bool, verticals: Array) -> list[Array]:
+        """Points, rotations, depth variances and surprises. Each point stays on its ray."""
+        be = backend_of(seen)
+        if (be, on_rig) not in self._priors:
+            lifter = self._model.lifter(be)
+            self._priors[be, on_rig] = lifter.prior(on_rig, lifter.anatomy.noise)
+        prior = replace(self._priors[be, on_rig], verticals=verticals)
+        posterior: Posterior = None  # type: ignore[assignment]  # the model's term reads none
+        for _ in range(ROUNDS):
+            state = state.aligned(prior.mixture.mean)
+            prior = prior.refit(state, posterior, LAST)
+            state, posterior, _ = step(state, [prior], Depths)
+        return [
+            state.points,
+            state.rotations,
+            posterior.depth_variances,
+            surprises(prior, state, seen),
+        ]
+
+    def _solve(self, reading: Reading, be: Backend) -> tuple[Any, ...]:
+        lifter, lens, origins = self._model.lifter(be), self._lens, centres(reading)[0]
+        given = reading.weights > 0
+        tracks = (reading.values - origins) * given[:, None, :]
+        unit = radius_of(Reading(tracks, reading.weights)) * math.sqrt(self._count)
+        k = unit / lens.focal if lens and lens.focal else 0.0
+        offsets = (origins - lens.centre) / unit if lens else origins
+        camera = Camera(be.asarray(offsets), be.zeros(len(tracks)) + 1, k, k or None)
+        images, verticals = camera.face(be.asarray(tracks / unit)), lifter.verticals(camera)
+        found = find_views(
+            lifter.views, images, be.asarray(given), lifter.anatomy.rig, verticals, self._memory
+        )
+        self._memory, state = found.memory, first_state(found.guess, camera)
+        ways = [
+            list(map(be.host, self._refined(state, found.seen, on_rig, verticals)))
+            for on_rig in sorted(set(found.on_rig.tolist()))
+        ]
+        points, rotations, variances, surprise = (
+            ways[0]
+            if len(ways) == 1
+            else (
+                np.where(found.on_rig, upright.T, free.T).T
+                for free, upright in zip(*ways, strict=True)
+            )
+        )
+        variances, shapes = np.abs(variances) + 1e-16, centred(points)
+        norms, total = np.linalg.matrix_norm(shapes), variances.sum(axis=1)
+        moves = shapes[:, 2] - centred(be.host(found.guess.points[:, 2, :]))
+        columns = {
+            "relief": np.sqrt(np.vecdot(shapes[:, 2], shapes[:, 2])) / norms,
+            "posterior": np.sqrt(total) / norms,
+            "from_search": np.sqrt(np.vecdot(moves, moves)) / norms,
+            "surprise": surprise,
+            "ambiguity": found.ambiguity,
+            "missing": 1 - be.host(found.seen).mean(axis=1),
+            "model_error": np.full(len(norms), self._model.expected_error),
+        }
+        evidence = [
+            dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
+        ]
+        verdicts = [judge(own, with_model("live")) for own in evidence]
+        expected, scales = np.array([(v.expected_error, v.depth_scale) for v in verdicts]).T
+        deviations = unit * np.sqrt(variances) * (expected * norms / np.sqrt(total))[:, None]
+        depths = points[:, 2:] * scales[:, None, None]
+        if k:  # into the real camera's frame, at a distance of one focal length
+            facing, rays = be.host(camera.facing).mT, points + np.array([[0], [0], [1 / k]])
+            points, rotations = (
+                unit * facing @ (rays * ((depths + 1 / k) / rays[:, 2:])),
+                facing @ rotations,
+            )
+        else:
+            points = np.concat([unit * points[:, :2] + origins, unit * depths], axis=1)
+        said = [
+            (v.reliable, v.expected_error, v.reason, e)
+            for v, e in zip(verdicts, evidence, strict=True)
+        ]
+        return points, deviations, rotations[:, :2], said

@@ -1,0 +1,97 @@
+"""The pairs of points that keep their distance in a kind of subject, whatever its size."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._graphs import spanning_forest
+from .._linalg import spaced
+from .._refine.lengths import moments
+from .._refine.state import State
+from .._refine.terms import Graph
+from .._refine.terms.pairs import Pairs, differences, norms
+from .._scene import Edges
+from . import tuning
+
+_MEASURED = 2**21  # frames times pairs, when all pairs are ranked
+_ALONG_VIEW = 0.02  # the weight left to a length that is mostly inferred
+_SWEEPS = 3  # between lengths and sizes, which settle within these
+
+
+class Skeleton(NamedTuple):
+    edges: np.ndarray  # (E, 2)
+    lengths: np.ndarray  # (E,)
+    tolerances: np.ndarray  # (E,)
+
+
+def _measure(points: Array, graph: Graph) -> tuple[Array, Array]:
+    """(F, E) lengths, and weights that favour those which are seen and not inferred."""
+    vectors = differences(points, graph.incidence)
+    lengths = norms(vectors)
+    tilts = vectors[:, 2, :] / (tuning.ACROSS * lengths)
+    return lengths, backend_of(points).xp.exp(-(tilts**2) / 2) + _ALONG_VIEW
+
+
+def clip_means(values: Array, clips: np.ndarray) -> Array:
+    """For each frame, the mean of (F,) values over its clip. `clips` numbers the frames' clips."""
+    be, (_, places, counts) = (
+        backend_of(values),
+        np.unique(clips, return_inverse=True, return_counts=True),
+    )
+    return be.asarray((np.bincount(places, be.host(values)) / counts)[places])
+
+
+def _zoom(
+    lengths: Array, weights: Array, usual: Array, tolerances: Array, clips: np.ndarray
+) -> Array:
+    """(F,): each frame's size against the usual lengths. It varies only as far as it clearly does."""
+    xp, shares = backend_of(lengths).xp, weights * (usual / tolerances) ** 2
+    totals = xp.sum(shares, axis=1)
+    logs = xp.vecdot(shares, xp.log(lengths / usual)) / totals
+    level = clip_means(totals * logs, clips) / clip_means(totals, clips)
+    common, steady = xp.mean(level), tuning.STEADY_ZOOM**2
+    within = xp.maximum(clip_means((logs - level) ** 2, clips), steady)
+    between = xp.maximum(xp.mean((level - common) ** 2), steady)
+    return xp.exp(
+        common + (level - common) * (1 - steady / between) + (logs - level) * (1 - steady / within)
+    )
+
+
+def find_skeleton(state: State, clips: np.ndarray, known: Edges) -> Skeleton:
+    """The known pairs, the steadiest, and a tree that joins all points. The state is on the host."""
+    frames, _, count = state.points.shape
+    edges = np.argwhere(np.triu(np.ones((count, count)), 1))
+    chosen = spaced(frames, _MEASURED // len(edges), state.points)
+    lengths, weights = _measure(state.points[chosen], Graph.of(edges, count))
+    zoom = clip_means(state.sizes[chosen] * np.linalg.norm(state.mean), clips[chosen])
+    for _ in range(_SWEEPS):
+        usual, tolerances = moments(lengths / zoom[:, None], weights)
+        few = np.argsort(tolerances / usual)[: 2 * count]
+        zoom = _zoom(lengths[:, few], weights[:, few], usual[few], tolerances[few], clips[chosen])
+    usual, tolerances = moments(lengths / zoom[:, None], weights)
+    kept = spanning_forest(edges, tolerances) | np.array(
+        [(i, j) in known for i, j in edges.tolist()]
+    )
+    kept[np.argsort(tolerances)[:count]] = True
+    return Skeleton(edges[kept], usual[kept], tolerances[kept])
+
+
+def fit_pairs(
+    skeleton: Skeleton, state: State, seen: Array, clips: np.ndarray, noise: float
+) -> tuple[Pairs, Array]:
+    """The skeleton as a term, and each frame's zoom. A single clip brings its own proportions."""
+    be, (frames, _, count) = backend_of(state.points), state.points.shape
+    xp, (edges, usual, tolerances) = be.xp, map(be.asarray, skeleton)
+    graph = Graph.of(edges, count)
+    lengths, weights = _measure(state.points, graph)
+    blur = tuning.NOISE_TOLERANCE * noise / xp.mean(state.sizes) ** 2
+    tolerances = xp.sqrt(tolerances**2 + blur)
+    zoom = _zoom(lengths, weights, usual, tolerances, clips)
+    if clips[0] == clips[-1]:
+        total = tuning.LENGTH_FRAMES * usual + xp.sum(weights * lengths / zoom[:, None], axis=0)
+        usual = total / (tuning.LENGTH_FRAMES + xp.sum(weights, axis=0))
+    strengths = tuning.PAIR_STRENGTH * xp.ones_like(usual)
+    return Pairs(graph, 0, usual, tolerances, strengths, seen, be.zeros((frames, 0))), zoom

@@ -1,0 +1,147 @@
+"""`solve(tracks, model=)`: a clip as a scene over the model's points, and its fit."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._errors import InputError
+from .._linalg import centred
+from .._methods.auto import fit_of
+from .._prepare.cleaning import Cleaned
+from .._prepare.frames import Frames, Sample
+from .._prepare.landmarks import Landmarks
+from .._prepare.source import Source
+from .._progress import Stages
+from .._refine.state import State
+from .._refine.terms.model import ModelPrior
+from .._refine.terms.pairs import Pairs
+from .._scene import Edges, Fit, Scene, Settings
+from .._tracks import Tracks
+from ..cameras import view_spread
+from ..options import RefineOptions
+from .clips import MOST_NOISE, Clip, radius_of, weights_of
+from .hints import Hint
+from .lifting import Lifted, in_perspective, lift, model_of, observations_of
+from .names import Names, places
+from .reasons import with_model
+
+if TYPE_CHECKING:
+    from .model import Model
+
+_NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
+
+
+def refuse(**given: Any) -> None:
+    """Refuse the arguments of `solve` that have no meaning with a model."""
+    if names := [name for name, value in given.items() if value is not None]:
+        raise InputError(f"{names[0]}= cannot be used with model=, which finds the cameras itself")
+
+
+def spreader(columns: np.ndarray, count: int, like: Array) -> Array:
+    """(n, count): times this, an array over some points is one over all the model's."""
+    return backend_of(like).asarray(np.eye(count)[columns])
+
+
+def surprises(prior: ModelPrior, state: State, seen: Array) -> Array:
+    """(F,): the squared distance from the model, for each coordinate that is seen and not free."""
+    xp = backend_of(seen).xp
+    return prior.energy(state) / xp.maximum(xp.sum(xp.astype(seen, xp.float64), axis=1) - 3, 1.0)
+
+
+def _evidence(lifted: Lifted, model: "Model") -> dict[str, float]:
+    run, found, unadapted, _ = lifted
+    state, xp, pairs = run.state, backend_of(run.state.points).xp, run.term(Pairs)
+    points, count = centred(state.points), state.points.shape[2]
+    norms = xp.linalg.matrix_norm(points)
+
+    def relative(depths: Array) -> Array:
+        return xp.linalg.vector_norm(depths, axis=1) / norms
+
+    by_frame = {
+        "relief": relative(points[:, 2, :]),
+        "posterior": relative(xp.sqrt(xp.abs(run.posterior.depth_variances))),
+        "surprise": surprises(model_of(unadapted), unadapted.state, unadapted.seen),
+        "from_search": relative(state.depths - centred(found.guess.points[:, 2, :])),
+        "from_mixture": relative(state.depths - unadapted.state.depths),
+        "strain": pairs.energy(state) / pairs.lengths.shape[0] if pairs else 0 * norms + 0.5,
+        "deformation": xp.linalg.matrix_norm(state.shapes - model_of(run).mixture.mean),
+        "missing": 1 - xp.mean(xp.sign(run.scene.confidence), axis=1),
+    }
+    means = backend_of(norms).host(xp.mean(xp.stack(list(by_frame.values())), axis=1))
+    return dict(zip(by_frame, means.tolist(), strict=True)) | {
+        "model_error": model.expected_error,
+        "ambiguity": float(found.ambiguity.mean()),
+        "noise": math.sqrt(observations_of(run).noise * count),
+        "turn": view_spread(state.rotations[:, :2, :]),
+    }
+
+
+def prepare(
+    model: "Model", source: Source, file: Tracks, intrinsics: np.ndarray | None
+) -> tuple[Frames, Sample, Landmarks]:
+    """Every point of the clip is a landmark. The scene has the model's points, in its order."""
+    be, own, count = source.be, source.shape[1], model.mean_shape.shape[0]
+    columns = places(file.names, own, model.names, count)
+    frames, reading = clip = Clip.of(source, intrinsics, file.image_size)
+    spread, scale = spreader(columns, count, reading.values), radius_of(reading) * math.sqrt(count)
+    noise = clip.noise() / scale**2
+    noise = min(
+        _NOISIER * model.anatomy.noise if math.isinf(noise) else noise, MOST_NOISE**2 / count
+    )
+    origins, indices = be.xp.zeros_like(frames.origins), be.arange(own)
+    camera = replace(frames.camera(origins, scale), settled=True)
+    scene = Scene(
+        reading.values @ spread / scale, noise, camera, weights=weights_of(reading) @ spread
+    )
+    cleaned = Cleaned(reading, reading.values, True)
+    kept = Landmarks(
+        scene, scale, origins, noise * scale**2, indices, cleaned, indices, origins, ()
+    )
+    return frames, Sample(reading, indices, True), kept
+
+
+def _columns(model: "Model", names: Names) -> np.ndarray:
+    count = len(model.mean_shape)
+    return places(names, len(names or range(count)), model.names, count)
+
+
+def edges_of(model: "Model", names: Names) -> Edges:
+    """The model's skeleton, among a clip's points."""
+    own = {column: index for index, column in enumerate(_columns(model, names).tolist())}
+    return tuple((own[i], own[j]) for i, j in model.edges if i in own and j in own)
+
+
+def fit_clip(
+    model: "Model",
+    scene: Scene,
+    names: Names,
+    hint: Hint | None,
+    settings: Settings,
+    stages: Stages,
+) -> Fit:
+    """The fit of a prepared scene, at the clip's own points."""
+    be, options, columns = (
+        backend_of(scene.tracks),
+        settings.refine or RefineOptions(),
+        _columns(model, names),
+    )
+    xp, (frames, _, count) = be.xp, scene.tracks.shape
+    if hint:
+        spread = spreader(columns, count, scene.tracks)
+        hint = Hint(hint.values @ spread, xp.astype(hint.known, xp.float64) @ spread > 0)
+    with stages("refinement") as report:
+        scene, lifter = in_perspective(scene, model.lifter(be))
+        lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
+    rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
+    evidence = _evidence(lifted, model)
+    fit = fit_of(lifted.run, rank, objective, with_model("clip"), evidence, options.hold_back)
+    arrays = {
+        name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)
+        for name in ("points", "depth_variances", "outliers")
+    }
+    return fit._replace(posed=True, examined=True, **arrays)
