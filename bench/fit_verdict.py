@@ -71,9 +71,8 @@ def solve(case, recorded, method):
     )
 
 
-def fit(solved, errors, method):
+def regression(solved, errors, names, limit):
     """Ridge regression of the log of the error on the logs of the measurements."""
-    names = MEASUREMENTS[method]
     values = np.array([[own.evidence[name] for name in names] for own in solved])
     floors = np.array([np.median(column[column > 0]) / 4 for column in values.T])
     least, most = np.quantile(values, [0.005, 0.995], axis=0)
@@ -90,7 +89,7 @@ def fit(solved, errors, method):
         for n, c in zip(names, columns, strict=True)
     }
     return judge.Calibration(
-        round(float(mean - middle @ weights), 4), factors, LIMITS[method], lambda *_: ""
+        round(float(mean - middle @ weights), 4), factors, limit, lambda *_: ""
     )
 
 
@@ -108,7 +107,7 @@ def calibrate(solved, method):
     solved = [own for own in solved if not flaw(own.evidence)]
     errors = np.array([own.errors[-1] for own in solved])
     for _ in range(3):
-        calibration = fit(solved, errors, method)
+        calibration = regression(solved, errors, MEASUREMENTS[method], LIMITS[method])
         errors = judged(solved, calibration, method)[1]
     return calibration
 
@@ -162,6 +161,13 @@ def report(solved, method):
     )
 
 
+def write(name, calibration):
+    intercept, factors, limit, *_ = calibration
+    factors = {key: factor._asdict() for key, factor in factors.items()}
+    text = json.dumps({"intercept": intercept, "limit": limit, "factors": factors}, indent=1)
+    (Path(judge.__file__).parent / "calibrations" / f"{name}.json").write_text(text + "\n")
+
+
 def main():
     own = parser(__doc__, data=True)
     own.add_argument("--method", choices=MEASUREMENTS, default="auto")
@@ -181,10 +187,7 @@ def main():
     solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
     report(solved, method)
     if arguments.write:
-        intercept, factors, limit, _ = calibrate(solved, method)
-        factors = {name: factor._asdict() for name, factor in factors.items()}
-        text = json.dumps({"intercept": intercept, "limit": limit, "factors": factors}, indent=1)
-        (Path(judge.__file__).parent / "calibrations" / f"{method}.json").write_text(text + "\n")
+        write(method, calibrate(solved, method))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
         SolverError,
         TooLargeError,
     )
+    from ._learn.learning import learn
+    from ._learn.live import Pose, Stream
+    from ._learn.model import Model
     from ._many import solve_many
     from ._result import Diagnostics, Reconstruction
     from ._solve import solve
@@ -33,16 +36,20 @@ __all__ = [
     "Diagnostics",
     "InputError",
     "MissingExtraError",
+    "Model",
+    "Pose",
     "Reconstruction",
     "RefineOptions",
     "ShapeOptions",
     "SolverError",
+    "Stream",
     "TooLargeError",
     "Tracks",
     "cameras",
     "complete",
     "datasets",
     "io",
+    "learn",
     "metrics",
     "options",
     "penalties",
@@ -56,6 +63,9 @@ __all__ = [
 _HOMES = {
     "_complete": ("Completion", "complete"),
     "_errors": tuple(name for name in __all__ if name.endswith(("Error", "Warning"))),
+    "_learn.learning": ("learn",),
+    "_learn.live": ("Pose", "Stream"),
+    "_learn.model": ("Model",),
     "_many": ("solve_many",),
     "_result": ("Diagnostics", "Reconstruction"),
     "_solve": ("solve",),

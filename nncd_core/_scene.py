@@ -81,3 +81,5 @@ class Fit(NamedTuple):
     inverse_focal: float = 0.0
     distances: Array | None = None  # (F,): of the subject along the optical axis, in any unit
     bones: Edges = ()
+    posed: bool = False  # whether a model or a hint has settled the mirror and the object's axes
+    examined: bool = False  # whether `evidence` has all that is to be measured of the points

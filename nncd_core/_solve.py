@@ -6,6 +6,9 @@ from typing import Any, Literal
 from . import _checks as checks
 from ._backend import choose_backend
 from ._errors import InputError
+from ._learn import hints
+from ._learn import solving as with_model
+from ._learn.model import Model
 from ._methods import auto, published
 from ._prepare import audit, output
 from ._prepare import input as arguments
@@ -33,6 +36,8 @@ _TAKEN_BY = {
     "refine": (RefineOptions, ("auto",)),
     "penalty": (Penalty, ("paper", "unified")),
     "intrinsics": (object, ("auto",)),
+    "model": (Model, ("auto",)),
+    "depth_hint": (object, ("auto",)),
 }
 
 
@@ -88,10 +93,10 @@ def _judged(
     evidence |= audit.slips(frames, sample) | {"anchor_misfit": float(bool(columns.scene.doubt))}
     if settings.rotations is not None:
         evidence |= audit.against_rotations(fit.rotations, settings.rotations)
-    points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
-    evidence |= examine(points, cameras, fit.calibration.factors, settings.seed) | dict(
-        fit.evidence
-    )
+    if not fit.examined:
+        points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
+        evidence |= examine(points, cameras, fit.calibration.factors, settings.seed)
+    evidence |= fit.evidence
     verdict = judge(evidence, fit.calibration)
     verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)
     return output.Judged(fit, expand, evidence, radius, verdict)
@@ -108,6 +113,8 @@ def solve(
     confidence: Any = None,
     intrinsics: Any = None,
     edges: Any = None,
+    model: Model | None = None,
+    depth_hint: Any = None,
     penalty: Penalty | None = None,
     camera: CameraOptions | None = None,
     shape: ShapeOptions | None = None,
@@ -133,6 +140,9 @@ def solve(
         confidence: (F, P) detector scores, used as weights. Zero or NaN means unseen.
         intrinsics: a 3 x 3 camera matrix, which turns on the perspective model.
         edges: pairs of point indices that are known to keep their distance.
+        model: from `learn`. It gives depth from a fixed camera, and from a single frame.
+        depth_hint: (F, P) rough depths from elsewhere, in any unit and offset, NaN where there
+            are none. None takes those of a `Tracks`.
         penalty: one of `nncd_core.penalties`, in W's units, on the matrix with one shape a row.
         camera, shape, admm, refine: settings for each stage, from `nncd_core.options`.
         dtype: float32 or float64, for the result. None gives float32 only for float32 input.
@@ -144,13 +154,19 @@ def solve(
         DegenerateInputError: the tracks hold no depth.
     """
     options: dict[str, Any] = {"camera": camera, "shape": shape, "admm": admm, "refine": refine}
-    _check_options(method, seed, unknown, penalty=penalty, intrinsics=intrinsics, **options)
+    given = {"penalty": penalty, "intrinsics": intrinsics, "model": model, "depth_hint": depth_hint}
+    _check_options(method, seed, unknown, **given, **options)
+    if model:
+        with_model.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape)
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
     be = choose_backend(backend, tracks)
+    confidence = file.confidence if confidence is None else confidence
     source = arguments.open_source(
-        tracks, mask, file.confidence if confidence is None else confidence, be
+        tracks, mask, confidence, be, 1 if model else arguments.MIN_FRAMES
     )
+    depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint
+    depth_hint = hints.checked_hint(depth_hint, source.shape)
     arguments.check_rank(rank, *source.shape)
     rotations = arguments.known_rotations(rotations, source.shape[0])
     intrinsics = arguments.camera_matrix(intrinsics)
@@ -163,17 +179,29 @@ def solve(
         stages = Stages(be, callback)
         with stages("tracks"):
             frames, sample, columns = (
-                _for_auto(source, intrinsics, file.image_size, edges, seed)
+                with_model.prepare(model, source, file, intrinsics)
+                if model
+                else _for_auto(source, intrinsics, file.image_size, edges, seed)
                 if method == "auto"
                 else _for_published(source, seed)
             )
         known, exact = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
         settings = Settings(rank, exact, penalty, seed, dtype, **options)
-        fit = _METHODS[method](columns.scene, settings, stages)
+        hint = hints.read_hint(depth_hint, frames, columns)
+        fit = (
+            with_model.fit_clip(model, columns.scene, file.names, hint, settings, stages)
+            if model
+            else _METHODS[method](columns.scene, settings, stages)
+        )
         checks.check_finite(f"method {method!r}", fit.points)
         with stages("verdict"):
             judged = _judged(frames, sample, columns, fit, settings)
+        if hint and not model:
+            with stages("hint") as report:
+                fit = hints.with_hint(columns.scene, settings, hint, judged, report)
+                judged = _judged(frames, sample, columns, fit, settings)
+        known = judged.fit.rotations if known is None and judged.fit.posed else known
         with stages("points"):
             result = output.reconstruction(
                 source, frames, columns, judged, known, dtype, method, stages.seconds
@@ -181,8 +209,8 @@ def solve(
     return replace(
         result,
         intrinsics=intrinsics,
-        names=file.names,
-        edges=edges,
+        names=file.names or (model and model.names),
+        edges=edges or (with_model.edges_of(model, file.names) if model else ()),
         frames=file.frames,
         fps=file.fps,
     )

@@ -7,9 +7,11 @@ import numpy as np
 
 from ._checks import check_choice, check_integer
 
-__all__ = ["Sequence", "camera_path", "figure", "film", "sheet"]
+__all__ = ["Sequence", "camera_path", "figure", "film", "herd", "sheet"]
 
 Path = Literal["orbit", "handheld", "random", "fixed"]
+
+_PITCH = 0.3  # radians by which a herd's camera looks down
 
 # Each joint: its name, its parent, its offset in centimetres with y down, and its swing in radians.
 _TRUNK = [
@@ -131,6 +133,24 @@ def figure(frames: int = 240, path: Path = "orbit", seed: int = 0, extra: int = 
         turns.append(turns[inner] @ _about(2, roll / 2) @ _about(0, pitch))
         world[:, child] = world[:, inner] + turns[child] @ np.array(joints[child][2])
     return replace(film(world, path, seed), names=names, edges=edges)
+
+
+def herd(clips: int = 49, frames: int = 60, seed: int = 0) -> list[Sequence]:
+    """Short clips of `figure`s of several sizes that face every way, from one fixed camera."""
+    check_integer("clips", clips, 1)
+    rng, found = np.random.default_rng([seed, 6]), []
+    for _ in range(clips):
+        own = figure(frames, "fixed", int(rng.integers(2**31)))
+        view = _about(0, np.array([_PITCH])) @ _about(1, rng.uniform(0, 2 * np.pi, 1))
+        upright = np.concatenate(
+            [own.rotations, np.cross(*own.rotations.swapaxes(0, 1))[:, None]], 1
+        )
+        points = rng.uniform(0.9, 1.1) * own.points @ upright @ view.mT
+        rotations = view[:, :2].repeat(frames, axis=0)
+        found.append(
+            replace(own, tracks=points[..., :2].copy(), points=points, rotations=rotations)
+        )
+    return found
 
 
 def sheet(frames: int = 60, points: int = 2000, path: Path = "handheld", seed: int = 0) -> Sequence:

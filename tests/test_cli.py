@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import nncd_core as nncd
-from nncd_core.cli import main
+from nncd_core.cli import _arguments, main
 from test_reading import SAMPLES
 
 TRUTH = nncd.datasets.figure(60)
@@ -83,6 +83,10 @@ def test_demo_and_info(run):
         (["solve", "walk.npy", "-o", "r.trc", "-o", "r.npz", "--up", "1,top"], 2, "no point 'top'"),
         (["export", "taken.npz", "-o", "r.trc"], 2, "not a result"),
         (["view", "taken.npz"], 2, "not a result"),
+        (["learn", "-o", "m.npz"], 2, "give track files"),
+        (["learn", "walk.npy", "absent.csv", "-o", "m.npz"], 2, "absent.csv: no such file"),
+        (["learn", "walk.npy", "-o", "taken.npz"], 2, "--force"),
+        (["solve", "walk.npy", "--model", "taken.npz"], 2, "not a model"),
         (["dance"], 2, "invalid choice"),
     ],
 )
@@ -175,3 +179,41 @@ def test_a_placing_that_fails_keeps_the_result(run):
     code, _, err = run("solve", "named.npz", "-o", "a.trc", "-o", "a.npz", "--height", "175")
     assert (code, "in metres" in err, Path("a.trc").exists()) == (2, True, False)
     assert run("export", "a.npz", "-o", "a.trc", "--height", "175cm")[0] == 0
+
+
+def test_a_batch_points_to_learning_which_gives_it_depth(run):
+    clips = [clip.with_noise(0.005) for clip in nncd.datasets.herd(14, 24)]
+    files = [f"clip{index}.npy" for index in range(len(clips))]
+    for name, clip in zip(files, clips, strict=True):
+        np.save(name, clip.tracks)
+    assert "nncd learn FILES" in run("solve", *files[:3], "-o", "alone", "--workers", 1)[1]
+    code, out, _ = run("learn", *files[1:], "-o", "m.npz", "--json", "--strict")
+    assert (code, json.loads(out)["enough"], json.loads(out)["points"]) == (0, True, 19)
+    command = "solve", files[0], "-o", "r.npz", "--model", "m.npz", "--strict", "--skip-existing"
+    assert run(*command)[0] == 0
+    assert nncd.metrics.e3d(nncd.io.load("r.npz").points, clips[0].points) < 0.1
+    assert "skipped" in run(*command)[1]
+    assert (
+        "never replaced" in run("solve", files[0], "--model", "m.npz", "-o", "m.npz", "--force")[2]
+    )
+    np.save("poses.npy", np.concatenate([clip.points for clip in clips]))
+    assert run("learn", "--poses", "poses.npy", "-o", "m.npz", "--force")[0] == 0
+    assert "another --model" in run(*command)[2]
+    code, out, _ = run("learn", files[0], "-o", "poor.npz", "--strict")
+    assert (code, "NOT enough" in out, Path("poor.npz").exists()) == (6, True, True)
+
+
+def test_the_demo_of_learning(run):
+    record = json.loads(run("demo", "--learn", "--json")[1])
+    assert record["reliable"]
+    assert record["e3d"] < 0.3 * record["flat_e3d"]
+
+
+def test_columns_and_layouts_reach_the_reader(run):
+    assert _arguments.LAYOUTS == nncd.io.LAYOUTS
+    rows = [
+        f"{f},p{p},{x},{y}" for f, own in enumerate(TRUTH.tracks) for p, (x, y) in enumerate(own)
+    ]
+    Path("t.csv").write_text("\n".join(["frame,point,across,down", *rows]))
+    assert run("solve", "t.csv", "--columns", "x=across,y=down")[0] == 0
+    np.testing.assert_allclose(nncd.io.load("t.nncd.npz").images, TRUTH.tracks, atol=0.5)

@@ -54,7 +54,7 @@ def shows_subject(reading: Reading) -> Array:
 def radius_of(reading: Reading) -> float:
     """The RMS distance of the seen points from their frames' origins."""
     xp = backend_of(reading.values).xp
-    return math.sqrt(float(xp.sum(reading.values**2) / xp.count_nonzero(weights_of(reading))))
+    return math.sqrt(float(xp.sum(reading.values**2) / xp.sum(xp.sign(weights_of(reading)))))
 
 
 class Clip(NamedTuple):

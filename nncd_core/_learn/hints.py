@@ -37,9 +37,12 @@ RELIEFS = np.geomspace(0.05, 1.6, 31)  # that are tried, as shares of the image'
 USUAL_RELIEF = 1.0  # times the width of the image: a body is about as deep as it is wide
 RELIEF_PRICE = 0.15  # in the log of the pairs' unsteadiness, for a relief that is e times off
 START_ERROR = 0.5  # of a hint that nothing can measure, as a share of its relief
-LASTING = 3.0  # a hint errs alike in many frames, so its error counts as this many times larger
+# A hint errs alike in many frames, and a prior that is learned from them would take that up. So
+# without a model, its error counts as this many times larger.
+LASTING = 3.0
 _LEAST_ERROR = 0.02  # as a share of the relief
 _LEAST_AGREEMENT = 0.2  # a hint that correlates less with depths that are known is none
+_LEAST_STEADYING = 0.03  # white noise gains this much by chance
 _WILD = 8.0  # typical deviations from its frame's median, beyond which a value is left out
 _FRAMES, _POINTS = 128, 40  # on which the scale is sought
 
@@ -78,7 +81,7 @@ def read_hint(values: Array | None, frames: Frames, columns: Landmarks | Compres
     return Hint(be.asarray((own / own.std()).filled(0)), be.asarray(~np.ma.getmaskarray(own)))
 
 
-def measured(hint: Hint, state: State) -> tuple[DepthHint | None, float]:
+def measured(hint: Hint, state: State, lasting: float = LASTING) -> tuple[DepthHint | None, float]:
     """The term that a trusted estimate makes of a hint, if any; and their correlation."""
     xp, depths = backend_of(hint.values).xp, (along_axis(state).mT @ state.points)[:, 0, :]
     known = xp.astype(hint.known, xp.float64)
@@ -89,7 +92,7 @@ def measured(hint: Hint, state: State) -> tuple[DepthHint | None, float]:
     if abs(agreement) < _LEAST_AGREEMENT:
         return None, agreement
     error = relief * max(math.sqrt(max(1 / agreement**2 - 1, 0)), _LEAST_ERROR)
-    term = DepthHint.of(hint.values * (relief / agreement), hint.known, (LASTING * error) ** 2)
+    term = DepthHint.of(hint.values * (relief / agreement), hint.known, (lasting * error) ** 2)
     return term, agreement
 
 
@@ -142,7 +145,7 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
         lens = replace(lens, inverse_focal=camera.calibration or 0.0)
         images = lens.face(scene.tracks)
         scale, gain = _steadiest_scale(images, hint)
-        if gain <= 0:  # the hint explains nothing of how lengths change in the image
+        if gain < _LEAST_STEADYING:  # the hint explains nothing of how lengths change in the image
             return plain
         state = aligned_afresh(lens.lift(images, scale * hint.values[:, None, :]), lens)
         term = DepthHint.of(scale * hint.values, hint.known, (START_ERROR * scale) ** 2)

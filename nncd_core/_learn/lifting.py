@@ -222,11 +222,11 @@ def lift(
     run, found = searched(scene, lifter)
     run = stepped(stepped(run))
     run = unadapted = stepped(with_rig(run, lifter) if found.on_rig.all() else run)
-    if hint and (term := measured(hint, run.state)[0]):
+    if hint and (term := measured(hint, run.state, lasting=1.0)[0]):
         run = run.with_term(term)
     if options.rigid_pairs:
         run = with_skeleton(run, lifter.anatomy, clips)
-    objective, rounds, single = [], -(-options.rounds // _ROUNDS_A_ROUND), clips[0] == clips[-1]
+    objective, rounds, single = [], -(-options.rounds // tuning.RR), clips[0] == clips[-1]
     for done in range(rounds):
         if single and done == 1 and options.temporal:
             run = with_time(run)

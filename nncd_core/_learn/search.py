@@ -25,6 +25,7 @@ _GROWTH = 0.005  # the variance of a size that the closed form leaves
 _LEAST_NOISE = 1e-4  # summed over a frame's points
 _FREEDOM = 10.0  # of the Student-t distribution that lets an odd pose through
 _TEMPER = 0.3  # neighbouring frames err alike, so each one's vote counts for less
+_LEAST_LIKENESS = 1e-9  # of an image to the model's, which keeps its size finite
 _TINY = 1e-300
 
 
@@ -151,7 +152,9 @@ class Views:
             logdets = logdets + more.T
         determinant = xp.maximum(aa * bb - ab * ab, _TINY)
         real, imaginary = (am * bb - bm * ab) / determinant, (bm * aa - am * ab) / determinant
-        squares = xp.maximum(mm - real * am - imaginary * bm, 0.0)
+        # Least squares would shrink an image that fits badly, so it is given the model's size.
+        growth = mm / xp.maximum(real * am + imaginary * bm, _LEAST_LIKENESS * mm)
+        real, imaginary, squares = growth * real, growth * imaginary, xp.abs(mm * (growth - 1))
         freedom = 2 * xp.sum(xp.astype(seen, xp.float64), axis=1, keepdims=True) - 2
         logs = freedom * xp.log(real**2 + imaginary**2 + _TINY) - logdets
         logs -= (_FREEDOM + freedom) * xp.log1p(squares / _FREEDOM)

@@ -6,7 +6,7 @@ FRAMES_A_COMPONENT = 120  # fewer frames than this cannot fill one
 POOLED_SHARE = 0.15  # of each component's covariance, which is that of all the frames
 ISOTROPY = 0.05  # the share that is alike on all axes: it allows poses that were never seen
 LEARNING_ISOTROPY = 0.01  # the same while learning, when all the poses are at hand
-FLOOR = 1e-5  # the least variance of a shape, summed over its points, on each axis
+FLOOR = 1e-4  # the least variance of a shape, summed over its points, on each axis
 MIRRORED_WEIGHT = 1.0  # of a pose's left-right mirror image, against the pose itself
 
 # Rigid pairs.
@@ -16,13 +16,14 @@ NOISE_TOLERANCE = 2.0  # variances of a tracked coordinate that are added to a p
 STEADY_ZOOM = 0.04  # a size that is constant seems to vary by this share, in and between clips
 
 # Adapting to an individual.
-LENGTH_FRAMES = 10.0  # the model's lengths count as so many frames of the clip
+LENGTH_FRAMES = 100.0  # the model's lengths count as so many frames of the clip
 ADAPTED_SHARE = 0.3  # of the covariances, which a long clip makes its own
 ADAPTED_FRAMES = 100.0  # a clip of this length takes half of that share
 
 LEARNING_ROUNDS = 16
 LEARNING_MOMENTUM = 0.5  # expectation-maximisation creeps; more than this overshoots
 CAUTION = 1.0
-MOMENTUM = 0.0
+MOMENTUM = 0.5
 TIME = 1.0
-NU = 1.0
+NU = 0.4
+RR = 3

@@ -1,6 +1,7 @@
 """The default method, from a scene to a fit."""
 
 import math
+from collections.abc import Mapping
 
 from nncd_kernels import Array
 
@@ -12,7 +13,7 @@ from .._refine.schedule import refine
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
 from .._scene import Fit, Scene, Settings
-from .._verdict.judge import calibration
+from .._verdict.judge import Calibration, calibration
 from .._verdict.reasons import by_motion
 from ..options import RefineOptions
 
@@ -51,24 +52,27 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     }
 
 
-def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
-    """Race the starts, refine the winner, and judge the result."""
-    be, options = backend_of(scene.tracks), settings.refine or RefineOptions()
-    with stages("starts"):
-        run, outcome = race(scene, settings)
-    with stages("refinement") as report:
-        run, objective = refine(run, options, report)
+def fit_of(
+    run: Refinement,
+    rank: int,
+    objective: Array,
+    judged_by: Calibration,
+    evidence: Mapping[str, float],
+    hold_back: bool,
+) -> Fit:
+    """A finished run, as the real camera has it."""
+    be = backend_of(run.state.points)
     state = run.state.mirrored() if run.state.camera.inverse_focal < 0 else run.state
     pairs, observations, camera = run.term(Pairs), run.term(Observations), state.camera
     points, distances = camera.unface(state.points)
     return Fit(
         points=points,
         rotations=(camera.facing.mT @ state.rotations)[:, :2, :],
-        rank=outcome.rank,
+        rank=rank,
         objective=objective,
-        calibration=calibration("auto", by_motion),
-        evidence=_evidence(run, outcome),
-        hold_back=options.hold_back,
+        calibration=judged_by,
+        evidence=evidence,
+        hold_back=hold_back,
         faced=(state.points, state.rotations[:, :2, :]),
         depth_variances=_doubt_by_point(run),
         outliers=observations.outliers if observations else None,
@@ -78,3 +82,14 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
         if pairs
         else (),
     )
+
+
+def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
+    """Race the starts, refine the winner, and judge the result."""
+    options = settings.refine or RefineOptions()
+    with stages("starts"):
+        run, outcome = race(scene, settings)
+    with stages("refinement") as report:
+        run, objective = refine(run, options, report)
+    judged_by, evidence = calibration("auto", by_motion), _evidence(run, outcome)
+    return fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)

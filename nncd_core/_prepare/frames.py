@@ -188,7 +188,7 @@ def _draw(source: Source, wanted: int, required: Sequence[int]) -> tuple[Reading
     return reading, indices
 
 
-def _centres(reading: Reading) -> tuple[Array, Array]:
+def centres(reading: Reading) -> tuple[Array, Array]:
     """Each frame's (2, 1) mean of the seen points, and their largest offset from it."""
     xp, (values, weights) = backend_of(reading.values).xp, reading
     if weights is None:
@@ -213,6 +213,11 @@ def _check_field_of_view(lens: Lens, origins: Array, extents: Array) -> None:
         )
 
 
+def _epsilon(source: Source) -> float:
+    single = source.arrays.tracks.dtype == backend_of(source.arrays.tracks).xp.float32
+    return float(np.finfo(np.float32 if single else np.float64).eps)
+
+
 def survey(
     source: Source,
     wanted: int,
@@ -224,11 +229,9 @@ def survey(
     be, (count, _) = source.be, source.shape
     xp, (reading, drawn), kept = be.xp, _draw(source, wanted, required), be.arange(count)
     indices, whole = be.asarray(drawn), len(drawn) == source.shape[1]
-    single = source.arrays.tracks.dtype == backend_of(source.arrays.tracks).xp.float32
-    epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
     while True:  # dropping a frame can leave a point with too little, and the reverse
-        origins, extents = _centres(reading)
-        rounding = epsilon * xp.max(xp.abs(origins), axis=(1, 2))
+        origins, extents = centres(reading)
+        rounding = _epsilon(source) * xp.max(xp.abs(origins), axis=(1, 2))
         good, usable = extents > 4 * rounding, reading.usable
         if reading.weights is not None:
             good &= xp.count_nonzero(reading.weights, axis=1) >= _POINTS_A_FRAME
@@ -243,8 +246,23 @@ def survey(
             break
         reading = reading.take(frames, 0).take(points, -1)
         kept, indices = xp.take(kept, frames), xp.take(indices, points)
+    located, reading = locate(source, reading, kept, intrinsics, image_size)
+    return located, Sample(reading, indices, whole)
+
+
+def locate(
+    source: Source,
+    reading: Reading,
+    kept: Array,
+    intrinsics: np.ndarray | None,
+    image_size: tuple[int, int] | None,
+) -> tuple[Frames, Reading]:
+    """The frames that a reading of the `kept` ones gives, and the reading in their coordinates."""
+    be, (count, _), (origins, extents) = source.be, source.shape, centres(reading)
+    xp = be.xp
     unit = float(xp.max(extents))
-    rounding = epsilon + float(xp.max(rounding)) / unit
+    epsilon = _epsilon(source)
+    rounding = epsilon + epsilon * float(xp.max(xp.abs(origins))) / unit
     if intrinsics is not None:
         lens = Lens.of(intrinsics, be)
     elif image_size is not None:
@@ -262,4 +280,4 @@ def survey(
     own = Frames(kept.shape[0], kept, origins, unit, top, rounding, lens)
     values, weights = own.normalise(reading)
     reading = Reading(values, None if weights is None or xp.all(weights == 1) else weights)
-    return Frames(count, kept, origins, unit, top, rounding, lens), Sample(reading, indices, whole)
+    return Frames(count, kept, origins, unit, top, rounding, lens), reading

@@ -22,7 +22,9 @@ def _by_point(matrix: Array, frames: int) -> Array:
     return backend_of(matrix).xp.reshape(matrix, shape).mT
 
 
-def open_source(tracks: Array, mask: Any, confidence: Any, be: Backend) -> Source:
+def open_source(
+    tracks: Array, mask: Any, confidence: Any, be: Backend, least_frames: int = MIN_FRAMES
+) -> Source:
     """The arrays as (F, P, c), with their shapes checked. No value is read yet."""
     given = tuple(tracks.shape)
     if tracks.ndim == 2 and given[0] % 2:
@@ -32,10 +34,10 @@ def open_source(tracks: Array, mask: Any, confidence: Any, be: Backend) -> Sourc
     if any(size != size for size in given):
         raise InputError("W has chunks of unknown size: call its compute_chunk_sizes() first")
     frames, points = given[0] // (2 if tracks.ndim == 2 else 1), given[1]
-    if frames < MIN_FRAMES or points < MIN_POINTS:
+    if frames < least_frames or points < MIN_POINTS:
         raise DegenerateInputError(
             f"too few frames or points: W has {frames} frames of {points} points, and depth needs "
-            f"at least {MIN_FRAMES} frames of {MIN_POINTS} points"
+            f"at least {least_frames} frames of {MIN_POINTS} points"
         )
     if mask is not None:
         mask = checks.as_mask(mask)

@@ -13,7 +13,7 @@ from nncd_kernels import Array, FrameSolutions, FrameSystems
 from .._backend import Backend, backend_of
 from .._linalg import banded, centred
 from .state import Posterior, State
-from .terms import Gaussian, Springs, Term
+from .terms import Blend, Gaussian, Springs, Term
 
 CG_STEPS = 4  # each round starts from the last, so few are needed
 _LONGEST_STEP = 0.5  # as a share of the shape's norm: no quadratic model holds further
@@ -102,7 +102,7 @@ class Step(NamedTuple):
 
 
 def assemble(
-    parts: Iterable[Gaussian | Springs], unknowns: Unknowns, sizes: Array, count: int
+    parts: Iterable[Gaussian | Blend | Springs], unknowns: Unknowns, sizes: Array, count: int
 ) -> tuple[FrameSystems, Array]:
     """Each frame's Hessian and gradient in the unknowns, for (n,) sizes and so many points."""
     be, frames, axes = backend_of(sizes), sizes.shape[0], unknowns.axes
@@ -110,7 +110,14 @@ def assemble(
     gradient, precision = be.zeros((frames, axes, count)), be.zeros((3 * count, 3 * count))
     at_points = be.zeros((frames, axes, axes, count))
     graphs = {0: (be.zeros((0, 2), xp.int64), be.zeros((frames, axes, axes, 0)))}
+    mixes, bases = [], []
     for part in parts:
+        if isinstance(part, Blend):
+            gradient += unknowns.from_shapes(part.gradient)
+            for k in range(part.shares.shape[1]):
+                mixes.append(part.shares[:, k : k + 1] * unknowns.mix)
+                bases.append(unknowns.basis(part.precisions[k, ...]))
+            continue
         if isinstance(part, Gaussian):
             gradient += unknowns.from_shapes(part.gradient)
             precision += part.share * part.precision
@@ -128,9 +135,9 @@ def assemble(
         gradient += xp.reshape(forces, gradient.shape)
     edges, at_edges = zip(*graphs.values(), strict=True)
     at_edges, edges = xp.concat(at_edges, axis=3), xp.concat(edges)
-    return FrameSystems(
-        unknowns.mix, unknowns.basis(precision), at_points, at_edges, edges
-    ), gradient
+    mix = xp.concat([unknowns.mix, *mixes], axis=1)
+    basis = xp.concat([unknowns.basis(precision), *bases])
+    return FrameSystems(mix, basis, at_points, at_edges, edges), gradient
 
 
 def conjugate_gradients(

@@ -35,6 +35,7 @@ class Calibration(NamedTuple):
     factors: Mapping[str, Factor]
     limit: float  # the greatest expected error of a reliable result
     explain: Callable[[Evidence, bool], str]  # the reason, given whether the result is reliable
+    holding: tuple[float, float] = HOLDING
 
     def expected_error(self, evidence: Evidence) -> float:
         effects = (factor.effect(evidence[name]) for name, factor in self.factors.items())
@@ -57,8 +58,8 @@ class Verdict(NamedTuple):
     depth_scale: float  # by how much to hold the depths back
 
 
-def depth_scale(expected_error: float, relief: float) -> float:
-    first, last = HOLDING
+def depth_scale(expected_error: float, relief: float, holding: tuple[float, float]) -> float:
+    first, last = holding
     doubt = (expected_error / max(relief, OFFSET) - first) / (last - first)
     return 1 - (1 - LEAST_DEPTH) * min(max(doubt, 0.0), 1.0)
 
@@ -66,7 +67,7 @@ def depth_scale(expected_error: float, relief: float) -> float:
 def judge(evidence: Evidence, calibration: Calibration) -> Verdict:
     expected = calibration.expected_error(evidence)
     reliable = expected <= calibration.limit
-    scale = 1.0 if reliable else depth_scale(expected, evidence["relief"])
+    scale = 1.0 if reliable else depth_scale(expected, evidence["relief"], calibration.holding)
     if reason := flaw(evidence):
         return Verdict(max(expected, FLAWED_ERROR), False, reason, scale)
     return Verdict(expected, reliable, calibration.explain(evidence, reliable), scale)

@@ -13,6 +13,8 @@ from importlib import import_module
 from ._arguments import parser
 from ._outcome import SIGNALLED, Outcome, failure
 
+_HOMES = {"solve": "._solving", "learn": "._learning"}
+
 
 class _Terminated(KeyboardInterrupt):
     """Its argument is the signal."""
@@ -49,9 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(
                 f"nncd: {message}", file=sys.stderr
             )
-            module = import_module(
-                "._solving" if arguments.command == "solve" else "._commands", __name__
-            )
+            module = import_module(_HOMES.get(arguments.command, "._commands"), __name__)
             outcome: Outcome = getattr(module, arguments.command)(arguments)
     except KeyboardInterrupt as stop:
         print("nncd: interrupted", file=sys.stderr)

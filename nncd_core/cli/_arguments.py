@@ -4,7 +4,7 @@ import argparse
 import csv
 import re
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from ._outcome import BAD_INPUT
@@ -15,6 +15,11 @@ _CODES = (
 )
 _FORMATS = ("npz", "mat", "csv", "nc", "ply", "trc", "c3d", "glb")
 _OUTPUT = f"a .{', .'.join(_FORMATS)} or .html to write, as often as wanted"
+# Those of `io.LAYOUTS`, which --help must not wait for NumPy to import. A test holds them equal.
+LAYOUTS = (
+    *("frames-first", "points-first", "xy-columns", "xy-rows"),
+    *("xy-score-columns", "xy-score-rows", "x-then-y", "x-then-y-columns"),
+)
 _UNITS = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}  # in metres
 
 
@@ -102,6 +107,41 @@ def _exporting(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _reading(command: argparse.ArgumentParser) -> None:
+    reading = command.add_argument_group("reading")
+    reading.add_argument("--individual", help="which subject, by name or index")
+    reading.add_argument(
+        "--image-size",
+        type=_size,
+        metavar="WxH",
+        help="for coordinates that are fractions of the image",
+    )
+    reading.add_argument(
+        "--visibility", type=Path, metavar="FILE", help="a matrix with 1 where a point is seen"
+    )
+    reading.add_argument("--variable", help="the array that holds the tracks")
+    reading.add_argument("--layout", choices=LAYOUTS, help="of a bare array")
+    reading.add_argument("--fps", type=float, help="the frame rate")
+    reading.add_argument(
+        "--columns",
+        metavar="ROLE=COLUMN,...",
+        help="for a table whose titles do not tell, such as x=Left,y=Top",
+    )
+
+
+def _lens(group: Any) -> None:
+    group.add_argument(
+        "--intrinsics", type=_intrinsics, metavar="FX,FY,CX,CY", help="use the perspective model"
+    )
+
+
+def _spreading(group: Any) -> None:
+    group.add_argument("--workers", type=_count, help="local processes (default: one a core)")
+    group.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers see these files"
+    )
+
+
 def _solve(solve: argparse.ArgumentParser) -> None:
     solve.add_argument(
         "files", nargs="+", type=Path, metavar="FILE", help="tracks, or a folder of OpenPose JSON"
@@ -118,27 +158,18 @@ def _solve(solve: argparse.ArgumentParser) -> None:
     solve.add_argument(
         "--view", nargs="?", type=Path, const=True, metavar="HTML", help="write the viewer too"
     )
-    reading = solve.add_argument_group("reading")
-    reading.add_argument("--individual", help="which subject, by name or index")
-    reading.add_argument(
-        "--image-size",
-        type=_size,
-        metavar="WxH",
-        help="for coordinates that are fractions of the image",
-    )
-    reading.add_argument(
-        "--visibility", type=Path, metavar="FILE", help="a matrix with 1 where a point is seen"
-    )
-    reading.add_argument("--variable", help="the array that holds the tracks")
-    reading.add_argument(
-        "--layout", choices=("frames-first", "points-first", "xy-columns"), help="of a bare array"
-    )
-    reading.add_argument("--fps", type=float, help="the frame rate")
+    _reading(solve)
     solving = solve.add_argument_group("solving")
     solving.add_argument("--method", choices=("auto", "paper", "unified"), default="auto")
     solving.add_argument("--rank", type=_count, help="the number of basis shapes (default: chosen)")
+    _lens(solving)
     solving.add_argument(
-        "--intrinsics", type=_intrinsics, metavar="FX,FY,CX,CY", help="use the perspective model"
+        "--model", type=Path, metavar="FILE", help="from nncd learn: depth from a fixed camera"
+    )
+    solving.add_argument(
+        "--no-depth-hint",
+        action="store_true",
+        help="ignore a detector's own depths (MediaPipe's z)",
     )
     _exporting(solve)
     many = solve.add_argument_group("many files")
@@ -154,10 +185,29 @@ def _solve(solve: argparse.ArgumentParser) -> None:
         action="store_true",
         help="leave outputs that were made from the same input with the same options",
     )
-    many.add_argument("--workers", type=_count, help="local processes (default: one a core)")
-    many.add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers see these files"
+    _spreading(many)
+
+
+def _learn(learn: argparse.ArgumentParser) -> None:
+    learn.add_argument(
+        "files", nargs="*", type=Path, metavar="FILE", help="clips of one kind of subject"
     )
+    learn.add_argument("-o", "--output", type=Path, required=True, help="the model, a .npz")
+    learn.add_argument(
+        "--poses",
+        nargs="+",
+        action="extend",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="true 3D examples: (F, P, 3) or (3F, P) points in .npy, .npz, .mat or text",
+    )
+    learn.add_argument(
+        "--strict", action="store_true", help="exit with code 6 if the footage is not enough"
+    )
+    _lens(learn)
+    _reading(learn)
+    _spreading(learn.add_argument_group("many files"))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -183,6 +233,7 @@ def parser() -> argparse.ArgumentParser:
         return own
 
     _solve(command("solve", "reconstruct one or many track files", solves=True))
+    _learn(command("learn", "learn a subject from many clips, for solve --model", solves=True))
     view = command("view", "write the viewer for a saved result")
     view.add_argument("result", type=Path, help="a .npz from nncd solve")
     view.add_argument(
@@ -215,5 +266,10 @@ def parser() -> argparse.ArgumentParser:
     complete.add_argument("--rank", type=_count, help="the highest rank (default: found)")
     demo = command("demo", "solve a built-in sequence and write its viewer", solves=True)
     demo.add_argument("-o", "--output", type=Path, default=Path("nncd-demo.html"), metavar="HTML")
+    demo.add_argument(
+        "--learn",
+        action="store_true",
+        help="learn from a fixed camera's clips, and solve a new one",
+    )
     command("info", "show the versions, extras and backends in use", writes=False)
     return root

@@ -1,4 +1,4 @@
-"""The commands other than `solve`."""
+"""The commands other than `solve` and `learn`."""
 
 import platform
 from argparse import Namespace
@@ -11,10 +11,12 @@ from nncd_kernels.threads import core_count
 from .. import __version__, _complete, _solve, datasets, io, metrics
 from .._backend import gpu_problem
 from .._errors import InputError
+from .._learn import learning
 from .._tracks import Tracks
 from ..io._archive import saved_tracks
 from ..io._drafts import clear_drafts
 from ..io._matrix import MATRIX_SUFFIXES
+from ._learning import describe
 from ._outcome import Outcome, strictly
 from ._writing import placing_options, require_extras, summary, write_outputs
 
@@ -97,12 +99,16 @@ def complete(arguments: Namespace) -> Outcome:
 
 def demo(arguments: Namespace) -> Outcome:
     io.check_target(arguments.output, True, suffixes=(".html",))
-    truth = datasets.figure().with_missing(0.05)
+    options = {name: getattr(arguments, name) for name in ("backend", "seed", "progress")}
+    truth, model, learned = datasets.figure().with_missing(0.05), None, []
+    if arguments.learn:
+        *clips, truth = (clip.with_noise(0.01, seed) for seed, clip in enumerate(datasets.herd()))
+        model = learning.learn([clip.tracks for clip in clips], **options)
+        learned = [f"from {len(clips)} clips of a fixed camera: {'; '.join(describe(model).lines)}"]
     tracks = Tracks(truth.tracks, names=truth.names, edges=truth.edges)
-    result = _solve.solve(
-        tracks, backend=arguments.backend, seed=arguments.seed, progress=arguments.progress
-    )
+    result = _solve.solve(tracks, model=model, **options)
     record, lines, _ = summary(result)
+    lines = learned + lines
     record |= {
         "e3d": metrics.e3d(result.points, truth.points),
         "flat_e3d": metrics.flat_error(truth.points),

@@ -16,6 +16,10 @@ class Outcome(NamedTuple):
     code: int = 0
 
 
+def complain(message: str) -> None:
+    print(f"nncd: {message}", file=sys.stderr)
+
+
 def failure(error: BaseException, subject: str = "") -> Outcome:
     """Report an error on one line. `subject` is the file it is about."""
     message, code = " ".join(str(error).split()), FAILED
@@ -29,7 +33,7 @@ def failure(error: BaseException, subject: str = "") -> Outcome:
         message = f"{type(error).__name__}: {message} (NNCD_TRACEBACK=1 shows where)"
     if subject not in message:
         message = f"{subject}: {message}"
-    print(f"nncd: {message}", file=sys.stderr)
+    complain(message)
     return Outcome({"error": message, "code": code}, [], code)
 
 
@@ -37,5 +41,5 @@ def strictly(outcome: Outcome, subject: str) -> Outcome:
     """Under --strict, work that is done fails if its depth is not reliable."""
     if outcome.code or outcome.record["reliable"]:
         return outcome
-    print(f"nncd: {subject}: the depth is not reliable (--strict)", file=sys.stderr)
+    complain(f"{subject}: the depth is not reliable (--strict)")
     return outcome._replace(code=UNRELIABLE)

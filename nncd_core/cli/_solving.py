@@ -10,10 +10,13 @@ from typing import Any
 
 from .. import _solve, io
 from .._errors import InputError
+from .._learn.model import Model
 from .._many import run_each, scheduler
 from .._progress import reporter
 from ..io._drafts import clear_drafts, draft_folder
+from ._learning import advice
 from ._outcome import SOME_FAILED, UNRELIABLE, Outcome, failure, strictly
+from ._reading import reading_options
 from ._receipts import Receipt, comparable, digest, is_empty, matching_receipt
 from ._writing import check_placing, is_placed, placing_options, require_extras, write_outputs
 
@@ -37,7 +40,10 @@ class _Job:
         options = {target: self._options(target) for target in self.targets}
         tracks = io.read_tracks(self.source, **self.reading)
         check_placing(tracks, self.placing)
-        result = _solve.solve(tracks, progress=progress, **self.solving)
+        solving = self.solving | {"model": (path := self.solving["model"]) and Model.load(path)}
+        if solving.pop("no_depth_hint"):
+            tracks = replace(tracks, depth_hint=None)
+        result = _solve.solve(tracks, progress=progress, **solving)
 
         def drafted(target: Path, draft: Path) -> None:
             if self.lease and not self.lease.exists():
@@ -50,7 +56,9 @@ class _Job:
         subject = self.reading["individual"]
         title = self.source.name if subject is None else f"{self.source.name}, subject {subject}"
         record, lines, _ = write_outputs(result, tracks, self.targets, self.placing, title, drafted)
-        record = {"input": str(self.source)} | record | {"notes": tracks.notes}
+        record = (
+            {"input": str(self.source)} | record | {"notes": tracks.notes, "names": result.names}
+        )
         return Outcome(record, [*lines[:-1], *tracks.notes, lines[-1]])
 
     def unfinished(self) -> "_Job | Outcome":
@@ -133,16 +141,16 @@ def _jobs(arguments: Namespace) -> list[_Job]:
     if len(files) == 1 and not arguments.files[0].exists():
         raise InputError(f"{arguments.files[0]}: no such file or folder")
     place = Path.absolute if arguments.scheduler else Path
-    reading = {
-        name: getattr(arguments, name)
-        for name in ("individual", "image_size", "variable", "layout", "fps")
-    }
-    reading["visibility"] = arguments.visibility and place(arguments.visibility)
+    reading = reading_options(arguments)
     solving = {
         name: getattr(arguments, name)
         for name in ("method", "rank", "intrinsics", "backend", "seed")
     }
-    inputs, jobs = [*arguments.files, *filter(None, [arguments.visibility])], []
+    solving["no_depth_hint"] = arguments.no_depth_hint or None
+    solving["model"] = arguments.model and place(arguments.model)
+    if arguments.model:
+        Model.load(arguments.model)  # so that a bad one is refused once, and not for every file
+    inputs, jobs = [*arguments.files, *filter(None, [arguments.visibility, arguments.model])], []
     by_identity = {
         (stat.st_dev, stat.st_ino): path
         for path in inputs
@@ -212,6 +220,7 @@ def _solve_many(jobs: list[_Job], arguments: Namespace) -> Outcome:
             lines += [f"{job.source}: {line}" for line in said]
         if arguments.strict and strictly(own, str(job.source)).code == UNRELIABLE:
             code = code or UNRELIABLE
+    lines += [] if arguments.model else advice([outcome.record for outcome in outcomes])
     lines.append(f"{len(jobs) - skipped - failed} solved, {skipped} skipped, {failed} failed")
     return Outcome([outcome.record for outcome in outcomes], lines, code)
 

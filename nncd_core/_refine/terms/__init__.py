@@ -1,7 +1,7 @@
 """The terms of the refinement's energy. The optimiser knows none of them by name.
 
 A term is immutable. It has a value, a quadratic model about a state, and a way to learn its own
-parameters. Its model is a few parts of the two kinds below, which the frame kernel can assemble.
+parameters. Its model is a few parts of the kinds below, which the frame kernel can assemble.
 """
 
 from typing import NamedTuple, Protocol, Self, TypeAlias
@@ -33,6 +33,14 @@ class Gaussian(NamedTuple):
     share: float = 1.0
 
 
+class Blend(NamedTuple):
+    """A quadratic in each of n aligned shapes, whose Hessian is its own blend of K precisions."""
+
+    gradient: Array  # (n, 3, P)
+    precisions: Array  # (K, 3P, 3P)
+    shares: Array  # (n, K)
+
+
 class Graph(NamedTuple):
     edges: Array  # (E, 2)
     incidence: Array  # (P, E): +1 and −1 at each edge's ends
@@ -56,7 +64,7 @@ class Springs(NamedTuple):
     graph: Graph | None = None
 
 
-Quadratic: TypeAlias = tuple[Gaussian | Springs, ...]
+Quadratic: TypeAlias = tuple[Gaussian | Blend | Springs, ...]
 
 
 class Term(Protocol):

@@ -51,6 +51,7 @@ class Smoothness:
     order: int  # of the differences
     weights: Array  # w, (F − order,): small across a cut
     precision: Array  # Λ, (3P, 3P)
+    links: Array | float = 1.0  # (F − order,): factors of w that are known, as where a clip ends
 
     @classmethod
     def fit(cls, state: State) -> "Smoothness":
@@ -59,20 +60,20 @@ class Smoothness:
         return cls.of_order(2 if jumpy else 1, state)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
-        return self.of_order(self.order, state)
+        return self.of_order(self.order, state, self.links)
 
     @classmethod
-    def of_order(cls, order: int, state: State) -> "Smoothness":
+    def of_order(cls, order: int, state: State, links: Array | float = 1.0) -> "Smoothness":
         be, count = backend_of(state.points), state.points.shape[2]
         xp, changes = be.xp, _difference(_rows(state), order)
         squares = xp.vecdot(changes, changes) + _TINY**2
-        weights = xp.minimum(_CUT * xp.mean(squares) / squares, 1.0)
+        weights = links * xp.minimum(_CUT * xp.mean(links * squares) / squares, 1.0)
         changes *= xp.sqrt(weights)[:, None]
         changes = xp.reshape(changes, (-1, count))
         covariance = changes.T @ changes / changes.shape[0]
         floor = (FLOOR * xp.linalg.trace(covariance) + _TINY) / count
         precision = centred(centred(xp.linalg.inv(covariance + floor * be.eye(count))).T)
-        return cls(order, weights, without(state.free, on_each_axis(STRENGTH * precision)))
+        return cls(order, weights, without(state.free, on_each_axis(STRENGTH * precision)), links)
 
     @cached_property
     def _bands(self) -> list[Array]:

@@ -1,0 +1,213 @@
+"""Fit the verdicts that rest on a model or a hint, and report each with every species left out.
+
+    python bench/fit_model_verdict.py DATA [--herds N] [--reuse] [--write]
+
+It learns models from herds that are filmed here, well and badly, and from real detectors' clips.
+Then it solves their own clips, new ones, live frames, and clips with their points mixed up.
+"""
+
+import pickle
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+import footage
+import herds
+import nncd_core as nncd
+from common import OUT, parser, table
+from fit_verdict import ACCURATE, POOR, Solved, regression, write
+from nncd_core._verdict import judge
+from nncd_core._verdict.reasons import flaw
+
+SHARED = "model_error posterior surprise ambiguity missing from_search relief"
+MEASUREMENTS = {
+    "clips": "held_out withheld posterior turn unseen_headings deformation stretch noise clips",
+    "poses": "held_out deformation",
+    "model_clip": f"{SHARED} from_mixture deformation noise",
+    "model_live": SHARED,
+    "hint": "steadying from_hint stretch relief turn",
+}
+LIMITS = {"clips": 0.13, "poses": 0.13, "model_clip": 0.11, "model_live": 0.11, "hint": 0.10}
+AS_FOUND = nncd.RefineOptions(hold_back=False)
+
+
+class Row(NamedTuple):
+    species: str
+    recorded: bool
+    evidence: dict
+    error: float
+    flat: float
+    model: int | None = None  # the index of the row of the model that solved it
+
+
+def spoiled(case, rng):
+    """The case as the model has never seen it: points mixed up, or another build."""
+    count, moved = case.truth.shape[1], case.truth - np.nanmean(case.truth, axis=1, keepdims=True)
+    order, some = np.arange(count), rng.permutation(count)[: rng.integers(3, count + 1)]
+    if rng.random() < 0.5:
+        order[some] = np.roll(some, 1)
+        return replace(case, tracks=case.tracks[:, order], truth=case.truth[:, order])
+    truth = moved + rng.normal(0, rng.uniform(0.1, 0.5) * np.nanstd(moved), (count, 3))
+    tracks = footage.detected(100 * np.nan_to_num(truth[..., :2]) / np.nanstd(moved), 0.01, 0, rng)
+    return footage.Case(case.data_set, case.name, tracks, truth)
+
+
+def try_model(rows, model, own, new, recorded, rng):
+    kind, species = "poses" if "poses" in model.evidence else "clips", new[0].data_set
+    index, errors = len(rows["models"]), []
+    cases = [*new, *own[:3], spoiled(new[0], rng)]
+    for place, case in enumerate(cases):
+        result = nncd.solve(case.tracks, model=model, refine=AS_FOUND, **case.options)
+        errors.append(case.error(result.points))
+        row = Row(species, recorded, result.diagnostics.evidence, errors[-1], case.error(), index)
+        rows["model_clip"].append(row)
+        if place < 3 or case is cases[-1]:
+            case = replace(
+                case,
+                tracks=case.tracks[:60],
+                truth=case.truth[:60],
+                options={k: v[:60] for k, v in case.options.items()},
+            )
+            pose = herds.streamed(model, case)
+            for frame in rng.permutation(len(case.tracks))[:6]:
+                one = replace(case, tracks=case.tracks[[frame]], truth=case.truth[[frame]])
+                if (
+                    pose.evidence[frame]
+                    and np.isfinite(one.tracks[..., 0] + one.truth[..., 0]).sum() > 5
+                ):
+                    error = one.error(pose.points[[frame]])
+                    rows["model_live"].append(
+                        Row(species, recorded, pose.evidence[frame], error, one.error(), index)
+                    )
+    flat = np.mean([case.error() for case in new])
+    rows["models"].append(
+        (kind, Row(species, recorded, model.evidence, np.mean(errors[: len(new)]), flat))
+    )
+
+
+def hinted(case, rng):
+    """With a hint that is good, poor, of the wrong scale for some points, or no hint at all."""
+    depths = case.truth[..., 2] - case.truth[..., 2].mean(axis=1, keepdims=True)
+    level, (frames, count) = np.exp(rng.uniform(np.log(0.05), np.log(2))), depths.shape
+    errors = footage.detected(rng.normal(size=(frames, count, 2)), 30, 0.95, rng)[..., 0]
+    errors = errors / errors.std() + rng.random() * rng.normal(size=count)
+    return depths * np.exp(level / 3 * rng.normal(size=count)) + level * depths.std() * errors
+
+
+def try_hint(rows, case, hint, recorded):
+    result = nncd.solve(case.tracks, depth_hint=hint, **case.options)
+    if "steadying" in (evidence := result.diagnostics.evidence):
+        rows["hint"].append(
+            Row(case.data_set, recorded, evidence, case.error(result.points), case.error())
+        )
+
+
+def gather(data, count, rng):
+    rows, kinds = (
+        {"models": [], "model_clip": [], "model_live": [], "hint": []},
+        [*herds.RECORDED, "people", *herds.GENERATED],
+    )
+    for index in range(count):
+        species, wanted = kinds[index % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30]))
+        worlds = herds.motions(data, species, int(rng.integers(20, 45)), wanted + 6, rng)
+        cases = herds.film(species, worlds, setup := herds.Setup.drawn(rng), rng)
+        own, new = cases[:-6], cases[-6:]
+        if setup.headings < 360 and rng.random() < 0.5:
+            new = herds.film(species, worlds[-6:], replace(setup, headings=360), rng)
+        model = nncd.learn(poses=worlds[:-6]) if rng.random() < 0.25 else herds.learned(own)
+        try_model(rows, model, own, new, False, rng)
+    for cases in herds.real(data):
+        cut = len(cases) - max(1, len(cases) // 3)
+        for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
+            try_model(rows, herds.learned(own), own, new, True, rng)
+            try_model(rows, nncd.learn(poses=[case.truth for case in own]), [], new, True, rng)
+    for _ in range(2 * count):
+        case = footage.film(data, rng, ("fixed", "fixed", "slow"))
+        if case.tracks.shape[1] < 50:
+            try_hint(rows, case, hinted(case, rng), False)
+    for case in footage.recorded(data):
+        if case.data_set == "mediapipe":
+            peer = np.load(data / f"footage/mediapipe/{case.name}.npz")["peer_mediapipe"]
+            try_hint(rows, case, peer[..., 2], True)
+    return rows
+
+
+def fit(rows, name):
+    solved = [Solved(r.species, "", r.recorded, r.evidence, [], r.flat) for r in rows]
+    errors = np.array([row.error for row in rows])
+    return regression(solved, errors, MEASUREMENTS[name].split(), LIMITS[name])
+
+
+def calibrate(gathered, left_out=None):
+    """Each calibration, and its rows. A clip's evidence has its model's error, by the same fit."""
+    rows = {
+        name: [row for kind, row in gathered["models"] if kind == name]
+        for name in ("clips", "poses")
+    }
+
+    def fitted(name):
+        return fit([r for r in rows[name] if r.species != left_out and not flaw(r.evidence)], name)
+
+    found = {name: fitted(name) for name in rows}
+    errors = [found[kind].expected_error(row.evidence) for kind, row in gathered["models"]]
+    for name in ("model_clip", "model_live"):
+        rows[name] = [
+            r._replace(evidence=r.evidence | {"model_error": errors[r.model]})
+            for r in gathered[name]
+        ]
+    rows["hint"] = gathered["hint"]
+    return {name: fitted(name) for name in rows}, rows
+
+
+def report(gathered):
+    judged = {name: [] for name in MEASUREMENTS}
+    for species in {row.species for row in gathered["model_clip"] + gathered["hint"]}:
+        found, rows = calibrate(gathered, species)
+        for name, own in rows.items():
+            for row in (row for row in own if row.species == species):
+                verdict = judge.judge(row.evidence, found[name])
+                judged[name].append(
+                    (row.recorded, verdict.reliable, verdict.expected_error, row.error, row.flat)
+                )
+    lines = []
+    for name, own in judged.items():
+        for recorded in (False, True):
+            _, reliable, expected, errors, flat = np.array([r for r in own if r[0] == recorded]).T
+            reliable, wrong, accurate = (
+                reliable > 0,
+                errors > np.maximum(POOR, flat / 2),
+                errors < ACCURATE,
+            )
+            lines.append(
+                [
+                    f"{name}, {'real' if recorded else 'filmed'}",
+                    len(errors),
+                    f"{np.sum(reliable & wrong)} of {reliable.sum()}",
+                    f"{np.sum(reliable & accurate)} of {accurate.sum()}",
+                    *(f"{ratio:.2f}" for ratio in np.quantile(errors / expected, [0.5, 0.95])),
+                ]
+            )
+    header = ["verdict", "cases", "wrong among reliable", "reliable among accurate"]
+    table("each species left out", [*header, "error / expected, median", "95th percentile"], lines)
+
+
+def main():
+    own = parser(__doc__, data=True)
+    own.add_argument("--herds", type=int, default=180, help="how many to film")
+    own.add_argument("--seed", type=int, default=1)
+    own.add_argument("--reuse", action="store_true", help="take the last run's solves")
+    own.add_argument("--write", action="store_true", help="replace the library's calibrations")
+    arguments, kept = own.parse_args(), OUT / "verdict-models.pickle"
+    if not arguments.reuse:
+        OUT.mkdir(exist_ok=True)
+        rng = np.random.default_rng(arguments.seed)
+        kept.write_bytes(pickle.dumps(gather(arguments.data, arguments.herds, rng)))
+    gathered = pickle.loads(kept.read_bytes())
+    report(gathered)
+    for name, calibration in calibrate(gathered)[0].items() if arguments.write else ():
+        write(name, calibration)
+
+
+if __name__ == "__main__":
+    main()

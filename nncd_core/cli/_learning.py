@@ -1,0 +1,93 @@
+"""`nncd learn`."""
+
+import os
+from argparse import Namespace
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nncd_kernels.threads import usable_cores
+
+from .. import io
+from .._errors import InputError
+from .._learn import learning
+from .._learn.model import Model
+from .._many import scheduler
+from .._tracks import Tracks
+from ._outcome import UNRELIABLE, Outcome, complain
+from ._reading import reading_options
+
+_MANY_FILES = 32  # fewer are read sooner than worker processes start
+_LEAST_CLIPS = 3  # that are worth learning from
+
+
+@dataclass(frozen=True)
+class _File:
+    """A clip that a worker reads for itself."""
+
+    path: Path
+    options: dict[str, Any]
+
+    def __call__(self) -> Tracks:
+        return io.read_tracks(self.path, **self.options)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+def describe(model: Model) -> Outcome:
+    verdict = "enough" if model.enough else "NOT enough"
+    names = ("names", "enough", "reason", "expected_error", "evidence", "notes")
+    return Outcome(
+        {"points": len(model.mean_shape)} | {name: getattr(model, name) for name in names},
+        [
+            f"a model of {len(model.mean_shape)} points",
+            f"the footage is {verdict} (expected error {model.expected_error:.2g}): {model.reason}",
+            *model.notes,
+        ],
+    )
+
+
+def advice(records: list[dict[str, Any]]) -> list[str]:
+    """For a batch in which several clips of one skeleton showed no depth on their own."""
+    kinds = Counter(
+        (r["points"], r["names"]) for r in records if "names" in r and not r["reliable"]
+    )
+    count = max(kinds.values(), default=0)
+    return [
+        f"{count} clips with the same points are not reliable alone. Together they may be: run "
+        "`nncd learn FILES -o model.npz`, then solve them with --model model.npz"
+    ] * (count >= _LEAST_CLIPS)
+
+
+def learn(arguments: Namespace) -> Outcome:
+    files, target = {os.path.abspath(file): file for file in arguments.files}, arguments.output
+    if not files and not arguments.poses:
+        raise InputError("give track files, or true 3D examples with --poses")
+    inputs = [*files.values(), *arguments.poses, *filter(None, [arguments.visibility])]
+    io.check_target(target, arguments.force, inputs, (".npz",))
+    options = reading_options(arguments)
+    clips = [
+        _File(Path(whole) if arguments.scheduler else file, options)
+        for whole, file in files.items()
+    ]
+    workers = arguments.workers or (usable_cores() if len(clips) >= _MANY_FILES else None)
+    with scheduler(arguments.scheduler) if arguments.scheduler else nullcontext() as executor:
+        model = learning.learn(
+            clips,
+            map(io.read_points, arguments.poses),
+            arguments.intrinsics,
+            arguments.backend,
+            arguments.seed,
+            executor=executor,
+            workers=workers,
+            progress=arguments.progress,
+        )
+    model.save(target, arguments.force)
+    record, lines, code = describe(model)
+    if arguments.strict and not model.enough:
+        complain(f"{target}: the footage is not enough (--strict)")
+        code = UNRELIABLE
+    return Outcome({"outputs": [str(target)]} | record, [*lines, f"wrote {target}"], code)

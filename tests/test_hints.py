@@ -1,0 +1,93 @@
+"""Depth hints; and the terms of a hint and of a model, against their energies."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nncd_core as nncd
+from herd import NEW, error, model
+from nncd_core._backend import NUMPY, to_host
+from nncd_core._learn.aligning import aligned_afresh
+from nncd_core._refine import step
+from nncd_core._refine.coarse import orthographic
+from nncd_core._refine.terms.hint import DepthHint
+from nncd_core.metrics import camera_error
+
+STILL, ORBIT = (nncd.datasets.figure(80, path).with_noise(0.01) for path in ("fixed", "orbit"))
+
+
+def rough(clip, rng, level=0.2):
+    depths = clip.points[..., 2]
+    return depths + level * depths.std() * (rng.normal(size=depths.shape) + rng.normal(size=19) / 2)
+
+
+def test_a_hint_gives_a_fixed_camera_depth_and_its_mirror(rng):
+    hint = rough(STILL, rng)
+    hint[rng.random(hint.shape) < 0.1], hint[5] = np.nan, np.nan
+    result = nncd.solve(STILL.tracks, depth_hint=hint)
+    assert error(result, STILL) < 0.5 * error(nncd.solve(STILL.tracks), STILL)
+    assert camera_error(result.points, STILL.points, perspective=True) < 0.1
+    other = nncd.Tracks(STILL.tracks, depth_hint=1e-3 * hint + rng.normal(size=(80, 1)))
+    np.testing.assert_allclose(nncd.solve(other).points, result.points, atol=1e-3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_rough_hint_spoils_no_good_result(rng, sign):
+    result = nncd.solve(ORBIT.tracks, depth_hint=sign * rough(ORBIT, rng, 0.6))
+    assert result.reliable
+    assert error(result, ORBIT) < 1.15 * error(nncd.solve(ORBIT.tracks), ORBIT)
+    assert sign * np.sum(result.points[..., 2] * ORBIT.points[..., 2]) > 0
+
+
+@pytest.mark.parametrize("clip", [STILL, ORBIT])
+def test_a_hint_that_says_nothing_is_ignored(rng, clip):
+    plain = nncd.solve(clip.tracks).points
+    for hint in (rng.normal(size=(80, 19)), np.ones((80, 19)), np.full((80, 19), np.nan)):
+        np.testing.assert_allclose(nncd.solve(clip.tracks, depth_hint=hint).points, plain)
+
+
+def test_a_good_hint_helps_a_model(put, rng):
+    clip = NEW[0]
+    result = nncd.solve(put(clip.tracks), model=model(), depth_hint=put(rough(clip, rng, 0.02)))
+    hinted = replace(clip, points=to_host(result.points))
+    assert error(hinted, clip) < 0.95 * error(nncd.solve(clip.tracks, model=model()), clip)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"depth_hint": np.ones((80, 3))}, r"shape \(80, 19\)"),
+        ({"depth_hint": np.full((80, 19), np.inf)}, "infinite"),
+        ({"depth_hint": np.ones((80, 19)), "method": "paper"}, "needs method='auto'"),
+    ],
+)
+def test_bad_hints_are_named(options, cause):
+    with pytest.raises(nncd.InputError, match=cause):
+        nncd.solve(STILL.tracks, **options)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 999), st.sampled_from(["hint", "model", "rig"]))
+def test_gradients_are_those_of_the_energies(seed, kind):
+    rng, lifter, points = (
+        np.random.default_rng(seed),
+        model().lifter(NUMPY),
+        NEW[0].points[:4].mT / 200,
+    )
+    state = aligned_afresh(points, orthographic(points[:, :2]).camera, lifter.mixture.mean)
+    if kind == "hint":
+        term = DepthHint.of(rng.normal(0, 0.1, (4, 19)), rng.random((4, 19)) < 0.8, 0.01)
+    else:
+        term = replace(lifter.prior(kind == "rig"), verticals=lifter.verticals(state.camera))
+        term = term.refit(state, None, None)
+    parts, moves = term.linearise(state, slice(0, 4)), rng.normal(size=points.shape)
+    moves -= moves.mean(axis=2, keepdims=True)
+    gradient = step.assemble(parts, step.Coordinates(state.rotations), state.sizes, 19)[1]
+    shift = 1e-6 * state.sizes[:, None, None] * state.rotations @ moves
+    more, less = (term.energy(replace(state, points=points + s * shift)) for s in (1, -1))
+    np.testing.assert_allclose(
+        (more - less) / 2e-6, np.sum(gradient * moves, axis=(1, 2)), rtol=1e-4
+    )
