@@ -1,0 +1,1 @@
+"""Paper and cloth: depth from the distances that a sheet keeps, seen in perspective."""

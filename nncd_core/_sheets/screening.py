@@ -1,0 +1,153 @@
+"""On the host: tracks that disagree with their neighbours, and where lost tracks went.
+
+Images are (F, n, 2), and zero where unseen.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import NUMPY
+from .warps import TINY, Patches, blamed
+
+_NEIGHBOURS = 18  # three times a quadratic's coefficients, so that half of them may be unseen
+_FEWEST = 4  # with fewer seen, neighbours say nothing
+_PASSES = 4  # an outlier spoils its neighbours' predictions, and may be an anchor
+_OUTLYING = 7.0  # an outlier misses by this many times what is usual around it
+LEAST_MISS = 0.02  # and by this share of the subject's radius
+
+
+def nearest(places: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+    """For each place, the rows of the `count` nearest `among`. Where they run out, -1."""
+    from scipy.spatial import KDTree
+
+    rows = KDTree(among, balanced_tree=False).query(places, count)[1]
+    return np.where(rows < len(among), rows, -1)
+
+
+def radii(images: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """(F,): the RMS distance of each frame's seen points from their mean."""
+    shares = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    offsets = images - shares[:, None] @ images
+    return np.sqrt(np.sum(shares * (offsets[..., 0] ** 2 + offsets[..., 1] ** 2), axis=1)) + TINY
+
+
+def median_of(values: np.ndarray, counted: np.ndarray, axis: int) -> np.ndarray:
+    """The median of the counted values along an axis; zero where there are none."""
+    count = counted.sum(axis=axis, keepdims=True)
+    ordered = np.sort(np.where(counted, values, np.inf), axis=axis)
+    return np.where(count, np.take_along_axis(ordered, count // 2, axis), 0).squeeze(axis)
+
+
+class Misses(NamedTuple):
+    """By how much each observation misses what its neighbours predict."""
+
+    sizes: np.ndarray  # (F, n), less where the prediction is an extrapolation
+    judged: np.ndarray  # (F, n): seen with enough neighbours, and not the anchor
+    anchors: np.ndarray  # (n,) frames
+    neighbours: np.ndarray  # (n, k)
+    reach: np.ndarray  # (n,): the median distance to them
+
+    @classmethod
+    def of(
+        cls, images: np.ndarray, seen: np.ndarray, trusted: np.ndarray, banned: np.ndarray
+    ) -> "Misses":
+        """Predictions come from `trusted` observations. A `banned` one is no anchor."""
+        frames, count = seen.shape
+        lives, points = np.cumsum(seen & ~banned, axis=0), np.arange(count)
+        anchors = np.argmax(2 * lives > lives[-1], axis=0)
+        neighbours = np.empty((count, _NEIGHBOURS + 1), int)
+        for frame in np.unique(anchors):
+            shown, own = np.flatnonzero(trusted[frame]), anchors == frame
+            rows = nearest(images[frame, own], images[frame, shown], _NEIGHBOURS + 1)
+            neighbours[own] = np.r_[shown, -1][rows]
+        neighbours = np.where(neighbours < 0, points[:, None], neighbours)
+        offsets = images[anchors[:, None], neighbours] - images[anchors, points][:, None]
+        by_point, usable = images.swapaxes(0, 1), trusted.T
+        sizes, judged = np.empty((count, frames)), np.empty((count, frames), bool)
+        for part in NUMPY.slices(count, 300 * frames):
+            patches, near = Patches.of(offsets[part, :, 0], offsets[part, :, 1]), neighbours[part]
+            shown = usable[near].mT & (near != points[part, None])[:, None]
+            mixtures = patches.mixtures(shown * patches.nearness[:, None])
+            misses = np.einsum("nfk,nkfa->nfa", mixtures, by_point[near]) - by_point[part]
+            sizes[part] = np.sqrt(np.vecdot(misses, misses) / (1 + np.vecdot(mixtures, mixtures)))
+            judged[part] = shown.sum(axis=2) >= _FEWEST
+        judged[points, anchors] = False
+        reach = np.median(np.linalg.norm(offsets, axis=2), axis=1)
+        return cls(sizes.T, judged.T & seen, anchors, neighbours, reach)
+
+    @property
+    def roughness(self) -> float:
+        """The usual miss, as a share of a neighbourhood's size. On a surface it is small."""
+        shares = (self.sizes / (self.reach + TINY))[self.judged]
+        return float(np.median(shares)) if shares.size else np.inf
+
+    def outlying(self, least: np.ndarray) -> np.ndarray:
+        """(F, n): the misses that are above the (F,) `least`, and far beyond their neighbours'."""
+        found = self.judged & (self.sizes > least[:, None])
+        frames, points = np.nonzero(found)
+        around = frames[:, None], self.neighbours[points]
+        usual = np.sqrt(
+            median_of(self.sizes[around], self.judged[around], 1)
+            * median_of(self.sizes, self.judged, 1)[frames]
+        )
+        found[frames, points] = self.sizes[frames, points] > _OUTLYING * usual
+        return found
+
+
+def screen(images: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, Misses]:
+    """The (F, n) observations to trust, and their misses."""
+    trusted, banned, least = seen, np.zeros_like(seen), LEAST_MISS * radii(images, seen)
+    for _ in range(_PASSES):
+        misses = Misses.of(images, seen, trusted, banned)
+        rejected, wrong = blamed(misses.outlying(least), seen, misses.anchors)
+        banned |= rejected & wrong
+        before, trusted = trusted, seen & ~rejected & ~(banned & wrong)
+        if not wrong.any() and np.array_equal(before, trusted):
+            break
+    return trusted & ~wrong, misses
+
+
+def _carried(
+    images: np.ndarray, seen: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some points, each moved from frame to frame with the tracks around it while it is lost."""
+    places, variances = images[:, chosen], np.where(seen[:, chosen], 0.0, np.inf)
+    last = 0
+    for frame in range(1, len(images)):
+        lost = np.flatnonzero(~seen[frame, chosen] & np.isfinite(variances[last]))
+        shared = np.flatnonzero(seen[last] & seen[frame])
+        if len(lost) and len(shared) >= _FEWEST:
+            before, count = images[last, shared], min(_NEIGHBOURS, len(shared))
+            rows = nearest(places[last, lost], before, count)
+            offsets, after = before[rows] - places[last, lost, None], images[frame, shared[rows]]
+            patches = Patches.of(offsets[..., 0], offsets[..., 1])
+            weights = patches.nearness[:, None]
+            mixtures, moves = patches.mixtures(weights), after - before[rows]
+            places[frame, lost] = places[last, lost] + (mixtures @ moves)[:, 0]
+            # What an affine map leaves of the neighbours' moves says how far to believe it.
+            plane = patches.monomials[..., :3]
+            normal = (plane.mT * weights) @ plane + 1e-9 * np.eye(3)
+            rest = moves - plane @ np.linalg.solve(normal, (plane.mT * weights) @ moves)
+            misfit = np.vecdot(weights[:, 0], np.vecdot(rest, rest)) / weights.sum(axis=(1, 2))
+            leverage = np.vecdot(mixtures, mixtures)[:, 0]
+            variances[frame, lost] = variances[last, lost] + leverage * misfit + TINY
+        if len(shared) >= _FEWEST or seen[frame].sum() >= seen[last].sum() / 2:
+            last = frame  # else the next frame steps over this nearly empty one
+    return places, variances
+
+
+def carry(
+    images: np.ndarray, seen: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen points in every frame, and (F, n) variances: zero where seen, inf if unknown."""
+    own = seen[:, chosen]
+    if own.all():
+        return images[:, chosen], np.zeros(own.shape)
+    ahead, ahead_variances = _carried(images, seen, chosen)
+    back, back_variances = (a[::-1] for a in _carried(images[::-1], seen[::-1], chosen))
+    first, second = 1 / (ahead_variances + TINY), 1 / (back_variances + TINY)
+    total = first + second
+    places = (first[..., None] * ahead + second[..., None] * back) / (total + TINY)[..., None]
+    variances = np.divide(1, total, out=np.full_like(total, np.inf), where=total > 0)
+    return places, np.where(own, 0, variances)
