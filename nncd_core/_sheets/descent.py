@@ -153,7 +153,8 @@ def _partly_mirrored(estimate: Estimate, rng: np.random.Generator) -> Array:
     return xp.where(sides > 0, 2 * level - relief, relief)
 
 
-def _settled(guess: Estimate) -> Estimate:
+def settled(guess: Estimate) -> Estimate:
+    """After a few steps that leave the lengths as they are."""
     term, ranges = guess.term, guess.ranges
     for index in range(_GUESS_STEPS):
         ranges = term.step(ranges, term.chords(ranges), guess.lengths, TAUT if index else _LOOSE)
@@ -162,7 +163,7 @@ def _settled(guess: Estimate) -> Estimate:
 
 def _better(estimate: Estimate, relief: Array) -> Estimate:
     """Each frame as it is, or as it settles from this relief."""
-    other = _settled(estimate.with_relief(relief))
+    other = settled(estimate.with_relief(relief))
     wins = (other.energies < estimate.energies)[:, None]
     return replace(estimate, ranges=backend_of(wins).xp.where(wins, other.ranges, estimate.ranges))
 

@@ -12,7 +12,7 @@ from nncd_kernels import Array
 
 from .._backend import Backend, backend_of
 from .._lowrank.landmarks import farthest_points
-from .screening import Misses, carry, median_of, radii
+from .screening import Misses, carry, evenly, median_of, radii
 from .warps import TINY
 
 _LINKS = 16  # edges from each landmark. Fewer let it fold; more cut across the bends.
@@ -91,7 +91,7 @@ def weave(
     middles = (known / np.maximum(known.sum(axis=1, keepdims=True), 1))[:, None] @ places
     sizes = radii(places, known)[:, None]
     trust = np.maximum(1 / (1 + variances / (_CERTAIN * sizes) ** 2), _LEAST_TRUST)
-    some = np.unique(np.linspace(0, len(images) - 1, _COMPARED_FRAMES).round().astype(int))
+    some = evenly(len(images), _COMPARED_FRAMES)
     shapes = (known[..., None] * (places - middles) / sizes[..., None])[some]
     # Where nothing is known, a landmark waits at its usual place.
     usual = shapes.sum(axis=0) / np.maximum(known[some].sum(axis=0), 1)[:, None]

@@ -17,6 +17,11 @@ _OUTLYING = 7.0  # an outlier misses by this many times what is usual around it
 LEAST_MISS = 0.02  # and by this share of the subject's radius
 
 
+def evenly(count: int, wanted: int) -> np.ndarray:
+    """At most `wanted` indices from the first to the last of `range(count)`."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
+
+
 def nearest(places: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     """For each place, the rows of the `count` nearest `among`. Where they run out, -1."""
     from scipy.spatial import KDTree
@@ -43,6 +48,7 @@ class Misses(NamedTuple):
     """By how much each observation misses what its neighbours predict."""
 
     sizes: np.ndarray  # (F, n), less where the prediction is an extrapolation
+    pulls: np.ndarray  # (F, n, 2): from each observation to the best guess that it is a part of
     judged: np.ndarray  # (F, n): seen with enough neighbours, and not the anchor
     anchors: np.ndarray  # (n,) frames
     neighbours: np.ndarray  # (n, k)
@@ -63,18 +69,21 @@ class Misses(NamedTuple):
             neighbours[own] = np.r_[shown, -1][rows]
         neighbours = np.where(neighbours < 0, points[:, None], neighbours)
         offsets = images[anchors[:, None], neighbours] - images[anchors, points][:, None]
-        by_point, usable = images.swapaxes(0, 1), trusted.T
+        by_point, usable = np.ascontiguousarray(images.T), np.ascontiguousarray(trusted.T)
         sizes, judged = np.empty((count, frames)), np.empty((count, frames), bool)
+        pulls = np.empty((count, frames, 2))
         for part in NUMPY.slices(count, 300 * frames):
             patches, near = Patches.of(offsets[part, :, 0], offsets[part, :, 1]), neighbours[part]
             shown = usable[near].mT & (near != points[part, None])[:, None]
             mixtures = patches.mixtures(shown * patches.nearness[:, None])
-            misses = np.einsum("nfk,nkfa->nfa", mixtures, by_point[near]) - by_point[part]
-            sizes[part] = np.sqrt(np.vecdot(misses, misses) / (1 + np.vecdot(mixtures, mixtures)))
+            misses = np.stack([np.vecdot(mixtures, a[near].mT) - a[part] for a in by_point], axis=2)
+            spread = 1 + np.vecdot(mixtures, mixtures)
+            sizes[part] = np.sqrt(np.vecdot(misses, misses) / spread)
             judged[part] = shown.sum(axis=2) >= _FEWEST
+            pulls[part] = misses * (judged[part] / spread)[..., None]
         judged[points, anchors] = False
         reach = np.median(np.linalg.norm(offsets, axis=2), axis=1)
-        return cls(sizes.T, judged.T & seen, anchors, neighbours, reach)
+        return cls(sizes.T, pulls.swapaxes(0, 1), judged.T & seen, anchors, neighbours, reach)
 
     @property
     def roughness(self) -> float:

@@ -1,0 +1,78 @@
+"""What goes with a sheet's error, and the reason in words. `judge` does the doubting."""
+
+import math
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._linalg import centred
+from .._verdict.reasons import Evidence
+from .descent import Estimate, settled
+from .warps import TINY
+
+# These only choose among sentences.
+_STRETCHED, _FAR, _FEW = 0.015, 0.1, 8
+
+
+def _apart(first: Estimate, second: Estimate) -> Array:
+    """(F,): the distance between two sets of depths, as a share of the subject's radius."""
+    xp, points = backend_of(first.ranges).xp, first.term.points(first.ranges)
+    radii = xp.sqrt(xp.sum(xp.var(points, axis=2), axis=1)) / xp.exp(xp.mean(first.ranges, axis=1))
+    return xp.std(centred(first.ranges) - centred(second.ranges), axis=1) / radii
+
+
+def straining(estimate: Estimate, radius: float) -> dict[str, float]:
+    """How well the lengths are kept, and how much they would change if the sheet were flat."""
+    term, xp = estimate.term, backend_of(estimate.ranges).xp
+    weights, total = term.weights, xp.sum(term.weights)
+    flat = term.chords(term.frontal).lengths
+    flat = flat * (xp.sum(weights, axis=1) / xp.vecdot(flat, weights))[:, None]
+    usual = xp.sum(weights * flat, axis=0) / xp.sum(weights, axis=0)
+    seen_change = float(xp.sum(weights * xp.abs(flat - usual)) / total)
+    mean_strain = float(xp.sum(weights * xp.abs(estimate.excess)) / total)
+    return {
+        "strain": estimate.strain,
+        "mean_strain": mean_strain,
+        "unexplained": mean_strain / (seen_change + TINY),
+        "perspective": term.inverse_focal * radius,
+    }
+
+
+def examine(start: Estimate, estimate: Estimate, radius: float) -> dict[str, float]:
+    """`start` is the estimate before other bends were tried."""
+    xp, net = backend_of(estimate.ranges).xp, estimate.term.net
+    mirrored = settled(estimate.with_relief(-estimate.relief))
+    # A mirror image that fits nearly as well may be the truth.
+    likeness = (estimate.energies + TINY) / (mirrored.energies + TINY)
+    lengths = estimate.term.chords(estimate.ranges)
+    slopes = xp.abs(lengths.first - lengths.second) / lengths.lengths
+    return straining(estimate, radius) | {
+        "from_start": float(xp.mean(_apart(estimate, start.refocused(estimate.term.inverse_focal)))),
+        "ambiguity": float(xp.mean(_apart(estimate, mirrored) * xp.minimum(likeness, 1.0) ** 2)),
+        "least_slope": float(xp.mean(xp.min(slopes, axis=0))),
+        "untrusted": 1 - float(xp.mean(net.trust)),
+        "landmarks": float(math.prod(net.columns.shape)),
+    }
+
+
+def by_lengths(evidence: Evidence, reliable: bool) -> str:
+    """The reason for a depth that was found from the lengths that a sheet keeps."""
+    strain = evidence["strain"]
+    if reliable:
+        return f"the surface keeps its lengths to {strain:.1%}, which in perspective shows the depth"
+    if strain > _STRETCHED:
+        return (
+            f"the surface seems to stretch by {strain:.1%}, or its tracks to slip, which hides the "
+            "depth; improve the tracks, or move the camera around it"
+        )
+    if evidence["perspective"] < _FAR:
+        return (
+            "the surface is so far away that bends towards the camera look like bends away from "
+            "it; film it from closer, with a wider lens"
+        )
+    if evidence["frames"] < _FEW:
+        return f"{evidence['frames']:.0f} views are too few to settle the surface's lengths; add more"
+    return (
+        "quite different bends fit the tracks equally well; bend and tilt the surface more, film "
+        "it from closer, or give the intrinsics"
+    )
