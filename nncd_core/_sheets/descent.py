@@ -1,6 +1,8 @@
 """From a net to its depths: the maximum-depth start, then isometry, then ways out of wrong bends."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,8 +18,11 @@ TAUT = Loss(width=0.03)
 _LOOSE = Loss(width=0.1)  # for the first steps from a guess
 _PRESSURES = (0.1, 0.003)  # at the start of the inflation and at its end
 _INFLATION_WIDTHS = (2.0, 0.15)  # likewise: at first, every edge is too long
+_FIRST_SLACK, _SLACK_SHARE = 0.1, 2 / 3  # a slack edge's weight rises to 1 in this share of rounds
 _MOMENTUM = 0.5
 _ARC_ROUNDS = 3  # the arcs are renewed so often
+_STRETCH, _LEAST_FALL = 5, 0.005  # convergence: in so many rounds, the energy falls by this share
+_MOST_ROUNDS = 60
 _GUESS_STEPS = 3
 _MOST_COMPARED = 512  # frames among which each frame's like is sought
 _CUT_WIDTH = 0.3  # of the line along which a part of the sheet is mirrored, in its own axes
@@ -111,21 +116,38 @@ def inflate(term: Isometry, rounds: int) -> Estimate:
     return Estimate(term, previous, lengths)
 
 
-def tighten(estimate: Estimate, rounds: int, slack: float = 1.0) -> Estimate:
-    """Alternate lengths and ranges, while the weight of slack edges rises from `slack` to 1."""
+def _tightening(estimate: Estimate, slack_rounds: float) -> Iterator[Estimate]:
+    """Alternate lengths and ranges. For some rounds, slack edges count for less."""
     term, lengths, xp = estimate.term, estimate.lengths, backend_of(estimate.ranges).xp
     ranges = previous = estimate.ranges
-    for index in range(rounds):
-        loss, chords = TAUT._replace(slack=slack ** max(0, 1 - 1.5 * index / rounds)), term.chords(ranges)
+    for index in itertools.count():
+        slack = _FIRST_SLACK ** (1 - index / slack_rounds) if index < slack_rounds else 1.0
+        loss, chords = TAUT._replace(slack=slack), term.chords(ranges)
         if index % _ARC_ROUNDS == 0:
             arcs = term.arcs(ranges, chords)
         along = chords.lengths * arcs
         weights = term.stiffness(along - lengths, loss)
         lengths = xp.sum(weights * along, axis=0) / xp.sum(weights, axis=0)
         stepped, scale = term.step(ranges, chords, lengths / arcs, loss), xp.mean(lengths)
-        ranges = stepped + _MOMENTUM * (index > 0) * (stepped - previous) - xp.log(scale)
+        # Lengths and slopes can grow together at little cost, which only momentum covers quickly.
+        ranges = stepped + index / (index + 3) * (stepped - previous) - xp.log(scale)
         previous, lengths = stepped - xp.log(scale), lengths / scale
-    return Estimate(term, previous, lengths)
+        yield Estimate(term, previous, lengths)
+
+
+def tighten(estimate: Estimate, rounds: int, from_slack: bool = False) -> Estimate:
+    """After so many rounds. An inflated estimate has slack edges, and must come `from_slack`."""
+    steps = _tightening(estimate, from_slack * _SLACK_SHARE * rounds)
+    return next(itertools.islice(steps, rounds - 1, None))
+
+
+def converge(estimate: Estimate) -> Estimate:
+    """Tightened until the energy hardly falls."""
+    for later in itertools.islice(_tightening(estimate, 0), _STRETCH - 1, _MOST_ROUNDS, _STRETCH):
+        if not later.energy < (1 - _LEAST_FALL) * estimate.energy:
+            return later if later.energy < estimate.energy else estimate
+        estimate = later
+    return estimate
 
 
 def _likes(term: Isometry) -> Array:

@@ -15,14 +15,14 @@ USUAL_PERSPECTIVE = 0.2
 _PERSPECTIVES = (0.08, 0.16, 0.32)  # tried from afresh
 _BOUNDS = (0.02, 0.9)  # beyond these, the rays are parallel or the lens is no pinhole
 _ROUNDS = 8  # at each focal length that is tried
-_MOST_MOVES = 6
+_MOST_MOVES, _ROUGH_STRIDE = 6, 1.4
 
 
 def rough_focus(net: Net, radius: float, rng: np.random.Generator) -> float:
     """The inverse focal length, for a few frames of a subject that has this radius in them."""
     starts = (inflate(Isometry(net, share / radius), _ROUNDS) for share in _PERSPECTIVES)
-    best = min((tighten(start, _ROUNDS, 0.1) for start in starts), key=lambda own: own.energy)
-    return refocus(rebend(best, rng, 0), radius, 1.4).term.inverse_focal
+    best = min((tighten(start, _ROUNDS, from_slack=True) for start in starts), key=lambda own: own.energy)
+    return refocus(rebend(best, rng, 0), radius, _ROUGH_STRIDE).term.inverse_focal
 
 
 def refocus(estimate: Estimate, radius: float, stride: float) -> Estimate:

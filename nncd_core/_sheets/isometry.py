@@ -20,7 +20,7 @@ from .._linalg import cross
 from .net import Net
 from .warps import TINY
 
-BENDING = 2e-3  # b: enough to place a landmark that is not seen, too little to move one that is
+BENDING = 0.04  # b: it irons out the bumps that noise leaves. Half as much or twice does as well.
 _LEAST_STIFFNESS = 0.03  # a step treats a slack edge as this stiff, since it may soon be taut
 _DAMPING = 1e-3
 _STEP_SHARES = (0.4, 0.1)  # tried where the whole step fails

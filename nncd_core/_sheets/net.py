@@ -15,6 +15,7 @@ from .._lowrank.landmarks import farthest_points
 from .screening import Misses, carry, evenly, median_of, radii
 from .warps import TINY
 
+LEAST_LANDMARKS = 24  # fewer show no surface: each is a neighbour of nearly all the others
 _LINKS = 16  # edges from each landmark. Fewer let it fold; more cut across the bends.
 _PATCH = 7  # landmarks that show the tangent plane at one of them, itself included
 _CANDIDATES = 4  # tracks that are carried through all frames, for each landmark wanted
@@ -80,12 +81,14 @@ def merits(misses: Misses, seen: np.ndarray, trusted: np.ndarray) -> np.ndarray:
 
 def weave(
     images: np.ndarray, trusted: np.ndarray, merit: np.ndarray, wanted: int, be: Backend
-) -> Net:
+) -> Net | None:
     """A net of up to `wanted` landmarks among (F, n, 2) tracks, well spread and of high merit."""
     lives = trusted.mean(axis=0)
     luck = np.random.default_rng(0).random(len(merit))
     columns = np.sort(np.argsort(-merit * np.sqrt(lives) * luck)[: _CANDIDATES * wanted])
     columns = columns[merit[columns] > 0]
+    if len(columns) < LEAST_LANDMARKS:
+        return None
     places, variances = carry(images, trusted, columns)
     known = np.isfinite(variances)
     middles = (known / np.maximum(known.sum(axis=1, keepdims=True), 1))[:, None] @ places

@@ -7,43 +7,45 @@ from .descent import inflate, tighten
 from .evidence import straining
 from .focal import USUAL_PERSPECTIVE
 from .isometry import Isometry
-from .net import merits, weave
-from .screening import Misses, evenly, radii
+from .net import LEAST_LANDMARKS, merits, weave
+from .screening import LEAST_MISS, Misses, evenly, radii
 
-LEAST_POINTS = 24  # fewer show no surface: each is a neighbour of all the others
 _FRAMES, _POINTS, _LANDMARKS, _ROUNDS = 8, 128, 32, 6
-_MOST_ROUGHNESS = 0.06
-_MOST_STRAIN = 0.03
-_MOST_UNEXPLAINED = 0.5
-LOG = {}
+_LEAST_OVERLAP = 1 / 3  # the share of the middle frame's points that another frame must show
+# bench/fit_sheets.py reports what these limits turn away.
+_MOST_ROUGHNESS, _MOST_STRAIN = 0.06, 0.03
+_MOST_UNEXPLAINED = 0.75
+_MOST_UNEXPLAINED_AMONG_FEW = 0.38  # few points cannot average their noise out
+_UNEXPLAINED_PER_ERROR = 3.0  # a sheet's error is seldom much less than this part of that share
 
 
 def glimpse(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A few frames, and points that most of them show."""
+    """A few frames, and points that most of them show, from (F, n) booleans."""
     counts = seen.sum(axis=1)
     full = np.flatnonzero(counts >= np.median(counts))
-    shown = np.flatnonzero(seen[full[len(full) // 2]])
-    frames = np.flatnonzero(seen[:, shown].mean(axis=1) >= 1 / 3)
+    frames = np.flatnonzero(seen[:, seen[full[len(full) // 2]]].mean(axis=1) >= _LEAST_OVERLAP)
     frames = frames[evenly(len(frames), _FRAMES)]
-    luck = np.random.default_rng(0).random(seen.shape[1])
-    lives = seen[frames].sum(axis=0)
+    lives, luck = seen[frames].sum(axis=0), np.random.default_rng(0).random(seen.shape[1])
     points = np.argsort(-lives - luck)[:_POINTS]
     return frames, np.sort(points[lives[points] > 1])
 
 
-def could_be_a_sheet(images: np.ndarray, seen: np.ndarray, inverse_focal: float | None) -> bool:
+def could_be_a_sheet(
+    images: np.ndarray, seen: np.ndarray, inverse_focal: float | None, error_to_beat: float
+) -> bool:
     """Whether neighbours move together, and a rough solve keeps their distances."""
-    LOG.clear()
-    if seen.shape[1] < LEAST_POINTS or len(seen) < 2:
+    if seen.shape[1] < LEAST_LANDMARKS:
         return False
     misses = Misses.of(images, seen, seen, np.zeros_like(seen))
-    LOG["rough"] = misses.roughness
     if not misses.roughness < _MOST_ROUGHNESS:
         return False
     sizes = radii(images, seen)
-    trusted, radius = seen & ~misses.outlying(0.02 * sizes), float(np.median(sizes))
+    trusted, radius = seen & ~misses.outlying(LEAST_MISS * sizes), float(np.median(sizes))
     net = weave(images, trusted, merits(misses, seen, trusted), _LANDMARKS, NUMPY)
+    if net is None:
+        return False
     term = Isometry(net, inverse_focal or USUAL_PERSPECTIVE / radius)
-    found = straining(tighten(inflate(term, _ROUNDS), _ROUNDS, 0.1), radius)
-    LOG.update(found)
-    return found["strain"] < _MOST_STRAIN and found["unexplained"] < _MOST_UNEXPLAINED
+    found = straining(tighten(inflate(term, _ROUNDS), _ROUNDS, from_slack=True), radius)
+    most = _MOST_UNEXPLAINED if seen.shape[1] > _POINTS / 2 else _MOST_UNEXPLAINED_AMONG_FEW
+    most = min(most, _UNEXPLAINED_PER_ERROR * error_to_beat)
+    return found["strain"] < _MOST_STRAIN and found["unexplained"] < most

@@ -15,6 +15,9 @@ _FEWEST = 4  # with fewer seen, neighbours say nothing
 _PASSES = 4  # an outlier spoils its neighbours' predictions, and may be an anchor
 _OUTLYING = 7.0  # an outlier misses by this many times what is usual around it
 LEAST_MISS = 0.02  # and by this share of the subject's radius
+_SLIPPING = 4.0  # a patch's misfit is more than noise beyond this many times the median
+_MOST_LEVERAGE = 9.0  # a point that is extrapolated further only follows its neighbours' mean
+_VAST = 1e6  # keeps the variance of a long-lost point finite
 
 
 def evenly(count: int, wanted: int) -> np.ndarray:
@@ -117,30 +120,47 @@ def screen(images: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, Misses]:
     return trusted & ~wrong, misses
 
 
+def _moved(offsets: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From neighbours' (n, k, 2) offsets and moves: each point's move, and that move's variance;
+    the (n, 2, 2) derivative of the map; and the variance that this leaves of the neighbours' moves.
+    """
+    patches = Patches.of(offsets[..., 0], offsets[..., 1])
+    weights = patches.nearness[:, None]
+    shares = weights / weights.sum(axis=2, keepdims=True)
+    mixtures = patches.mixtures(weights)
+    leverages = np.vecdot(mixtures, mixtures)
+    mixtures = np.where(leverages[..., None] > _MOST_LEVERAGE, shares, mixtures)
+    spread, rest = offsets - shares @ offsets, moves - shares @ moves
+    normal = (spread.mT * shares) @ spread
+    normal += (1e-6 * np.linalg.trace(normal) + TINY)[:, None, None] * np.eye(2)
+    slopes = np.linalg.solve(normal, (spread.mT * shares) @ rest)
+    rest = rest - spread @ slopes
+    misfits = np.vecdot(shares[:, 0], np.vecdot(rest, rest))
+    return (mixtures @ moves)[:, 0], leverages[:, 0] * misfits, np.eye(2) + slopes.mT, misfits
+
+
 def _carried(
     images: np.ndarray, seen: np.ndarray, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some points, each moved from frame to frame with the tracks around it while it is lost."""
+    """Some points, each moved from frame to frame with the tracks around it while it is lost.
+
+    Errors grow as the patch does, so a point that has been seen edge-on stays uncertain.
+    """
     places, variances = images[:, chosen], np.where(seen[:, chosen], 0.0, np.inf)
-    last = 0
+    covariances, slips, last = np.zeros((len(chosen), 2, 2)), np.zeros(len(chosen)), 0
     for frame in range(1, len(images)):
         lost = np.flatnonzero(~seen[frame, chosen] & np.isfinite(variances[last]))
         shared = np.flatnonzero(seen[last] & seen[frame])
+        covariances[seen[last, chosen]], slips[seen[last, chosen]] = 0, 0
         if len(lost) and len(shared) >= _FEWEST:
-            before, count = images[last, shared], min(_NEIGHBOURS, len(shared))
-            rows = nearest(places[last, lost], before, count)
-            offsets, after = before[rows] - places[last, lost, None], images[frame, shared[rows]]
-            patches = Patches.of(offsets[..., 0], offsets[..., 1])
-            weights = patches.nearness[:, None]
-            mixtures, moves = patches.mixtures(weights), after - before[rows]
-            places[frame, lost] = places[last, lost] + (mixtures @ moves)[:, 0]
-            # What an affine map leaves of the neighbours' moves says how far to believe it.
-            plane = patches.monomials[..., :3]
-            normal = (plane.mT * weights) @ plane + 1e-9 * np.eye(3)
-            rest = moves - plane @ np.linalg.solve(normal, (plane.mT * weights) @ moves)
-            misfit = np.vecdot(weights[:, 0], np.vecdot(rest, rest)) / weights.sum(axis=(1, 2))
-            leverage = np.vecdot(mixtures, mixtures)[:, 0]
-            variances[frame, lost] = variances[last, lost] + leverage * misfit + TINY
+            before, after, start = images[last, shared], images[frame, shared], places[last, lost]
+            rows = nearest(start, before, min(_NEIGHBOURS, len(shared)))
+            move, variance, maps, misfits = _moved(before[rows] - start[:, None], (after - before)[rows])
+            grown = maps @ covariances[lost] @ maps.mT + variance[:, None, None] * np.eye(2) / 2
+            # Noise adds up in variance. What is beyond it keeps its direction, and adds up in size.
+            slips[lost] += np.sqrt(np.maximum(misfits - _SLIPPING * np.median(misfits), 0))
+            covariances[lost], places[frame, lost] = grown.clip(-_VAST, _VAST), start + move
+            variances[frame, lost] = np.abs(np.linalg.trace(covariances[lost])) + slips[lost] ** 2 + TINY
         if len(shared) >= _FEWEST or seen[frame].sum() >= seen[last].sum() / 2:
             last = frame  # else the next frame steps over this nearly empty one
     return places, variances

@@ -1,0 +1,179 @@
+"""Fit the verdict on sheets to sheets made here, and report it on others and on recorded ones.
+
+    python bench/fit_sheets.py [--data DATA] [--write]
+
+Each case is solved without the sheet hypothesis, and then as a sheet whatever the evidence. A
+quarter of the cases are no sheets. The recorded sheets are never part of the fit.
+"""
+
+import argparse
+import json
+import pickle
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import fit_verdict
+import footage
+import numpy as np
+import sheet_cases
+from common import OUT, table
+from fit_verdict import ACCURATE, POOR, SCALES, held_back
+
+import nncd_core as nncd
+from nncd_core._sheets import hypothesis
+from nncd_core._verdict import judge
+from nncd_core._verdict.reasons import flaw
+
+MEASUREMENTS = "strain unexplained ambiguity perspective landmarks frames"
+LIMIT = 0.06
+FOLDS = 5
+
+
+class Solved(NamedTuple):
+    kind: str
+    name: str
+    recorded: bool
+    evidence: dict
+    errors: list  # at each of SCALES
+    flat: float
+    tried: bool  # whether the default would have tried it as a sheet
+    rival: tuple  # the verdict without the hypothesis
+    rival_error: float
+
+
+def no_sheet(rng):
+    """Something that may look like one: a soft surface, an animal, or two things at once."""
+    frames = int(rng.integers(15, 70))
+    if rng.random() < 0.35:
+        times = np.linspace(0, rng.uniform(0.2, 1), frames)
+        parts = [
+            sheet_cases.paper(rng.uniform(-1, 1, (rng.integers(40, 400), 2)), times, rng, dome=0.5)
+            * rng.uniform(0.3, 0.7)
+            + [side * rng.uniform(0.3, 0.8), 0, rng.uniform(-0.5, 0.5)]
+            + 0.2 * np.sin(np.outer(times, rng.uniform(1, 6, 3)))[:, None]
+            for side in (-1, 1)
+        ]
+        shapes = np.concatenate(parts, axis=1)
+    else:
+        make = rng.choice([footage.blob, footage.blob, footage.swimmer, footage.flier])
+        world = make(frames, rng)
+        shapes = nncd.datasets.film(world, rng.choice(["handheld", "fixed"]), rng.integers(99)).points
+        shapes = shapes / np.abs(shapes).max()
+    tracks, truth, intrinsics = sheet_cases.filmed(shapes, 2.5 * 20 ** rng.random(), rng.random(), rng)
+    if tracks.shape[1] > 300:
+        tracks = sheet_cases.short_lived(tracks, rng.uniform(8, 100), rng)
+    return tracks, truth, intrinsics
+
+
+def made(count, seed):
+    for index in range(count):
+        rng, kind = np.random.default_rng([seed, index]), "sheets" if index % 4 else "no sheets"
+        tracks, truth, intrinsics = (sheet_cases.varied if index % 4 else no_sheet)(rng)
+        case = footage.Case(kind, str(index), tracks, truth, {"intrinsics": intrinsics})
+        yield case if rng.random() < 0.5 else case.uncalibrated()
+
+
+def recorded(data):
+    for path in sorted(data.glob("surfaces/*.npz")):
+        file = np.load(path)
+        tracks, truth = (file[name].astype(float) for name in ("tracks", "points"))
+        case = footage.Case("recorded", path.stem, tracks, truth, {"intrinsics": file["intrinsics"]})
+        yield from (case, case.uncalibrated())
+
+
+def solve(case):
+    """None if it cannot be solved as a sheet at all."""
+    other = nncd.solve(case.tracks, refine=nncd.RefineOptions(isometry=False), **case.options)
+    rival = judge.Verdict(other.diagnostics.expected_error, other.reliable, "", 1.0)
+    probe, tried = hypothesis.is_worth_trying, []
+
+    def always(frames, sample, _):
+        tried.append(probe(frames, sample, rival))
+        return True
+
+    with mock.patch.multiple(hypothesis, is_worth_trying=always, prevails=lambda *_: True):
+        result = nncd.solve(case.tracks, refine=nncd.RefineOptions(hold_back=False), **case.options)
+    if result.diagnostics.strain is None:
+        return None
+    errors = [case.error(held_back(result, scale)) for scale in SCALES]
+    outcome = result.diagnostics.evidence, errors, case.error(), tried[0]
+    return (case.data_set, case.name, False, *outcome, tuple(rival), case.error(other.points))
+
+
+def calibrate(solved):
+    solved = [own for own in solved if own.tried and not flaw(own.evidence)]
+    with (
+        mock.patch.dict(fit_verdict.MEASUREMENTS, sheet=MEASUREMENTS.split()),
+        mock.patch.dict(fit_verdict.LIMITS, sheet=LIMIT),
+    ):
+        return fit_verdict.fit(solved, np.array([own.errors[-1] for own in solved]), "sheet")
+
+
+class Outcome(NamedTuple):
+    verdict: judge.Verdict
+    error: float  # as a sheet
+    chosen: bool
+
+
+def outcome(own, calibration):
+    verdict = judge.judge(own.evidence, calibration)
+    chosen = own.tried and hypothesis.prevails(verdict, judge.Verdict(*own.rival))
+    return Outcome(verdict, np.interp(verdict.depth_scale, SCALES, own.errors), chosen)
+
+
+def summary(label, pairs):
+    chosen = np.array([found.chosen for _, found in pairs])
+    expected, reliable = np.array([found.verdict[:2] for _, found in pairs]).T
+    errors, rivals, flat = np.array([(f.error, own.rival_error, own.flat) for own, f in pairs]).T
+    reliable, accurate = chosen & (reliable > 0), chosen & (errors < ACCURATE / 2)
+    return [
+        label,
+        f"{chosen.sum()} of {len(pairs)}",
+        np.sum(~chosen & (errors < rivals / 2)),
+        np.sum(chosen & (errors > 1.5 * rivals)),
+        f"{np.sum(reliable & (errors > ACCURATE))}, {np.sum(reliable & (errors > np.maximum(POOR, flat / 2)))} of {reliable.sum()}",
+        f"{np.sum(reliable & accurate)} of {accurate.sum()}",
+        *(f"{ratio:.2f}" for ratio in np.quantile((errors / expected)[chosen], [0.5, 0.95])),
+    ]
+
+
+def report(solved, real):
+    pairs = []
+    for fold in range(FOLDS):
+        calibration = calibrate([own for i, own in enumerate(solved) if i % FOLDS != fold])
+        pairs += [(own, outcome(own, calibration)) for own in solved[fold::FOLDS]]
+    calibration = calibrate(solved)
+    pairs += [(own, outcome(own, calibration)) for own in real]
+    header = ["left out", "taken for a sheet", "not, at twice the error", "so, at 1.5 times"]
+    header += ["reliable but over 0.1, wrong", "reliable among those under 0.05"]
+    header += ["error / expected, median", "95th percentile"]
+    kinds = dict.fromkeys(own.kind for own, _ in pairs)
+    rows = [summary(kind, [pair for pair in pairs if pair[0].kind == kind]) for kind in kinds]
+    table("verdict-sheet", header, rows)
+    rows = [[own.name, f.error, *f.verdict[:2], f.chosen] for own, f in pairs[len(solved) :]]
+    table("recorded sheets", ["case", "e3d", "expected", "reliable", "taken for a sheet"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, help="the folder that docs/benchmarks.md describes")
+    parser.add_argument("--cases", type=int, default=600, help="how many to make")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--reuse", action="store_true", help="take the last run's solves")
+    parser.add_argument("--write", action="store_true", help="replace the library's calibration")
+    arguments, kept = parser.parse_args(), OUT / "verdict-sheet.pickle"
+    if not arguments.reuse:
+        OUT.mkdir(exist_ok=True)
+        kept.write_bytes(pickle.dumps([*filter(None, map(solve, made(arguments.cases, arguments.seed)))]))
+    solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
+    report(solved, [Solved(*solve(case)) for case in recorded(arguments.data)] if arguments.data else [])
+    if arguments.write:
+        found = calibrate(solved)
+        factors = {name: factor._asdict() for name, factor in found.factors.items()}
+        text = json.dumps({"intercept": found.intercept, "limit": LIMIT, "factors": factors}, indent=1)
+        (Path(judge.__file__).parent / "calibrations/sheet.json").write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Trying whether the subject is a sheet, and whether that is the better answer."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._linalg import spaced
+from .._prepare.frames import Frames, Reading, Sample
+from .._prepare.output import Judged
+from .._prepare.source import Source
+from .._progress import Report, Stages
+from .._scene import Fit, Settings
+from .._verdict.judge import Verdict, calibration
+from ..options import RefineOptions
+from .descent import Estimate, converge, inflate, rebend, tighten
+from .evidence import by_lengths, examine
+from .focal import refocus, rough_focus
+from .isometry import Isometry
+from .net import Net, merits, weave
+from .probe import could_be_a_sheet, glimpse
+from .screening import radii, screen
+from .sheet import Sheet, attachment_of, rotations_of
+
+LANDMARKS = 96  # more gain little, and a step's cost grows with their cube
+_DENSE = 3  # with so many tracks for each landmark, the others take out its noise
+_FOCUS_FRAMES, _FOCUSINGS, _FINE_STRIDE = 16, 2, 1.15
+_INFLATING, _TIGHTENING = 16, 10  # rounds
+_MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
+_CUTS = 2  # partial mirror images, each time
+_MARGIN = 0.6  # a reliable answer gives way only to one that expects this share of its error
+
+
+def _offsets(frames: Frames) -> Array:
+    """(F, 2, 1): from the principal point to each frame's origin."""
+    return (frames.origins - frames.lens.centre) / frames.unit
+
+
+def _inverse_focal(frames: Frames) -> float | None:
+    return frames.unit / frames.lens.focal if frames.lens.focal else None
+
+
+def _seen(reading: Reading) -> np.ndarray:
+    frames, _, count = reading.values.shape
+    host = backend_of(reading.values).host
+    return np.ones((frames, count), bool) if reading.weights is None else host(reading.weights) > 0
+
+
+def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
+    be = backend_of(frames.origins)
+    some, points = map(be.asarray, glimpse(_seen(sample.reading)))
+    few = sample.reading.take(some, 0).take(points, -1)
+    images = be.host(few.values + be.xp.take(_offsets(frames), some, axis=0)).mT
+    return could_be_a_sheet(images, _seen(few), _inverse_focal(frames), rival.expected_error)
+
+
+def prevails(own: Verdict, rival: Verdict) -> bool:
+    return own.expected_error < (_MARGIN if rival.reliable else 1) * rival.expected_error
+
+
+def _descend(
+    net: Net, known: float | None, radius: float, seed: int, report: Report
+) -> tuple[Estimate, Estimate, list[float]]:
+    """The estimate before and after other bends are tried, and its energy along the way."""
+    rng, some = np.random.default_rng(seed), spaced(net.trust.shape[0], _FOCUS_FRAMES, net.trust)
+    term = Isometry(net, known or rough_focus(net.in_frames(some), radius, rng))
+    start = estimate = tighten(inflate(term, _INFLATING), _TIGHTENING, from_slack=True)
+    energies = [estimate.energy]
+    for index in range(_MOST_REBENDS):
+        report((index + 1) / (index + 3))
+        estimate = rebend(estimate, rng, _CUTS)
+        if not known and index < _FOCUSINGS:
+            focused = refocus(estimate.in_frames(some), radius, _FINE_STRIDE)
+            estimate = estimate.refocused(focused.term.inverse_focal)
+        estimate = converge(estimate)
+        energies.append(estimate.energy)
+        if not energies[-1] < (1 - _LEAST_GAIN) * energies[-2]:
+            break
+    return start, estimate, energies
+
+
+def solve_sheet(
+    frames: Frames, sample: Sample, settings: Settings, report: Report
+) -> tuple[Sheet, Fit] | None:
+    """None if too few tracks agree with their neighbours."""
+    be, seen, offsets = backend_of(frames.origins), _seen(sample.reading), _offsets(frames)
+    images = be.host(sample.reading.values + offsets).mT
+    trusted, misses = screen(images, seen)
+    if np.median(seen.sum(axis=1)) >= _DENSE * LANDMARKS:
+        images = images + misses.pulls
+    net = weave(images, trusted, merits(misses, seen, trusted), LANDMARKS, be)
+    if net is None or not misses.judged.any():
+        return None
+    sizes, known = radii(images, seen), _inverse_focal(frames)
+    radius = float(np.median(sizes))
+    start, estimate, energies = _descend(net, known, radius, settings.seed, report)
+    if not np.isfinite(energies[-1]):
+        return None
+    attach = attachment_of(estimate, offsets, be.asarray(sizes))
+    miss = float(np.median(misses.sizes[misses.judged]))
+    sheet = Sheet.of(attach, sample.reading, be.asarray(trusted), miss)
+    points = estimate.term.points(estimate.ranges)
+    cameras = rotations_of(points)[:, :2, :]
+    return sheet, Fit(
+        points=sheet.at_sample.points,
+        rotations=cameras,
+        rank=1,
+        objective=be.asarray(energies),
+        calibration=calibration("sheet", by_lengths),
+        evidence=examine(start, estimate, radius) | {"uncalibrated": float(not known)},
+        hold_back=(settings.refine or RefineOptions()).hold_back,
+        faced=(points, cameras),
+        depth_variances=sheet.at_sample.depth_variances,
+        inverse_focal=attach.inverse_focal,
+        distances=be.xp.mean(points[:, 2, :], axis=1),
+    )
+
+
+def as_sheet(
+    source: Source,
+    frames: Frames,
+    sample: Sample,
+    settings: Settings,
+    stages: Stages,
+    rival: Verdict,
+    judged: Callable[[Sheet, Fit], Judged],
+) -> tuple[Sheet, Judged] | None:
+    """The subject solved as a sheet, if that promises less error than the `rival` answer."""
+    wanted = settings.rotations is None and (settings.refine or RefineOptions()).isometry
+    if not wanted or not is_worth_trying(frames, sample, rival):
+        return None
+    with stages("sheet") as report:
+        found = solve_sheet(frames, sample, settings, report)
+        if found is None or not prevails((own := judged(*found)).verdict, rival):
+            return None
+        sheet = found[0].surveyed(source, frames, sample)
+    return sheet, own._replace(expand=sheet)
