@@ -12,6 +12,7 @@ from ._backend import backend_of, to_host
 from ._checks import is_lazy
 from ._errors import InputError, require
 from ._linalg import with_third_row
+from ._mesh import triangulate
 
 _ARRAYS = ("points", "rotations", "centroids", "observed", "outliers", "depth_std")
 
@@ -37,6 +38,7 @@ class Diagnostics:
     focal_length: float | None = None  # estimated; None if given, or if no perspective shows
     principal_point: tuple[float, float] | None = None  # that goes with the estimate
     evidence: dict[str, float] = field(default_factory=dict)  # what the verdict was given
+    strain: float | None = None  # if it was solved as a sheet: the median miss of its lengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ class Reconstruction:
     edges: tuple[tuple[int, int], ...] = ()
     frames: np.ndarray | None = None  # frame numbers
     fps: float | None = None
+    colours: np.ndarray | None = None  # (P, 3) red, green and blue, from 0 to 255
 
     def __repr__(self) -> str:
         return (
@@ -84,6 +87,14 @@ class Reconstruction:
             return across
         centre = be.asarray(diagnostics.principal_point, self.rotations.dtype)
         return centre + (across - centre) / (1 + depths / diagnostics.focal_length)
+
+    @cached_property
+    def triangles(self) -> np.ndarray | None:
+        """(T, 3) point indices: the mesh of a sheet, or of a subject in a video. Else None."""
+        if self.diagnostics.strain is None and self.colours is None:
+            return None
+        result = self.on_host()
+        return triangulate(result.points, result.images)
 
     @property
     def S(self) -> Array:

@@ -1,6 +1,7 @@
 """`solve`: the pipeline from tracks to a reconstruction."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from . import _checks as checks
@@ -16,6 +17,8 @@ from ._prepare.source import Source
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
 from ._scene import Edges, Fit, Settings
+from ._sheets.hypothesis import as_sheet
+from ._sheets.sheet import Sheet
 from ._tracks import Tracks
 from ._verdict.evidence import examine
 from ._verdict.judge import judge
@@ -81,11 +84,13 @@ def _for_auto(
 
 
 def _judged(
-    frames: Frames, sample: Sample, columns: Landmarks | Compressed, fit: Fit, settings: Settings
+    frames: Frames, sample: Sample, settings: Settings, columns: output.Columns, fit: Fit
 ) -> output.Judged:
     expand = columns.expander(fit)
     evidence, radius = audit.fit_of_tracks(expand.at_sample, sample, columns.noise)
-    evidence |= audit.slips(frames, sample) | {"anchor_misfit": float(bool(columns.scene.doubt))}
+    evidence |= audit.slips(frames, sample)
+    if not isinstance(columns, Sheet):
+        evidence["anchor_misfit"] = float(bool(columns.scene.doubt))
     if settings.rotations is not None:
         evidence |= audit.against_rotations(fit.rotations, settings.rotations)
     points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
@@ -172,11 +177,15 @@ def solve(
         settings = Settings(rank, exact, penalty, seed, dtype, **options)
         fit = _METHODS[method](columns.scene, settings, stages)
         checks.check_finite(f"method {method!r}", fit.points)
+        weigh = partial(_judged, frames, sample, settings)
         with stages("verdict"):
-            judged = _judged(frames, sample, columns, fit, settings)
+            judged = weigh(columns, fit)
+        answer: tuple[output.Columns, output.Judged] = columns, judged
+        if method == "auto" and not edges:
+            answer = as_sheet(source, frames, sample, settings, stages, judged.verdict, weigh) or answer
         with stages("points"):
             result = output.reconstruction(
-                source, frames, columns, judged, known, dtype, method, stages.seconds
+                source, frames, *answer, known, dtype, method, stages.seconds
             )
     return replace(
         result,
@@ -185,4 +194,5 @@ def solve(
         edges=edges,
         frames=file.frames,
         fps=file.fps,
+        colours=file.colours,
     )

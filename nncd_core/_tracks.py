@@ -19,3 +19,5 @@ class Tracks:
     image_size: tuple[int, int] | None = None  # width and height, in the unit of the tracks
     depth_hint: np.ndarray | None = None  # (F, P): a detector's rough depths, NaN where it has none
     notes: tuple[str, ...] = ()  # what the file holds that was left out, a sentence each
+    colours: np.ndarray | None = None  # (P, 3) red, green and blue, from 0 to 255
+    video: str | None = None  # the file that they were tracked in

@@ -112,6 +112,7 @@ class RefineOptions(_Checked):
     rounds: int = 20  # at most
     temporal: bool = True
     rigid_pairs: bool = True
+    isometry: bool = True  # try whether the subject is a sheet that keeps its lengths
     hold_back: bool = True  # shrink doubtful depths towards flat
 
     _positive = ("rounds",)

@@ -263,9 +263,9 @@ def test_the_tracks_in_a_saved_result(tmp_path, solved):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.mp4", b"\0\0\0\x18ftypmp42", "this is a video"),
-        ("clip", b"RIFF\0\0\0\0AVI LIST", "this is a video"),
-        ("a.csv", b"\x1a\x45\xdf\xa3\x01", "this is a video"),
+        ("a.mp4", b"\0\0\0\x18ftypmp42", "cannot be decoded as a video"),
+        ("clip", b"RIFF\0\0\0\0AVI LIST", "cannot be decoded as a video"),
+        ("a.csv", b"\x1a\x45\xdf\xa3\x01", "cannot be decoded as a video"),
         ("a.png", b"\x89PNG", "this is an image"),
         ("a.h5", b"\x89HDF\r\n\x1a\n", "damaged"),
         ("a.mat", b"MATLAB 5.0", "damaged"),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from nncd_kernels import Array
 
@@ -11,12 +11,15 @@ from .._camera import NEAREST
 from .._linalg import with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
+from .._sheets.sheet import Sheet
 from .._verdict.judge import Verdict
 from .compressed import Compressed
 from .expansion import Expander
 from .frames import Frames, read
 from .landmarks import Landmarks
 from .source import Block, Output, Source
+
+Columns: TypeAlias = Landmarks | Compressed | Sheet
 
 
 class Judged(NamedTuple):
@@ -94,7 +97,7 @@ class Restorer:
 
     @classmethod
     def of(
-        cls, frames: Frames, columns: Landmarks | Compressed, judged: Judged, mirror: float
+        cls, frames: Frames, columns: Columns, judged: Judged, mirror: float
     ) -> "Restorer":
         fit, expand, _, _, verdict = judged
         xp, (points, variances, _, _) = backend_of(fit.points).xp, expand.at_sample
@@ -143,7 +146,7 @@ class Restorer:
 def reconstruction(
     source: Source,
     frames: Frames,
-    columns: Landmarks | Compressed,
+    columns: Columns,
     judged: Judged,
     known: Array | None,
     dtype: Any,
@@ -179,6 +182,7 @@ def reconstruction(
         focal_length=1 / restorer.place.inverse_focal if estimated else None,
         principal_point=(x, y) if estimated else None,
         evidence=evidence,
+        strain=evidence.get("strain"),
     )
     arrays = points, rotations, centroids, observed, outliers, depth_std[0] if depth_std else None
     return Reconstruction(*arrays, verdict.reliable, diagnostics, source.be.name)

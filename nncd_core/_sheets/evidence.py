@@ -63,7 +63,7 @@ def by_lengths(evidence: Evidence, reliable: bool) -> str:
     """The reason for a depth that was found from the lengths that a sheet keeps."""
     strain = evidence["strain"]
     if reliable:
-        return f"the surface keeps its lengths to {strain:.1%}, which in perspective shows the depth"
+        return f"the surface keeps its lengths to {strain:.2%}, which in perspective shows the depth"
     if strain > _STRETCHED:
         return (
             f"the surface seems to stretch by {strain:.1%}, or its tracks to slip, which hides the "

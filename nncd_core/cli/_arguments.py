@@ -39,6 +39,14 @@ def _intrinsics(text: str) -> list[list[float]]:
     return [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
 
 
+def _box(text: str) -> list[float]:
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected four numbers X,Y,W,H, not {text!r}") from None
+    return [x, y, width, height]
+
+
 def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
@@ -102,9 +110,17 @@ def _exporting(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _marking(command: argparse.ArgumentParser) -> None:
+    video = command.add_argument_group(
+        "video", "The subject in the first frame (default: the largest thing that moves)."
+    )
+    video.add_argument("--box", type=_box, metavar="X,Y,W,H", help="in pixels from the top left")
+    video.add_argument("--mask", type=Path, metavar="IMAGE", help="bright on the subject")
+
+
 def _solve(solve: argparse.ArgumentParser) -> None:
     solve.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="tracks, or a folder of OpenPose JSON"
+        "files", nargs="+", type=Path, metavar="FILE", help="tracks, a video, or a folder of OpenPose JSON"
     )
     solve.add_argument(
         "-o",
@@ -134,6 +150,7 @@ def _solve(solve: argparse.ArgumentParser) -> None:
         "--layout", choices=("frames-first", "points-first", "xy-columns"), help="of a bare array"
     )
     reading.add_argument("--fps", type=float, help="the frame rate")
+    _marking(solve)
     solving = solve.add_argument_group("solving")
     solving.add_argument("--method", choices=("auto", "paper", "unified"), default="auto")
     solving.add_argument("--rank", type=_count, help="the number of basis shapes (default: chosen)")
@@ -183,6 +200,11 @@ def parser() -> argparse.ArgumentParser:
         return own
 
     _solve(command("solve", "reconstruct one or many track files", solves=True))
+    track = command("track", "follow points through a video, and save the tracks")
+    track.add_argument("video", type=Path)
+    track.add_argument("-o", "--output", type=Path, help="default: NAME.tracks.npz here")
+    track.add_argument("--points", type=_count, help="the most to follow at once (default: 1000)")
+    _marking(track)
     view = command("view", "write the viewer for a saved result")
     view.add_argument("result", type=Path, help="a .npz from nncd solve")
     view.add_argument(

@@ -3,6 +3,7 @@
 import platform
 from argparse import Namespace
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from .._tracks import Tracks
 from ..io._archive import saved_tracks
 from ..io._drafts import clear_drafts
 from ..io._matrix import MATRIX_SUFFIXES
+from ..io._video.tracking import POINTS
 from ._outcome import Outcome, strictly
 from ._writing import placing_options, require_extras, summary, write_outputs
 
@@ -22,8 +24,20 @@ _PACKAGES = {
     "core": ("numpy", "scipy", "numba", "array-api-compat"),
     "io": ("pandas", "h5py", "pymatreader", "ezc3d"),
     "view": ("plotly",),
+    "video": ("opencv-python-headless",),
     "dask": ("dask", "distributed", "zarr"),
 }
+
+
+def track(arguments: Namespace) -> Outcome:
+    target = arguments.output or Path(f"{arguments.video.stem}.tracks.npz")
+    io.check_target(target, arguments.force, [arguments.video], (".npz",))
+    options = {name: getattr(arguments, name) for name in ("box", "mask", "progress")}
+    tracks = io.track_video(arguments.video, points=arguments.points or POINTS, **options)
+    io.save_tracks(tracks, target, force=arguments.force)
+    frames, points, _ = tracks.tracks.shape
+    record = {"outputs": [str(target)], "frames": frames, "points": points, "notes": tracks.notes}
+    return Outcome(record, [f"{frames} frames, {points} tracks", *tracks.notes, f"wrote {target}"])
 
 
 def view(arguments: Namespace) -> Outcome:

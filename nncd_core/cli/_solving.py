@@ -35,7 +35,7 @@ class _Job:
     def run(self, progress: bool = False) -> Outcome:
         source_digest = digest(self.source)
         options = {target: self._options(target) for target in self.targets}
-        tracks = io.read_tracks(self.source, **self.reading)
+        tracks = io.read_tracks(self.source, progress=progress, **self.reading)
         check_placing(tracks, self.placing)
         result = _solve.solve(tracks, progress=progress, **self.solving)
 
@@ -133,14 +133,15 @@ def _jobs(arguments: Namespace) -> list[_Job]:
     place = Path.absolute if arguments.scheduler else Path
     reading = {
         name: getattr(arguments, name)
-        for name in ("individual", "image_size", "variable", "layout", "fps")
+        for name in ("individual", "image_size", "variable", "layout", "fps", "box")
     }
     reading["visibility"] = arguments.visibility and place(arguments.visibility)
+    reading["mask"] = arguments.mask and place(arguments.mask)
     solving = {
         name: getattr(arguments, name)
         for name in ("method", "rank", "intrinsics", "backend", "seed")
     }
-    inputs, jobs = [*arguments.files, *filter(None, [arguments.visibility])], []
+    inputs, jobs = [*arguments.files, *filter(None, [arguments.visibility, arguments.mask])], []
     by_identity = {
         (stat.st_dev, stat.st_ino): path
         for path in inputs

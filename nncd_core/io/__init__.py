@@ -6,6 +6,8 @@ from ._matrix import read_matrix, read_points, save_matrix
 from ._readers.layouts import LAYOUTS
 from ._reading import read_tracks
 from ._saving import SUFFIXES, check_target, save
+from ._video.saving import save_tracks
+from ._video.tracking import track_video
 
 __all__ = [
     "FORMAT_VERSION",
@@ -19,4 +21,6 @@ __all__ = [
     "read_tracks",
     "save",
     "save_matrix",
+    "save_tracks",
+    "track_video",
 ]

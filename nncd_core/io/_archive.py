@@ -69,9 +69,9 @@ def _unpacked(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     return {key: _unpacked(item, arrays) for key, item in value.items()}
 
 
-def write_npz(result: Reconstruction, path: Path, tracks: Tracks | None) -> None:
+def write_npz(result: Reconstruction | None, path: Path, tracks: Tracks | None) -> None:
     arrays: dict[str, Any] = {}
-    header = _packed(result, "", arrays) | {
+    header = (_packed(result, "", arrays) or {}) | {
         "tracks": _packed(tracks, "tracks", arrays),
         "format_version": FORMAT_VERSION,
         "axes": AXES,
@@ -124,6 +124,8 @@ def load(path: PathLike) -> Reconstruction:
     """Read back a result that was saved as .npz."""
     path = Path(path)
     with reading(path), _opened(path) as (header, arrays):
+        if "diagnostics" not in header:
+            raise InputError("it holds tracks, and no result; give it to `nncd solve`")
         diagnostics = _built(Diagnostics, header["diagnostics"], arrays)
         return _built(Reconstruction, header | {"diagnostics": diagnostics}, arrays)
 

@@ -17,6 +17,7 @@ _STD_DIGITS = 4
 _BLOCK = 8000  # points that are turned into text at a time, which then stay in the cache
 _MOST_C3D = 65535  # frames: the count has 16 bits
 _C3D_BLOCK, _C3D_POINT = 512, 16  # bytes
+_PLY_FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 _COMMENT_WIDTH = 200  # C3D's strings end at 255 characters, and some PLY readers' lines too
 
 
@@ -45,6 +46,8 @@ def write_mat(export: Export, path: Path) -> None:
         "depth_std": result.depth_std,
         "names": None if result.names is None else np.array(result.names, object),
         "frames": result.frames,
+        "triangles": None if result.triangles is None else result.triangles + 1,  # as MATLAB counts
+        "colours": result.colours,
         "reason": result.diagnostics.reason,
     }
     if placement:
@@ -100,11 +103,16 @@ def write_csv(export: Export, path: Path) -> None:
 def write_ply(export: Export, folder: Path) -> None:
     """A binary PLY for each frame, of the solved points. `index` says which point each one is.
 
+    A surface has its triangles, and points from a video their colours.
     An unsolved frame has no file, since Blender refuses one without vertices.
     """
     folder.mkdir()
-    layout = np.dtype([("xyz", "<f4", 3), ("index", "<i4"), ("observed", "u1")])
-    properties = ("float x", "float y", "float z", "int index", "uchar observed")
+    colours, triangles = export.result.colours, export.result.triangles
+    fields = [("xyz", "<f4", 3), ("index", "<i4"), ("observed", "u1")]
+    properties = ["float x", "float y", "float z", "int index", "uchar observed"]
+    if colours is not None:
+        fields.append(("colour", "u1", 3))
+        properties += ["uchar red", "uchar green", "uchar blue"]
     comments = [
         f"comment {name} {line}"
         for name, value in export.marks().items()
@@ -113,17 +121,24 @@ def write_ply(export: Export, folder: Path) -> None:
         )
     ]
     head = "\n".join(["ply", "format binary_little_endian 1.0", *comments, "element vertex "])
-    tail = "".join(f"\nproperty {p}" for p in properties) + "\nend_header\n"
+    tail = "".join(f"\nproperty {p}" for p in properties)
+    faces = np.zeros(0 if triangles is None else len(triangles), _PLY_FACE)
+    if len(faces):
+        tail += f"\nelement face {len(faces)}\nproperty list uchar int vertex_indices"
     for number, points, observed in zip(
         export.frame_numbers, export.points, export.result.observed, strict=True
     ):
-        if len(solved := np.flatnonzero(np.isfinite(points[:, 2]))):
-            vertices = np.empty(len(solved), layout)
+        is_solved = np.isfinite(points[:, 2])
+        if len(solved := np.flatnonzero(is_solved)):
+            vertices = np.empty(len(solved), fields)
             vertices["xyz"], vertices["index"] = points[solved], solved
             vertices["observed"] = observed[solved]
-            (folder / f"frame_{number:06d}.ply").write_bytes(
-                f"{head}{len(solved)}{tail}".encode() + vertices.tobytes()
-            )
+            if colours is not None:
+                vertices["colour"] = colours[solved]
+            if len(faces):
+                faces["count"], faces["corners"] = 3, (np.cumsum(is_solved) - 1)[triangles]
+            header = f"{head}{len(solved)}{tail}\nend_header\n".encode()
+            (folder / f"frame_{number:06d}.ply").write_bytes(header + vertices.tobytes() + faces.tobytes())
 
 
 def write_trc(export: Export, path: Path) -> None:

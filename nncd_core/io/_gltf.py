@@ -1,7 +1,8 @@
 """An animated binary glTF 2.0, y up. Without real units it is about two metres across.
 
 Keypoints are small named meshes that move. Dense points are one point cloud with a morph target
-for each of the motion's leading modes, which is far smaller than one for each frame.
+for each of the motion's leading modes, which is far smaller than one for each frame. A surface is the
+same, with triangles.
 """
 
 import json
@@ -18,7 +19,8 @@ _MOST_TARGETS = 200
 _ACROSS = 2.0  # metres, which suits a 3D program's first view
 _MARKER_RADIUS = 0.01  # of the subject's size
 _FAINTEST = 1e-6  # a mode's share of the first one, below which 32 bits do not show it
-_FLOAT, _POINTS, _TRIANGLES = 5126, 0, 4
+_FLOAT, _UNSIGNED, _POINTS, _TRIANGLES = 5126, 5125, 0, 4
+_CLOTH = {"doubleSided": True, "pbrMetallicRoughness": {"metallicFactor": 0}}
 
 
 class _Document:
@@ -30,11 +32,12 @@ class _Document:
 
     def add(self, values: np.ndarray) -> int:
         """The accessor of n scalars or of (n, 3) vectors."""
-        values = values.astype("<f4").reshape(len(values), -1)
+        whole = values.dtype.kind in "iu"
+        values = values.astype("<u4" if whole else "<f4").reshape(len(values), -1)
         self.views.append({"buffer": 0, "byteOffset": self.size, "byteLength": values.nbytes})
         self.chunks.append(values.tobytes())
         self.size += values.nbytes
-        kind = {"type": "VEC3" if values.shape[1] == 3 else "SCALAR", "componentType": _FLOAT}
+        kind = {"type": "VEC3" if values.shape[1] == 3 else "SCALAR", "componentType": _UNSIGNED if whole else _FLOAT}
         bounds = {"min": values.min(axis=0).tolist(), "max": values.max(axis=0).tolist()}
         self.accessors.append(
             {"bufferView": len(self.views) - 1, "count": len(values), **kind, **bounds}
@@ -65,6 +68,12 @@ def _morphs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return base, targets, (weights - least) / np.where(spans > 0, spans, 1)
 
 
+def _linear(colours: np.ndarray) -> np.ndarray:
+    """sRGB bytes as glTF wants them: within 0 to 1, and proportional to the light."""
+    shares = colours / 255
+    return np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4)
+
+
 def write_glb(export: Export, path: Path) -> None:
     solved = np.isfinite(export.points[..., 2])
     rows = np.flatnonzero(solved.any(axis=1))
@@ -79,7 +88,9 @@ def write_glb(export: Export, path: Path) -> None:
     document, names = _Document(), export.names
     times = document.add(rows / export.row_rate)
     primitive: dict[str, Any]
-    if len(columns) <= _MOST_MARKERS:
+    triangles, colours = export.result.triangles, export.result.colours
+    meshed = triangles is not None and len(triangles) > 0
+    if len(columns) <= _MOST_MARKERS and not meshed:
         primitive = {
             "attributes": {"POSITION": document.add(_octahedron(_MARKER_RADIUS * size))},
             "mode": _TRIANGLES,
@@ -97,7 +108,12 @@ def write_glb(export: Export, path: Path) -> None:
             "mode": _POINTS,
             "targets": targets,
         }
-        nodes = [{"name": "points", "mesh": 0, "weights": weights[0].tolist()}]
+        if colours is not None:
+            primitive["attributes"]["COLOR_0"] = document.add(_linear(colours[columns]))
+        if triangles is not None and meshed:
+            corners = document.add(np.searchsorted(columns, triangles).ravel())
+            primitive |= {"mode": _TRIANGLES, "indices": corners, "material": 0}
+        nodes = [{"name": "surface" if meshed else "points", "mesh": 0, "weights": weights[0].tolist()}]
         outputs, animated = [document.add(weights.ravel())], "weights"
     animation = {
         "samplers": [{"input": times, "output": output} for output in outputs],
@@ -116,6 +132,7 @@ def write_glb(export: Export, path: Path) -> None:
         # Blender shows a node's extras as the object's custom properties.
         "nodes": [node | {"extras": marks} for node in nodes],
         "meshes": [{"primitives": [primitive]}],
+        **({"materials": [_CLOTH]} if meshed else {}),
         "animations": [animation],
         "buffers": [{"byteLength": document.size}],
         "bufferViews": document.views,

@@ -1,13 +1,16 @@
 """Reading a tracker's file, whatever its format."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._checks import check_choice
 from .._errors import InputError
+from .._progress import Callback
 from .._tracks import Tracks
 from ._archive import read_saved_tracks
 from ._files import PathLike, reading
@@ -27,6 +30,7 @@ from ._readers.subjects import one_subject
 from ._readers.tables import read_table
 from ._readers.text import Table
 from ._readers.variables import variables
+from ._video.tracking import tracks_in
 
 
 def _poses(
@@ -35,10 +39,6 @@ def _poses(
     if named and kind in ("folder", "JSON"):
         raise InputError("it has no columns to name")
     match kind:
-        case "video":
-            raise InputError(
-                "this is a video, not tracks; run a tracker on it, and give its output"
-            )
         case "folder":
             return read_folder(path)
         case "JSON":
@@ -69,6 +69,9 @@ def read_tracks(
     layout: Layout | None = None,
     fps: float | None = None,
     columns: Columns | None = None,
+    box: Sequence[float] | None = None,
+    mask: Any = None,
+    progress: bool | Callback = False,
 ) -> Tracks:
     """Read 2D tracks from a tracker's file or folder, whose format is recognised by its content.
 
@@ -85,6 +88,7 @@ def read_tracks(
             or `"x=Left,y=Top"`. The roles are frame, time, point, subject, camera, x, y, z, score,
             visible, hidden and ignore, and `points` picks points by name. A column is a title, a
             number from 1, or a pattern such as `*_u`.
+        box, mask, progress: for a video, which is tracked as by `track_video`.
     """
     path, named = Path(path), Named.parse(columns)
     check_choice("layout", layout or LAYOUTS[0], LAYOUTS)
@@ -96,7 +100,11 @@ def read_tracks(
     with reading(path), readable("tracks"):
         kind = kind_of(path)
         saved = kind == "result" and variable in (None, "tracks")  # which need no cleaning
-        if saved:
+        if kind == "video":
+            found, saved = tracks_in(path, box, mask, progress), True
+        elif box is not None or mask is not None:
+            raise InputError("a box or a mask marks the subject in a video, and this is no video")
+        elif saved:
             found = read_saved_tracks(path)
         else:
             about, found = one_subject(_poses(path, kind, variable, layout, named), individual)

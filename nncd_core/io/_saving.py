@@ -16,12 +16,14 @@ from ._contents import Export
 from ._files import PathLike, atomic, refuse_existing
 from ._gltf import write_glb
 from ._netcdf import write_netcdf
+from ._video.frames import backdrop
 
 
 def _write_html(export: Export, path: Path) -> None:
     from ..view import page
 
-    path.write_text(page(export.result, export.tracks), encoding="utf-8")
+    with backdrop(export.tracks) as video:
+        path.write_text(page(export.result, export.tracks, backdrop=video), encoding="utf-8")
 
 
 _WRITERS: dict[str, Callable[[Export, Path], None]] = {

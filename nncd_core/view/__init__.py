@@ -40,8 +40,8 @@ def page(
     Args:
         tracks: the (F, P, 2) input or its `Tracks`. Without it, the result's image is shown.
         title: what the page is of, such as the file and the subject.
-        colours: (P, 3) red, green and blue of each point, from 0 to 255.
-        triangles: (T, 3) point indices, drawn as a shaded surface.
+        colours: (P, 3) red, green and blue of each point, from 0 to 255. Else the result's own.
+        triangles: (T, 3) point indices, drawn as a shaded surface. Else the result's own.
         backdrop: a function from a frame number to the bytes of a JPEG, drawn behind the tracks.
             It is called in the frames' order, and only for those that the page has room for. The
             picture covers `tracks.image_size` if there is one; else a pixel is the tracks' unit.
@@ -50,6 +50,8 @@ def page(
         raise InputError(f"title must be text or None, not {title!r}")
     if backdrop is not None and not callable(backdrop):
         raise InputError("backdrop must be a function from a frame number to the bytes of a JPEG")
+    colours = result.colours if colours is None else colours
+    triangles = result.triangles if triangles is None else triangles
     scene = scene_of(result, tracks, _page.LIMITS, colours, triangles)
     image_size = tracks.image_size if isinstance(tracks, Tracks) else None
     return _page.write_page(scene, title, backdrop, image_size)

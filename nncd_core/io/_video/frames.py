@@ -61,8 +61,12 @@ def opened(path: Path) -> Iterator[Video]:
     if not path.is_file():
         raise InputError("this is not a video file")
     cv2 = opencv()
+    log = cv2.utils.logging  # for a damaged file, it would warn of a missing backend
+    level = log.getLogLevel()
+    log.setLogLevel(log.LOG_LEVEL_ERROR)
     # An absolute path cannot be taken for a network address or a device.
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    log.setLogLevel(level)
     try:
         yield Video(capture)
     finally:

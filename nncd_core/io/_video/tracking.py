@@ -89,9 +89,9 @@ def _table(tracker: Tracker) -> tuple[np.ndarray, np.ndarray]:
     return numbers, table
 
 
-def tracks_in(path: Path, box: Any, mask: Any, points: int, report: Callback) -> Tracks:
+def tracks_in(path: Path, box: Any, mask: Any, progress: bool | Callback, points: int = POINTS) -> Tracks:
     """Call it within `reading(path)`, which puts the file's name on errors."""
-    with opened(path) as video:
+    with opened(path) as video, reporter(progress) as report:
         report("tracking", 0.0)
         region = _region(path, video, box, mask)
         scale = np.float32(video.size) / np.float32(region.shape[::-1])
@@ -105,6 +105,7 @@ def tracks_in(path: Path, box: Any, mask: Any, points: int, report: Callback) ->
             report("tracking", min(number / max(video.declared, 1), 1.0))
             if lost := tracker.alive < _FEWEST:
                 break
+        report("tracking", 1.0)
     if not number and not lost:
         raise InputError("this holds a single frame, and tracks need more")
     numbers, table = _table(tracker)
@@ -115,7 +116,6 @@ def tracks_in(path: Path, box: Any, mask: Any, points: int, report: Callback) ->
         notes.append(f"the subject was lost in frame {number}, so the tracks end there")
     elif number + 1 < (1 - _MOST_UNDECODED) * video.declared:
         notes.append(f"only {number + 1} of the video's {video.declared} frames could be decoded")
-    report("tracking", 1.0)
     return Tracks(
         table,
         frames=np.arange(len(table)),
@@ -152,5 +152,5 @@ def track_video(
     checks.check_integer("points", points, _FEWEST)
     if points > MOST_POINTS:
         raise InputError(f"points must be at most {MOST_POINTS}, not {points}")
-    with reporter(progress) as report, reading(path):
-        return tracks_in(path, box, mask, points, report)
+    with reading(path):
+        return tracks_in(path, box, mask, progress, points)
