@@ -6,28 +6,21 @@ from typing import Any, Literal
 from . import _checks as checks
 from ._backend import choose_backend
 from ._errors import InputError
-from ._mend import mend
 from ._learn import hints
 from ._learn import solving as with_model
 from ._learn.model import Model
+from ._mend import mend
 from ._methods import auto, published
-from ._prepare import audit, output
 from ._prepare import input as arguments
-from ._prepare.compressed import Compressed
-from ._prepare.frames import Frames, Sample, survey
-from ._prepare.landmarks import Landmarks, affordable
-from ._prepare.source import Source
+from ._prepare import output, reduction
+from ._problem import Problem
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
-from ._scene import Edges, Fit, Settings
+from ._scene import Settings
+from ._sheets.hypothesis import as_sheet
 from ._tracks import Tracks
-from ._verdict.evidence import examine
-from ._verdict.judge import judge
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty
-
-_LEAST_COMPRESSED = 140  # points; with fewer, compression saves the published methods nothing
-_SAMPLE = 1024  # points that stand for dense tracks
 
 _METHODS = {"auto": auto.auto, "paper": published.paper, "unified": published.unified}
 _TAKEN_BY = {
@@ -55,53 +48,6 @@ def _check_options(method: str, seed: int, unknown: dict[str, Any], **given: Any
             raise InputError(
                 f"{name}= needs method={' or '.join(map(repr, methods))}, not {method!r}"
             )
-
-
-def _check_memory(source: Source, method: str, dtype: Any) -> None:
-    frames, points = source.shape
-    width = min(points, 140 if method == "auto" else max(2 * frames, _LEAST_COMPRESSED))
-    result = (18 if dtype == source.be.xp.float32 else 34) * source.held
-    work = frames * (260 * width + 100 * min(points, _SAMPLE))
-    checks.check_memory(source.be, result + work, f"solving {frames} frames of {points} points")
-
-
-def _for_published(source: Source, seed: int) -> tuple[Frames, Sample, Landmarks | Compressed]:
-    """They compress only where that loses nothing and saves something."""
-    length, points = source.shape
-    whole = points <= max(2 * length, _LEAST_COMPRESSED)
-    # They learn from the sample only if there are gaps to fill.
-    frames, sample = survey(source, points if whole else _SAMPLE // 4)
-    if not whole and (sample.reading.weights is not None or frames.lost or points <= _SAMPLE):
-        frames, sample = survey(source, _SAMPLE)
-    if whole or (points <= _SAMPLE and sample.reading.weights is not None):
-        return frames, sample, Landmarks.build(source, frames, sample, (), seed, all_points=True)
-    return frames, sample, Compressed.build(source, frames, sample, seed)
-
-
-def _for_auto(
-    source: Source, intrinsics: Any, image_size: Any, edges: Edges, seed: int
-) -> tuple[Frames, Sample, Landmarks | Compressed]:
-    edges = affordable(edges)
-    joined = [end for edge in edges for end in edge]
-    frames, sample = survey(source, _SAMPLE, intrinsics, image_size, joined)
-    return frames, sample, Landmarks.build(source, frames, sample, edges, seed)
-
-
-def _judged(
-    frames: Frames, sample: Sample, columns: Landmarks | Compressed, fit: Fit, settings: Settings
-) -> output.Judged:
-    expand = columns.expander(fit)
-    evidence, radius = audit.fit_of_tracks(expand.at_sample, sample, columns.noise)
-    evidence |= audit.slips(frames, sample) | {"anchor_misfit": float(bool(columns.scene.doubt))}
-    if settings.rotations is not None:
-        evidence |= audit.against_rotations(fit.rotations, settings.rotations)
-    if not fit.examined:
-        points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
-        evidence |= examine(points, cameras, fit.calibration.factors, settings.seed)
-    evidence |= fit.evidence
-    verdict = judge(evidence, fit.calibration)
-    verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)
-    return output.Judged(fit, expand, evidence, radius, verdict)
 
 
 def solve(
@@ -175,7 +121,7 @@ def solve(
     edges = arguments.skeleton(file.edges if edges is None else edges, source.shape[1])
     dtype = checks.float_type(be, tracks, dtype)
 
-    _check_memory(source, method, dtype)
+    reduction.check_memory(source, method, dtype)
 
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
@@ -184,13 +130,14 @@ def solve(
             frames, sample, columns = (
                 with_model.prepare(model, source, file, intrinsics)
                 if model
-                else _for_auto(source, intrinsics, file.image_size, edges, seed)
+                else reduction.for_auto(source, intrinsics, file.image_size, edges, seed)
                 if method == "auto"
-                else _for_published(source, seed)
+                else reduction.for_published(source, seed)
             )
         known, exact = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
         settings = Settings(rank, exact, penalty, seed, dtype, **options)
+        problem = Problem(source, frames, sample, settings, stages)
         hint = hints.read_hint(depth_hint, frames, columns)
         fit = (
             with_model.fit_clip(model, columns.scene, file.names, hint, settings, stages)
@@ -199,15 +146,16 @@ def solve(
         )
         checks.check_finite(f"method {method!r}", fit.points)
         with stages("verdict"):
-            judged = _judged(frames, sample, columns, fit, settings)
+            judged = problem.judged(columns, fit)
         if hint and not model:
             with stages("hint") as report:
                 fit = hints.with_hint(columns.scene, settings, hint, judged, report)
-                judged = _judged(frames, sample, columns, fit, settings)
-        known = judged.fit.rotations if known is None and judged.fit.posed else known
+                judged = problem.judged(columns, fit)
+        if method == "auto" and not (model or edges):
+            judged = as_sheet(problem, judged)
         with stages("points"):
             result = output.reconstruction(
-                source, frames, columns, judged, known, dtype, method, stages.seconds
+                source, frames, judged, known, dtype, method, stages.seconds
             )
     return replace(
         result,
@@ -217,4 +165,5 @@ def solve(
         edges=edges or (with_model.edges_of(model, file.names) if model else ()),
         frames=file.frames,
         fps=file.fps,
+        colours=file.colours,
     )

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from nncd_kernels import Array
 
@@ -11,6 +11,7 @@ from .._camera import NEAREST
 from .._linalg import with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
+from .._sheets.sheet import Sheet
 from .._verdict.judge import Verdict
 from .compressed import Compressed
 from .expansion import Expander
@@ -18,10 +19,13 @@ from .frames import Frames, read
 from .landmarks import Landmarks
 from .source import Block, Output, Source
 
+Columns: TypeAlias = Landmarks | Compressed | Sheet
+
 
 class Judged(NamedTuple):
     """A fit, and the verdict on it."""
 
+    columns: Columns
     fit: Fit
     expand: Expander
     evidence: dict[str, float]
@@ -93,10 +97,8 @@ class Restorer:
     spread: float  # the factor that gives the depths' deviations their size
 
     @classmethod
-    def of(
-        cls, frames: Frames, columns: Landmarks | Compressed, judged: Judged, mirror: float
-    ) -> "Restorer":
-        fit, expand, _, _, verdict = judged
+    def of(cls, frames: Frames, judged: Judged, mirror: float) -> "Restorer":
+        columns, fit, expand, _, _, verdict = judged
         xp, (points, variances, _, _) = backend_of(fit.points).xp, expand.at_sample
         k = fit.inverse_focal / (columns.scale * frames.unit)
         middles = frames.unit * expand.centroids[:, 2:, :]
@@ -145,7 +147,6 @@ class Restorer:
 def reconstruction(
     source: Source,
     frames: Frames,
-    columns: Landmarks | Compressed,
     judged: Judged,
     known: Array | None,
     dtype: Any,
@@ -153,9 +154,10 @@ def reconstruction(
     seconds: dict[str, float],
 ) -> Reconstruction:
     """`known` are the caller's cameras, which settle the mirror and the object's axes."""
-    xp, (fit, _, evidence, radius, verdict) = source.be.xp, judged
+    xp, (columns, fit, _, evidence, radius, verdict) = source.be.xp, judged
+    known = fit.rotations if known is None and fit.posed else known
     mirror = _mirror(judged) if known is None else 1.0
-    restorer = Restorer.of(frames, columns, judged, mirror)
+    restorer = Restorer.of(frames, judged, mirror)
     outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
     outputs += [Output(False, dtype)] * (fit.depth_variances is not None)
     points, observed, outliers, *depth_std = map(source.deliver, source.assemble(restorer, outputs))
@@ -180,8 +182,9 @@ def reconstruction(
         expected_error=verdict.expected_error,
         focal_length=1 / restorer.place.inverse_focal if estimated else None,
         principal_point=(x, y) if estimated else None,
-        edges_used=len(columns.scene.edges),
+        edges_used=0 if isinstance(columns, Sheet) else len(columns.scene.edges),
         evidence=evidence,
+        strain=evidence.get("strain"),
     )
     arrays = points, rotations, centroids, observed, outliers, depth_std[0] if depth_std else None
     return Reconstruction(*arrays, verdict.reliable, diagnostics, source.be.name)

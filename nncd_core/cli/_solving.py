@@ -38,7 +38,7 @@ class _Job:
     def run(self, progress: bool = False) -> Outcome:
         source_digest = digest(self.source)
         options = {target: self._options(target) for target in self.targets}
-        tracks = io.read_tracks(self.source, **self.reading)
+        tracks = io.read_tracks(self.source, progress=progress, **self.reading)
         check_placing(tracks, self.placing)
         solving = self.solving | {"model": (path := self.solving["model"]) and Model.load(path)}
         if solving.pop("no_depth_hint"):
@@ -142,6 +142,7 @@ def _jobs(arguments: Namespace) -> list[_Job]:
         raise InputError(f"{arguments.files[0]}: no such file or folder")
     place = Path.absolute if arguments.scheduler else Path
     reading = reading_options(arguments)
+    reading |= {"box": arguments.box, "mask": arguments.mask and place(arguments.mask)}
     solving = {
         name: getattr(arguments, name)
         for name in ("method", "rank", "intrinsics", "backend", "seed")
@@ -150,7 +151,8 @@ def _jobs(arguments: Namespace) -> list[_Job]:
     solving["model"] = arguments.model and place(arguments.model)
     if arguments.model:
         Model.load(arguments.model)  # so that a bad one is refused once, and not for every file
-    inputs, jobs = [*arguments.files, *filter(None, [arguments.visibility, arguments.model])], []
+    others = filter(None, [arguments.visibility, arguments.mask, arguments.model])
+    inputs, jobs = [*arguments.files, *others], []
     by_identity = {
         (stat.st_dev, stat.st_ino): path
         for path in inputs

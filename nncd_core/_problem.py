@@ -1,0 +1,38 @@
+"""What every attempt at one set of tracks shares, and how an attempt is judged."""
+
+from dataclasses import dataclass
+
+from ._prepare import audit
+from ._prepare.frames import Frames, Sample
+from ._prepare.output import Columns, Judged
+from ._prepare.source import Source
+from ._progress import Stages
+from ._scene import Fit, Settings
+from ._sheets.sheet import Sheet
+from ._verdict.evidence import examine
+from ._verdict.judge import judge
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: Source
+    frames: Frames
+    sample: Sample
+    settings: Settings
+    stages: Stages
+
+    def judged(self, columns: Columns, fit: Fit) -> Judged:
+        expand, settings = columns.expander(fit), self.settings
+        evidence, radius = audit.fit_of_tracks(expand.at_sample, self.sample, columns.noise)
+        evidence |= audit.slips(self.frames, self.sample)
+        if not isinstance(columns, Sheet):
+            evidence["anchor_misfit"] = float(bool(columns.scene.doubt))
+        if settings.rotations is not None:
+            evidence |= audit.against_rotations(fit.rotations, settings.rotations)
+        if not fit.examined:
+            points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
+            evidence |= examine(points, cameras, fit.calibration.factors, settings.seed)
+        evidence |= fit.evidence
+        verdict = judge(evidence, fit.calibration)
+        verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)
+        return Judged(columns, fit, expand, evidence, radius, verdict)

@@ -1,0 +1,102 @@
+"""A solved sheet, as the output stage needs it: its points, their centroids, and its rotations."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._linalg import centred, quantile, with_third_row
+from .._prepare.expansion import Expansion
+from .._prepare.frames import Frames, Reading, Sample, read
+from .._prepare.source import Block, Source
+from .._scene import Edges, Fit
+from .attachment import Attachment
+from .descent import TAUT, Estimate
+from .screening import LEAST_MISS
+
+_OUTLYING = 8.0  # an outlier misses the sheet by this many times the median
+
+
+def rotations_of(points: Array) -> Array:
+    """(F, 3, 3): those that best take a mean shape to each of (F, 3, L) shapes."""
+    xp, shapes = backend_of(points).xp, centred(points)
+    mean = shapes[0, ...]
+    for _ in range(2):
+        left, _, right = xp.linalg.svd(shapes @ mean.T)
+        rotations = with_third_row(left[..., :2].mT).mT @ with_third_row(right[:, :2, :])
+        mean = xp.mean(rotations.mT @ shapes, axis=0)
+    return rotations
+
+
+def attachment_of(estimate: Estimate, offsets: Array, radii: Array) -> Attachment:
+    """For frames whose origins are at these (F, 2, 1) offsets, and with these (F,) radii."""
+    term, be, ranges = estimate.term, backend_of(radii), estimate.ranges
+    xp, points, net = be.xp, term.points(ranges), term.net
+    nearness = xp.mean(points[:, 2:, :], axis=2, keepdims=True) / points[:, 2:, :]
+    systems = term.linearise(ranges, term.chords(ranges), estimate.lengths, TAUT)
+    strains = xp.sum(term.weights * estimate.excess**2, axis=1) / xp.sum(term.weights, axis=1)
+    variances = be.kernels.solve_frames(*systems).point_blocks[:, 0, 0, :]
+    return Attachment(
+        landmarks=xp.concat([net.images - offsets, nearness], axis=1),
+        trust=net.trust,
+        # Where the sheet faces the camera, an error in slope goes as the root of the strain.
+        variances=variances * xp.sqrt(strains + 1e-12)[:, None],
+        views=xp.abs(xp.sum(term.normals(points) * term.rays, axis=1)),
+        inverse_focal=term.inverse_focal,
+        tolerances=(LEAST_MISS * radii[:, None]) ** 2,
+    )
+
+
+def _sums(points: Expansion, start: int) -> list[Any]:
+    """The sum of the usable points, their number, and the others' indices."""
+    be, usable = backend_of(points.points), points.usable
+    assert usable is not None
+    lost = (start + np.flatnonzero(~be.host(usable))).tolist()
+    total = points.points @ be.xp.astype(usable, be.xp.float64)[:, None]
+    return [total, usable.shape[0] - len(lost), (*lost,)]
+
+
+def _block_sums(frames: Frames, attach: Attachment, block: Block, start: int) -> list[Any]:
+    return _sums(attach(frames.normalise(read(block))), start)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """It stands where `Landmarks` does for other subjects, and is its own `Expander`."""
+
+    attach: Attachment
+    at_sample: Expansion
+    noise: float  # the variance of a tracked coordinate, in the solver's unit
+    centroids: Array = None  # (F, 3, 1). These two are known once it is `surveyed`.
+    lost: tuple[int, ...] = ()
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, attach: Attachment, sample: Reading, trusted: Array, miss: float) -> "Sheet":
+        """`miss` is the median distance of a track from where its neighbours put it."""
+        usual = quantile(attach.place(sample.values, trusted)[1][trusted], 0.5)
+        attach = replace(attach, tolerances=attach.tolerances + _OUTLYING**2 * usual)
+        return cls(attach, attach(sample), miss**2 / math.log(4))
+
+    def surveyed(self, source: Source, frames: Frames, sample: Sample) -> "Sheet":
+        if sample.whole:
+            total, count, astray = _sums(self.at_sample, 0)
+            solved = np.delete(source.be.host(sample.indices), astray)
+            lost = tuple(np.setdiff1d(np.arange(source.shape[1]), solved).tolist())
+        else:
+            total, count, lost = source.total(partial(_block_sums, frames, self.attach))
+        return replace(self, centroids=total / max(count, 1), lost=lost)
+
+    def among_points(self, edges: Edges) -> Edges:
+        return edges
+
+    def expander(self, fit: Fit) -> "Sheet":
+        return self
+
+    def __call__(self, reading: Reading, start: int) -> Expansion:
+        return self.attach(reading)
