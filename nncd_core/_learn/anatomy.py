@@ -56,13 +56,13 @@ class Anatomy:
         return replace(self, mixture=mixture, rig=rig)
 
 
-def _clusters(rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """(n, k ≤ count) weights of the rows in each cluster, by k-means."""
+def _clusters(rows: np.ndarray, count: int) -> np.ndarray:
+    """(n, k ≤ count): 1 where a row is in a cluster, by k-means."""
     # Starting from the same rows in every round of learning keeps the clusters where they were.
     centres = rows[np.random.default_rng(0).choice(len(rows), count, replace=False)]
     for _ in range(_SWEEPS if count > 1 else 1):
         nearest = (np.vecdot(centres, centres) - 2 * rows @ centres.T).argmin(axis=1)
-        members = weights[:, None] * (nearest[:, None] == np.unique(nearest))
+        members = 1.0 * (nearest[:, None] == np.unique(nearest))
         centres = members.T @ rows / members.sum(axis=0)[:, None]
     return members
 
@@ -92,20 +92,16 @@ def fit_mixture(
     rows = (state.shapes / size - mean).reshape(frames, -1)
     if up is not None:
         rows += turned(leans(state.rotations, up, verticals), mean)
-    others, free = _mirror_images(rows, state), unconstrained(mean, up)
-    weights = np.r_[np.ones(frames), np.full(len(others), tuning.MIRRORED_WEIGHT)]
-    rows = np.r_[rows, others]
+    rows, free = np.r_[rows, _mirror_images(rows, state)], unconstrained(mean, up)
     rows -= rows @ free @ free.T
     most = min(frames // tuning.FRAMES_A_COMPONENT, _MOST_MIXED // mean.size**2)
-    members = _clusters(rows, weights, max(1, min(components or tuning.COMPONENTS, most)))
-    totals, pooled = members.sum(axis=0), (rows.T * weights) @ rows / weights.sum()
+    members = _clusters(rows, max(1, min(components or tuning.COMPONENTS, most)))
+    totals, pooled = members.sum(axis=0), rows.T @ rows / len(rows)
     centres, covariances = members.T @ rows / totals[:, None], []
     for centre, own in zip(centres, (members / totals).T, strict=True):
         offsets = (rows[own > 0] - centre) * np.sqrt(own[own > 0, None])
         covariance = (1 - tuning.POOLED_SHARE) * (offsets.T @ offsets)
-        covariance += tuning.POOLED_SHARE * pooled + without(
-            free, tuning.CAUTION * uncertainty / size**2
-        )
+        covariance += tuning.POOLED_SHARE * pooled + without(free, uncertainty / size**2)
         alike = on_each_axis(isotropy * axis_mean(covariance))
         covariances.append(without(free, (1 - isotropy) * covariance + alike))
     return Mixture(mean, totals / totals.sum(), centres, np.stack(covariances))

@@ -126,7 +126,7 @@ def _with_own_noise(run: Refinement) -> Refinement:
     explained = xp.minimum(own.weights / own.noise * run.posterior.image_variances, 1.0)
     freedom = xp.maximum(xp.sum(xp.sign(own.weights) - explained), 1e-9)
     noise = own.noise * float(xp.sum(own.energy(run.state)) / freedom)
-    noise = max(min(noise, tuning.NU * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
+    noise = max(min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
     return run.with_term(replace(own, noise=noise))
 
 
@@ -138,10 +138,6 @@ def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
         kind: term if first and kind is Observations else term.refit(state, run.posterior, LAST)
         for kind, term in run.terms.items()
     }
-    if Smoothness in terms:
-        terms[Smoothness] = replace(
-            terms[Smoothness], precision=tuning.TIME * terms[Smoothness].precision
-        )
     run = _with_own_noise(replace(run, state=state, terms=terms).stepped(momentum))
     return replace(run, state=run.state.aligned(mean))
 
@@ -226,7 +222,7 @@ def lift(
         run = run.with_term(term)
     if options.rigid_pairs:
         run = with_skeleton(run, lifter.anatomy, clips)
-    objective, rounds, single = [], -(-options.rounds // tuning.RR), clips[0] == clips[-1]
+    objective, rounds, single = [], -(-options.rounds // _ROUNDS_A_ROUND), clips[0] == clips[-1]
     for done in range(rounds):
         if single and done == 1 and options.temporal:
             run = with_time(run)

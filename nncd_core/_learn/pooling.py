@@ -202,7 +202,7 @@ def pool(
             if done == _RENEWAL:
                 run = with_time(run, be.asarray(links))
             last = done == rounds - 1
-            run = stepped(run, 0.0 if last else tuning.LEARNING_MOMENTUM)
+            run = stepped(run, 0.0 if last else tuning.MOMENTUM)
             seen, noise = _examples(run, clips), observations_of(run).noise
             isotropy = tuning.ISOTROPY if last else tuning.LEARNING_ISOTROPY
             anatomy = teacher.anatomy(seen, noise, isotropy, None if done >= _RENEWAL else 1)

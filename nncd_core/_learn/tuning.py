@@ -7,11 +7,10 @@ POOLED_SHARE = 0.15  # of each component's covariance, which is that of all the 
 ISOTROPY = 0.05  # the share that is alike on all axes: it allows poses that were never seen
 LEARNING_ISOTROPY = 0.01  # the same while learning, when all the poses are at hand
 FLOOR = 1e-4  # the least variance of a shape, summed over its points, on each axis
-MIRRORED_WEIGHT = 1.0  # of a pose's left-right mirror image, against the pose itself
 
 # Rigid pairs.
 ACROSS = 0.4  # the sine of the tilt within which a pair's length counts as seen
-PAIR_STRENGTH = 1.0
+PAIR_STRENGTH = 1.0  # of their energy, against the mixture's
 NOISE_TOLERANCE = 2.0  # variances of a tracked coordinate that are added to a pair's
 STEADY_ZOOM = 0.04  # a size that is constant seems to vary by this share, in and between clips
 
@@ -20,10 +19,7 @@ LENGTH_FRAMES = 100.0  # the model's lengths count as so many frames of the clip
 ADAPTED_SHARE = 0.3  # of the covariances, which a long clip makes its own
 ADAPTED_FRAMES = 100.0  # a clip of this length takes half of that share
 
-LEARNING_ROUNDS = 16
-LEARNING_MOMENTUM = 0.5  # expectation-maximisation creeps; more than this overshoots
-CAUTION = 1.0
-MOMENTUM = 0.5
-TIME = 1.0
-NU = 0.4
-RR = 3
+# The rounds.
+LEARNING_ROUNDS = 16  # in which the model and the frames take turns
+MOMENTUM = 0.5  # expectation-maximisation creeps; more than this overshoots
+NOISE_SHARE = 0.4  # of the tracks' jitter, at most, is noise: fast motion looks like jitter too
