@@ -126,7 +126,7 @@ def solve(
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
         with stages("tracks"):
-            source, mending = mend(source, method == "auto", edges)
+            source, mending = mend(source, method == "auto", edges, one_object=model is not None)
             frames, sample, columns = (
                 with_model.prepare(model, source, file, intrinsics)
                 if model
@@ -161,7 +161,7 @@ def solve(
         result,
         diagnostics=mending.reported(result.diagnostics),
         intrinsics=intrinsics,
-        names=file.names or (model and model.names),
+        names=file.names or (model.names if model else None),
         edges=edges or (with_model.edges_of(model, file.names) if model else ()),
         frames=file.frames,
         fps=file.fps,

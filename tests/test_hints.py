@@ -14,6 +14,7 @@ from nncd_core._learn.aligning import aligned_afresh
 from nncd_core._refine import step
 from nncd_core._refine.coarse import orthographic
 from nncd_core._refine.terms.hint import DepthHint
+from nncd_core._refine.terms.turning import Turning
 from nncd_core.metrics import camera_error
 
 STILL, ORBIT = (nncd.datasets.figure(80, path).with_noise(0.01) for path in ("fixed", "orbit"))
@@ -69,8 +70,8 @@ def test_bad_hints_are_named(options, cause):
         nncd.solve(STILL.tracks, **options)
 
 
-@settings(max_examples=6)
-@given(st.integers(0, 999), st.sampled_from(["hint", "model", "rig"]))
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.sampled_from(["hint", "model", "rig", "turning"]))
 def test_gradients_are_those_of_the_energies(seed, kind):
     rng, lifter, points = (
         np.random.default_rng(seed),
@@ -80,6 +81,8 @@ def test_gradients_are_those_of_the_energies(seed, kind):
     state = aligned_afresh(points, orthographic(points[:, :2]).camera, lifter.mixture.mean)
     if kind == "hint":
         term = DepthHint.of(rng.normal(0, 0.1, (4, 19)), rng.random((4, 19)) < 0.8, 0.01)
+    elif kind == "turning":
+        term = Turning.fit(state, np.array([1, 0, 0.5]))
     else:
         term = replace(lifter.prior(kind == "rig"), verticals=lifter.verticals(state.camera))
         term = term.refit(state, None, None)

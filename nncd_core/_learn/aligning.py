@@ -20,7 +20,8 @@ def moved(state: State, be: Backend = NUMPY) -> State:
     """The state on another backend."""
     camera = state.camera
     camera = replace(camera, offsets=be.asarray(camera.offsets), zoom=be.asarray(camera.zoom))
-    return State(*map(be.asarray, (state.points, state.rotations, state.sizes)), camera)
+    points, rotations, sizes = map(be.asarray, (state.points, state.rotations, state.sizes))
+    return State(points, rotations, sizes, camera)
 
 
 def nearest_rotations(overlaps: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def aligned_afresh(points: Array, camera: Camera, mean: np.ndarray | None = None
     """(F, 3, P) points with no rotations yet, aligned from this shape or from the first."""
     be = backend_of(points)
     shapes = centred(be.host(points))
-    sizes = np.linalg.matrix_norm(shapes)
+    sizes = np.linalg.norm(shapes, axis=(1, 2))
     mean = shapes[0] if mean is None else mean
     for _ in range(_SWEEPS):
         rotations = nearest_rotations(shapes @ mean.T)

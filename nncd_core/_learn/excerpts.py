@@ -16,6 +16,7 @@ from .. import _checks as checks
 from .._backend import NUMPY, Backend
 from .._camera import Camera
 from .._errors import DegenerateInputError, InputError
+from .._mend import mend
 from .._prepare import audit
 from .._prepare import input as arguments
 from .._prepare.frames import Sample
@@ -30,13 +31,14 @@ _FULL_POINTS = 40  # with more points than this, fewer frames take the same time
 _TOGETHER = 8  # frames of a clip that are taken at a time: enough to tell its size and mirror
 _OTHER_UNIT = 1.6  # a clip this many times larger or smaller than usual is brought to that size
 _LEAST_SHARED = 0.5  # of a clip's points are among those of the fullest clip
+_BY_FRAME = ("priorities", "numbers", "values", "weights", "offsets")
 
 
 class Excerpt(NamedTuple):
     """Some frames of a clip, in order, in the caller's unit."""
 
     label: str
-    index: int
+    place: int  # among the clips
     priorities: np.ndarray  # (n,)
     numbers: np.ndarray  # (n,): the frames' places in the clip
     values: np.ndarray  # (n, c, P), about each frame's origin, and zero where unseen
@@ -50,7 +52,7 @@ class Excerpt(NamedTuple):
 
     def before(self, priority: float) -> "Excerpt":
         kept = self.priorities <= priority
-        return Excerpt(*self[:2], *(array[kept] for array in self[2:7]), *self[7:])
+        return self._replace(**{name: getattr(self, name)[kept] for name in _BY_FRAME})
 
 
 def priorities(frames: int, index: int, seed: int) -> np.ndarray:
@@ -88,6 +90,8 @@ def excerpt(intrinsics: np.ndarray | None, seed: int, numbered: tuple[int, Any])
         if file.names is not None:
             places(file.names, source.shape[1], file.names, source.shape[1])
         edges = arguments.skeleton(file.edges, source.shape[1])
+        check_points(source.shape[1])
+        source = mend(source, True, edges, one_object=True)[0]
         try:
             clip = Clip.of(source, intrinsics, file.image_size)
         except DegenerateInputError as error:
@@ -128,7 +132,7 @@ def sample(excerpts: Iterable[Excerpt]) -> list[Excerpt]:
         return []
     shrink = min(_FULL_POINTS / max(own.weights.shape[1] for own in kept), 1) ** 2
     kept = _thinned(kept, max(round(shrink * FRAMES), _LEAST_FRAMES))
-    return sorted(kept, key=lambda own: own.index)
+    return sorted(kept, key=lambda own: own.place)
 
 
 def all_names(excerpts: list[Excerpt]) -> tuple[Names, int]:
@@ -136,7 +140,8 @@ def all_names(excerpts: list[Excerpt]) -> tuple[Names, int]:
     named = [own for own in excerpts if own.names]
     if not named:
         return None, excerpts[0].weights.shape[1]
-    fullest, found = max(named, key=lambda own: own.weights.shape[1]), {}
+    fullest = max(named, key=lambda own: own.weights.shape[1])
+    found: dict[str, str] = {}
     for own in (fullest, *named):
         assert own.names and fullest.names
         if len({*keys(own.names)} & {*keys(fullest.names)}) < _LEAST_SHARED * len(own.names):

@@ -39,7 +39,7 @@ def _check(anatomy: Anatomy, names: Any) -> None:
     check_points(count)
     arrays = [*mixture, *skeleton, anatomy.noise, *(rig or ())]
     shapes = [(3, count), (parts,), (parts, 3 * count), (parts, 3 * count, 3 * count)]
-    shapes += [(pairs, 2), (pairs,), (pairs,), (), (3,), (3,), ()]
+    shapes += [(pairs, 2), (pairs,), (pairs,), (pairs,), (), (3,), (3,), ()]
     if (
         any(
             np.shape(a) != s or not np.isfinite(a).all()

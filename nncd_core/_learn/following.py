@@ -112,8 +112,12 @@ def find_views(
     rig: Rig | None = None,
     verticals: Array | None = None,
     memory: Memory | None = None,
+    cuts: np.ndarray | bool = False,
 ) -> Found:
-    """Search (F, 2, P) images. With a `memory` they continue it, and no frame looks ahead."""
+    """Search (F, 2, P) images. With a `memory` they continue it, and no frame looks ahead.
+
+    `cuts` are (F − 1,) booleans: where a clip is known to end.
+    """
     be, (frames, _, count) = backend_of(images), images.shape
     past, (scores, seen, alone, guess) = (
         memory or Memory.blank(count),
@@ -129,7 +133,9 @@ def find_views(
             on_rig[frame] = evidence > 0
         likelihoods = np.where(on_rig[:, None], upright, likelihoods)
     run = np.concat([past.image, be.host(images)]), np.concat([past.seen, be.host(seen)])
-    beliefs = _beliefs(likelihoods, renewals(*run), past.belief, memory is not None)
+    fresh = renewals(*run)
+    fresh[1:][cuts] = 1
+    beliefs = _beliefs(likelihoods, fresh, past.belief, memory is not None)
     best = beliefs.argmax(axis=1)
     if np.any(best != be.host(alone)):
         guess = views.guess(images, seen, scores, be.asarray(best))

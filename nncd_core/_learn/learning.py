@@ -16,6 +16,7 @@ from .._many import run_each
 from .._prepare.frames import Lens
 from .._prepare.input import camera_matrix
 from .._progress import Callback, Report, Stages, reporter
+from .._scene import Edges
 from .._tracks import Tracks
 from .._verdict.evidence import examine
 from .._verdict.judge import calibration, judge
@@ -155,7 +156,8 @@ def learn(
         camera_matrix(intrinsics),
     )
     first = clips[0] if isinstance(clips, list | tuple) and clips else None
-    be, notes = choose_backend(backend, first.tracks if isinstance(first, Tracks) else first), []  # type: ignore[var-annotated]
+    be = choose_backend(backend, first.tracks if isinstance(first, Tracks) else first)
+    notes: list[str] = []
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
         with stages("clips") as report:
@@ -167,7 +169,8 @@ def learn(
                 f"there is nothing to learn from: {notes[0] if notes else 'give clips or poses'}"
             )
         names, count = all_names(filmed + known)
-        examples, verdicts, edges = None, [], ()
+        examples, verdicts = None, []
+        edges: Edges = ()
         if known:
             pooled = Pooled.of(known, names, count)
             _check_enough_data("poses", pooled, names, True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,10 +22,12 @@ from .._refine.terms.model import Mixture, ModelPrior, leans
 from .._refine.terms.observations import Observations
 from .._refine.terms.shape import ShapePrior, without
 from .._refine.terms.time import Smoothness, is_ordered
+from .._refine.terms.turning import Turning
 from .._scene import Scene
 from ..options import RefineOptions
 from . import tuning
 from .anatomy import Anatomy
+from .conditional import Conditional
 from .following import Found, find_views
 from .hints import Hint, measured
 from .search import Guess, Views
@@ -42,6 +44,7 @@ class Lifter:
 
     anatomy: Anatomy
     be: Backend
+    _conditionals: dict[bool, Conditional] = field(default_factory=dict, init=False)
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -59,6 +62,12 @@ class Lifter:
         rig = self.anatomy.rig
         up = self.be.asarray(rig.up) if rig and on_rig else None
         return ModelPrior.of(self.mixture, up, self.floor + noise)
+
+    def conditional(self, on_rig: bool) -> Conditional:
+        """For live frames, whose images are taken as they are: the noise goes into the prior."""
+        if on_rig not in self._conditionals:
+            self._conditionals[on_rig] = Conditional.of(self.prior(on_rig, self.anatomy.noise))
+        return self._conditionals[on_rig]
 
     @cached_property
     def free_prior(self) -> ModelPrior:
@@ -100,10 +109,12 @@ def with_model(scene: Scene, state: State, lifter: Lifter) -> Refinement:
     return Refinement(scene, state, Posterior.certain(state), LAST, terms)
 
 
-def searched(scene: Scene, lifter: Lifter) -> tuple[Refinement, Found]:
+def searched(
+    scene: Scene, lifter: Lifter, cuts: np.ndarray | bool = False
+) -> tuple[Refinement, Found]:
     camera, given = scene.camera, scene.confidence > 0
     images, verticals = camera.face(scene.tracks), lifter.verticals(camera)
-    found = find_views(lifter.views, images, given, lifter.anatomy.rig, verticals)
+    found = find_views(lifter.views, images, given, lifter.anatomy.rig, verticals, cuts=cuts)
     scene = replace(scene, outliers=given & ~found.seen)
     return with_model(scene, first_state(found.guess, camera), lifter), found
 
@@ -126,7 +137,9 @@ def _with_own_noise(run: Refinement) -> Refinement:
     explained = xp.minimum(own.weights / own.noise * run.posterior.image_variances, 1.0)
     freedom = xp.maximum(xp.sum(xp.sign(own.weights) - explained), 1e-9)
     noise = own.noise * float(xp.sum(own.energy(run.state)) / freedom)
-    noise = max(min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
+    noise = max(
+        min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2]
+    )
     return run.with_term(replace(own, noise=noise))
 
 
@@ -142,9 +155,11 @@ def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
     return replace(run, state=run.state.aligned(mean))
 
 
-def with_skeleton(run: Refinement, anatomy: Anatomy, clips: np.ndarray) -> Refinement:
+def with_skeleton(
+    run: Refinement, anatomy: Anatomy, clips: np.ndarray, strength: float
+) -> Refinement:
     noise = observations_of(run).noise
-    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, run.seen, clips, noise)
+    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, run.seen, clips, noise, strength)
     return replace(run, state=run.state.with_zoom(zoom)).with_term(pairs)
 
 
@@ -175,6 +190,7 @@ def with_time(run: Refinement, links: Array | None = None) -> Refinement:
     """`links` are (F − 1,) weights of the steps between frames: zero where a clip ends."""
     if not is_ordered(run.state):
         return run
+    run = run.with_term(Turning.fit(run.state, 1.0 if links is None else links))
     return run.with_term(
         Smoothness.fit(run.state) if links is None else Smoothness.of_order(1, run.state, links)
     )
@@ -215,14 +231,15 @@ def lift(
     report: Callable[[float], None] = lambda share: None,
 ) -> Lifted:
     """`clips` numbers each frame's clip. The model adapts to a single one."""
-    run, found = searched(scene, lifter)
+    (run, found), single = searched(scene, lifter, np.diff(clips) != 0), clips[0] == clips[-1]
     run = stepped(stepped(run))
     run = unadapted = stepped(with_rig(run, lifter) if found.on_rig.all() else run)
     if hint and (term := measured(hint, run.state, lasting=1.0)[0]):
         run = run.with_term(term)
     if options.rigid_pairs:
-        run = with_skeleton(run, lifter.anatomy, clips)
-    objective, rounds, single = [], -(-options.rounds // _ROUNDS_A_ROUND), clips[0] == clips[-1]
+        strength = tuning.PAIR_STRENGTH if single else tuning.LEARNING_PAIR_STRENGTH
+        run = with_skeleton(run, lifter.anatomy, clips, strength)
+    objective, rounds = [], -(-options.rounds // _ROUNDS_A_ROUND)
     for done in range(rounds):
         if single and done == 1 and options.temporal:
             run = with_time(run)

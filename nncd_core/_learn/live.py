@@ -1,7 +1,7 @@
 """Frames as they arrive. Each is solved from itself and from the view in those before it."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +15,6 @@ from .._errors import InputError
 from .._linalg import centred
 from .._prepare.frames import Lens, Reading, centres, read
 from .._prepare.source import Block
-from .._refine.schedule import LAST
-from .._refine.state import Posterior, State
-from .._refine.step import Depths, step
-from .._refine.terms.model import ModelPrior
 from .._verdict.judge import judge
 from .clips import radius_of, shows_subject, weights_of
 from .following import LEAST_SEEN, Memory, find_views
@@ -30,7 +26,6 @@ from .solving import surprises
 if TYPE_CHECKING:
     from .model import Model
 
-ROUNDS = 1  # after the search
 _BATCH = 512  # frames that are solved at a time
 _FAINT = 0.1  # a score below this share of its frame's best means unseen
 _LOST = f"fewer than {LEAST_SEEN} points are seen"
@@ -65,7 +60,6 @@ class Stream:
         self._columns = places(names, count if names is None else len(names), model.names, count)
         self._spread = np.eye(count)[self._columns]
         self._lens = None if intrinsics is None else Lens.of(intrinsics, NUMPY)
-        self._priors: dict[tuple[Backend, bool], ModelPrior] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -113,7 +107,7 @@ class Stream:
                     self.reset()
                     start += 1
                     continue
-                part = Reading(reading.values[start:stop], reading.weights[start:stop])
+                part = Reading(reading.values[start:stop], weights_of(reading)[start:stop])
                 *solved, said[start:stop] = self._solve(part, be)
                 for array, values in zip(arrays, solved, strict=True):
                     array[start:stop] = values
@@ -134,28 +128,9 @@ class Stream:
             evidence,
         )
 
-    def _refined(self, state: State, seen: Array, on_rig: bool, verticals: Array) -> list[Array]:
-        """Points, rotations, depth variances and surprises. Each point stays on its ray."""
-        be = backend_of(seen)
-        if (be, on_rig) not in self._priors:
-            lifter = self._model.lifter(be)
-            self._priors[be, on_rig] = lifter.prior(on_rig, lifter.anatomy.noise)
-        prior = replace(self._priors[be, on_rig], verticals=verticals)
-        posterior: Posterior = None  # type: ignore[assignment]  # the model's term reads none
-        for _ in range(ROUNDS):
-            state = state.aligned(prior.mixture.mean)
-            prior = prior.refit(state, posterior, LAST)
-            state, posterior, _ = step(state, [prior], Depths)
-        return [
-            state.points,
-            state.rotations,
-            posterior.depth_variances,
-            surprises(prior, state, seen),
-        ]
-
     def _solve(self, reading: Reading, be: Backend) -> tuple[Any, ...]:
         lifter, lens, origins = self._model.lifter(be), self._lens, centres(reading)[0]
-        given = reading.weights > 0
+        given = weights_of(reading) > 0
         tracks = (reading.values - origins) * given[:, None, :]
         unit = radius_of(Reading(tracks, reading.weights)) * math.sqrt(self._count)
         k = unit / lens.focal if lens and lens.focal else 0.0
@@ -165,12 +140,14 @@ class Stream:
         found = find_views(
             lifter.views, images, be.asarray(given), lifter.anatomy.rig, verticals, self._memory
         )
-        self._memory, state = found.memory, first_state(found.guess, camera)
+        self._memory = found.memory
+        state = first_state(found.guess, camera).aligned(lifter.mixture.mean)
         ways = [
-            list(map(be.host, self._refined(state, found.seen, on_rig, verticals)))
+            list(map(be.host, lifter.conditional(on_rig)(state, verticals)))
             for on_rig in sorted(set(found.on_rig.tolist()))
         ]
-        points, rotations, variances, surprise = (
+        rotations, seen = be.host(state.rotations), be.host(found.seen)
+        points, variances, energies = (
             ways[0]
             if len(ways) == 1
             else (
@@ -179,15 +156,15 @@ class Stream:
             )
         )
         variances, shapes = np.abs(variances) + 1e-16, centred(points)
-        norms, total = np.linalg.matrix_norm(shapes), variances.sum(axis=1)
+        norms, total = np.sqrt(np.vecdot(shapes, shapes).sum(axis=1)), variances.sum(axis=1)
         moves = shapes[:, 2] - centred(be.host(found.guess.points[:, 2, :]))
         columns = {
             "relief": np.sqrt(np.vecdot(shapes[:, 2], shapes[:, 2])) / norms,
             "posterior": np.sqrt(total) / norms,
             "from_search": np.sqrt(np.vecdot(moves, moves)) / norms,
-            "surprise": surprise,
+            "surprise": surprises(energies, seen),
             "ambiguity": found.ambiguity,
-            "missing": 1 - be.host(found.seen).mean(axis=1),
+            "missing": 1 - seen.mean(axis=1),
             "model_error": np.full(len(norms), self._model.expected_error),
         }
         evidence = [

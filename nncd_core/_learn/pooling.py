@@ -40,7 +40,7 @@ from .lifting import (
     with_time,
 )
 from .search import view_grid
-from .skeleton import clip_means, find_skeleton
+from .skeleton import Skeleton, clip_means, find_skeleton
 
 _FOLDS = 3  # into which the clips are split, for each to be solved by a model of the others
 _BRIEFLY = RefineOptions(rounds=6)
@@ -88,7 +88,9 @@ class Teacher:
         noise: float,
         isotropy: float | None = None,
         components: int | None = None,
+        skeleton: Skeleton | None = None,
     ) -> Anatomy:
+        """A `skeleton` that is given is kept, which saves measuring it."""
         examples = _joined(seen, self.poses) if seen and self.poses else seen or self.poses
         assert examples is not None
         (state, clips, uncertainty), up, verticals = examples, None, None
@@ -100,7 +102,7 @@ class Teacher:
             verticals[: len(seen.clips)] = seen.state.camera.facing @ rig.vertical
         isotropy = isotropy or tuning.ISOTROPY
         mixture = fit_mixture(state, uncertainty, isotropy, up, verticals, components)
-        skeleton = find_skeleton(state, clips, self.edges)
+        skeleton = skeleton or find_skeleton(state, clips, self.edges)
         return Anatomy(mixture, skeleton, rig or None, noise, self.handed)
 
 
@@ -197,7 +199,7 @@ def pool(
                 run = (
                     _with_new_skeleton(run, anatomy, clips, teacher)
                     if done
-                    else with_skeleton(run, anatomy, clips)
+                    else with_skeleton(run, anatomy, clips, tuning.LEARNING_PAIR_STRENGTH)
                 )
             if done == _RENEWAL:
                 run = with_time(run, be.asarray(links))
@@ -205,7 +207,8 @@ def pool(
             run = stepped(run, 0.0 if last else tuning.MOMENTUM)
             seen, noise = _examples(run, clips), observations_of(run).noise
             isotropy = tuning.ISOTROPY if last else tuning.LEARNING_ISOTROPY
-            anatomy = teacher.anatomy(seen, noise, isotropy, None if done >= _RENEWAL else 1)
+            components, kept = None if done >= _RENEWAL else 1, None if last else anatomy.skeleton
+            anatomy = teacher.anatomy(seen, noise, isotropy, components, kept)
             report((done + 1) / rounds)
     change = disagreement(centred(held_out.state.points), centred(seen.state.points))
     return Learned(anatomy, run, change)
@@ -217,7 +220,7 @@ def _with_new_skeleton(
     """Pairs are measured after a step without them, or they would confirm themselves."""
     free = stepped(run.without(Pairs))
     anatomy = teacher.anatomy(_examples(free, clips), anatomy.noise, components=1)
-    free = with_skeleton(free, anatomy, clips)
+    free = with_skeleton(free, anatomy, clips, tuning.LEARNING_PAIR_STRENGTH)
     return replace(run, state=run.state.with_zoom(free.state.camera.zoom)).with_term(
         free.terms[Pairs]
     )

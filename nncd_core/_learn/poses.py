@@ -56,7 +56,8 @@ def _filled(
         # Each frame is laid on the mean by its known points alone.
         middle = np.sum(weights * mean, axis=2, keepdims=True) / weights.sum(axis=2, keepdims=True)
         rotations = nearest_rotations(points @ (weights * (mean - middle)).mT)
-        sizes = np.linalg.matrix_norm(points) / np.linalg.matrix_norm(weights * (mean - middle))
+        sizes = np.linalg.norm(points, axis=(1, 2))
+        sizes /= np.linalg.matrix_norm(weights * (mean - middle))
         laid = rotations.mT @ points / sizes[:, None, None] + middle
         if not sweep:
             mean = np.sum(weights * laid, axis=0) / known.sum(axis=0)

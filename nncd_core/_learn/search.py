@@ -55,6 +55,12 @@ class Gaps(NamedTuple):
         places = xp.argsort(-hidden, axis=1)[:, :most]
         return cls(places, xp.take_along_axis(hidden, places, axis=1))
 
+    def picker(self, size: int) -> Array:
+        """(n, m, size): times this, a frame's coordinates are its unseen ones."""
+        be = backend_of(self.real)
+        picked = be.xp.astype(self.places[..., None] == be.arange(size), be.xp.float64)
+        return picked * self.real[..., None]
+
     def inverses(self, blocks: Array) -> tuple[Array, Array]:
         """Those of (..., n, m, m) blocks of a precision, and their log-determinants."""
         be, (_, most) = backend_of(blocks), self.real.shape
@@ -84,6 +90,48 @@ def _quarter_turned(rows: Array) -> Array:
     return backend_of(rows).xp.concat([-rows[..., half:], rows[..., :half]], axis=-1)
 
 
+def _complex(real: Array, imaginary: Array) -> Array:
+    xp = backend_of(real).xp
+    return xp.astype(real, xp.complex128) + 1j * xp.astype(imaginary, xp.complex128)
+
+
+class Forms(NamedTuple):
+    """V quadratic forms of an image, at every roll, in a quarter of the work of their matrices.
+
+    With points z = x + iy, a form is Re Σ (steady z_i z̄_j + rolling z_i z_j) over i ≤ j.
+    """
+
+    first: Array  # (E,): i
+    second: Array  # j
+    tables: Array  # (2, E, V), complex: steady and rolling
+
+    @classmethod
+    def of(cls, matrices: Array) -> "Forms":
+        """Of (V, 2P, 2P) symmetric matrices."""
+        be, count = backend_of(matrices), matrices.shape[1] // 2
+        xp, (i, j) = be.xp, np.triu_indices(count)
+        xx, xy, yx, yy = (
+            xp.take(
+                xp.reshape(matrices, (matrices.shape[0], -1)),
+                be.asarray((row + i) * 2 * count + column + j),
+                axis=1,
+            )
+            * be.asarray(np.where(i == j, 0.5, 1.0))
+            for row in (0, count)
+            for column in (0, count)
+        )
+        tables = xp.stack([_complex(xx + yy, xy - yx), _complex(xx - yy, -xy - yx)])
+        return cls(be.asarray(i), be.asarray(j), tables.mT)
+
+    def __call__(self, images: Array) -> tuple[Array, Array, Array]:
+        """(F, V) aᵀMa, aᵀMb and bᵀMb, for (F, 2, P) images a and their quarter turns b."""
+        xp, points = backend_of(images).xp, _complex(images[:, 0, :], images[:, 1, :])
+        first, second = xp.take(points, self.first, axis=1), xp.take(points, self.second, axis=1)
+        sums = (first * xp.stack([xp.conj(second), second])) @ self.tables
+        steady, rolling = xp.real(sums[0, ...]), xp.real(sums[1, ...])
+        return steady + rolling, -xp.imag(sums[1, ...]), steady - rolling
+
+
 @dataclass(frozen=True)
 class Views:
     """A model as it appears from V directions."""
@@ -91,6 +139,8 @@ class Views:
     rotations: Array  # (V, 3, 3)
     means: Array  # (V, 3P)
     precisions: Array  # (V, 2P, 2P), of the image
+    forms: Forms  # the same
+    rows: Array  # the same, as (2P, V, 2P)
     logdets: Array  # (V,), of its covariance
     pulls: Array  # (V, 2P): each precision times its mean image
     gains: Array  # (V, P, 2P): from the image's deviation to the depths'
@@ -110,14 +160,15 @@ class Views:
         precisions, logdets = be.kernels.invert_positive(seen[:, :n, :])
         means = xp.reshape(grid @ mean, (VIEWS, -1))
         pulls = (precisions @ means[:, :n, None])[..., 0]
-        return cls(grid, means, precisions, logdets, pulls, seen[:, n:, :] @ precisions)
+        rows, gains = xp.stack(xp.unstack(precisions), axis=1), seen[:, n:, :] @ precisions
+        return cls(grid, means, precisions, Forms.of(precisions), rows, logdets, pulls, gains)
 
     def _slices(self, seen: Array) -> list[slice]:
         be, (frames, count) = backend_of(seen), seen.shape
         if frames == 1:
             return [slice(0, 1)]
         most = 2 * (count - int(be.xp.min(be.xp.count_nonzero(seen, axis=1))))
-        return be.slices(frames, 8 * VIEWS * max(2 * count, most**2))
+        return be.slices(frames, 16 * count * max(count, VIEWS * most))
 
     def score(self, images: Array, seen: Array) -> Scores:
         """Of (F, 2, P) images, which may hold anything finite where they are not seen."""
@@ -129,23 +180,18 @@ class Views:
         be, frames, n = backend_of(images), images.shape[0], self.pulls.shape[1]
         xp, plain = be.xp, be.xp.reshape(images, (frames, n))
         both = xp.stack([plain, _quarter_turned(plain)], axis=1)
-        rows = xp.reshape(both, (-1, n))
-        pulled = xp.reshape(xp.reshape(self.precisions, (-1, n)) @ rows.T, (VIEWS, n, frames, 2))
-        pulled = xp.permute_dims(pulled, (2, 1, 0, 3))  # (F, 2P, V, 2)
-        gram = xp.reshape(both @ xp.reshape(pulled, (frames, n, -1)), (frames, 2, VIEWS, 2))
-        aa, ab, bb = gram[:, 0, :, 0], gram[:, 0, :, 1], gram[:, 1, :, 1]
-        am, bm = xp.unstack(both @ self.pulls.T, axis=1)
+        (aa, ab, bb), (am, bm) = self.forms(images), xp.unstack(both @ self.pulls.T, axis=1)
         mm, logdets = xp.vecdot(self.pulls, self.means[:, :n]), self.logdets
         if gaps := Gaps.of(seen):  # the Schur complement of the unseen coordinates
-            most, places = gaps.places.shape[1], gaps.places
-            entries = xp.reshape(places[:, :, None] * n + places[:, None, :], (-1,))
-            blocks = xp.take(xp.reshape(self.precisions, (VIEWS, -1)), entries, axis=1)
-            inverses, more = gaps.inverses(xp.reshape(blocks, (VIEWS, frames, most, most)))
-            among = xp.reshape(places + n * be.arange(frames)[:, None], (-1,))
-            own = xp.take(xp.reshape(pulled, (-1, VIEWS, 2)), among, axis=0)
-            usual = xp.take(self.pulls, xp.reshape(places, (-1,)), axis=1)[..., None]
-            sides = xp.concat([xp.permute_dims(own, (1, 0, 2)), usual], axis=2)
-            sides = xp.reshape(sides, (VIEWS, frames, most, 3)) * gaps.real[..., None]
+            most, places = gaps.places.shape[1], xp.reshape(gaps.places, (-1,))
+            rows = xp.reshape(xp.take(self.rows, places, axis=0), (frames, most * VIEWS, n))
+            products = rows @ xp.concat([both, gaps.picker(n)], axis=1).mT
+            products = xp.permute_dims(
+                xp.reshape(products, (frames, most, VIEWS, -1)), (2, 0, 1, 3)
+            )
+            inverses, more = gaps.inverses(products[..., 2:])
+            usual = xp.reshape(xp.take(self.pulls, places, axis=1), (VIEWS, frames, most, 1))
+            sides = xp.concat([products[..., :2], usual], axis=3) * gaps.real[..., None]
             less = xp.permute_dims(sides.mT @ (inverses @ sides), (2, 3, 1, 0))
             aa, ab, bb = aa - less[0, 0, ...], ab - less[0, 1, ...], bb - less[1, 1, ...]
             am, bm, mm = am - less[0, 2, ...], bm - less[1, 2, ...], mm - less[2, 2, ...]
@@ -183,8 +229,7 @@ class Views:
         plain = xp.reshape(images, (frames, n))
         offsets = (real * plain + imaginary * _quarter_turned(plain) - means[:, :n])[..., None]
         if gaps := Gaps.of(seen):
-            pick = xp.astype(gaps.places[..., None] == be.arange(n), xp.float64)
-            pick *= gaps.real[..., None]
+            pick = gaps.picker(n)
             rows = pick @ precisions
             offsets -= pick.mT @ (gaps.inverses(rows @ pick.mT)[0] @ (rows @ offsets))
         points = xp.concat([offsets, gains @ offsets], axis=1)[..., 0] + means

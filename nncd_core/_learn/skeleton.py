@@ -19,12 +19,14 @@ from . import tuning
 _MEASURED = 2**21  # frames times pairs, when all pairs are ranked
 _ALONG_VIEW = 0.02  # the weight left to a length that is mostly inferred
 _SWEEPS = 3  # between lengths and sizes, which settle within these
+_TINY = 1e-30
 
 
 class Skeleton(NamedTuple):
     edges: np.ndarray  # (E, 2)
     lengths: np.ndarray  # (E,)
     tolerances: np.ndarray  # (E,)
+    strengths: np.ndarray  # (E,), within [0, 1]
 
 
 def _measure(points: Array, graph: Graph) -> tuple[Array, Array]:
@@ -60,6 +62,18 @@ def _zoom(
     )
 
 
+def _gaussian_spreads(shapes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(E,): the variance of each pair's relative length, if (F, 3, P) shapes were Gaussian."""
+    vectors = (shapes[..., edges[:, 0]] - shapes[..., edges[:, 1]]).T
+    offsets = vectors - (means := vectors.mean(axis=2, keepdims=True))
+    covariances = offsets @ offsets.mT / len(shapes)
+    squares = np.sum(means**2, axis=(1, 2)) + np.linalg.trace(covariances)
+    spreads = 4 * (means.mT @ covariances @ means)[:, 0, 0] + 2 * np.sum(
+        covariances**2, axis=(1, 2)
+    )
+    return spreads / (2 * squares + _TINY) ** 2
+
+
 def find_skeleton(state: State, clips: np.ndarray, known: Edges) -> Skeleton:
     """The known pairs, the steadiest, and a tree that joins all points. The state is on the host."""
     frames, _, count = state.points.shape
@@ -75,16 +89,20 @@ def find_skeleton(state: State, clips: np.ndarray, known: Edges) -> Skeleton:
     kept = spanning_forest(edges, tolerances) | np.array(
         [(i, j) in known for i, j in edges.tolist()]
     )
-    kept[np.argsort(tolerances)[:count]] = True
-    return Skeleton(edges[kept], usual[kept], tolerances[kept])
+    kept[np.argsort(tolerances)[: round(tuning.EXTRA_PAIRS * count)]] = True
+    edges, usual, tolerances = edges[kept], usual[kept], tolerances[kept]
+    # The mixture already holds a pair that does not swing, and it must not count twice.
+    spreads = _gaussian_spreads(state.shapes[chosen], edges) + tuning.SIZE_DOUBT**2
+    told = (tolerances / usual) ** 2 / spreads
+    return Skeleton(edges, usual, tolerances, np.maximum(1 - told, tuning.LEAST_STRENGTH))
 
 
 def fit_pairs(
-    skeleton: Skeleton, state: State, seen: Array, clips: np.ndarray, noise: float
+    skeleton: Skeleton, state: State, seen: Array, clips: np.ndarray, noise: float, strength: float
 ) -> tuple[Pairs, Array]:
     """The skeleton as a term, and each frame's zoom. A single clip brings its own proportions."""
     be, (frames, _, count) = backend_of(state.points), state.points.shape
-    xp, (edges, usual, tolerances) = be.xp, map(be.asarray, skeleton)
+    xp, (edges, usual, tolerances, strengths) = be.xp, map(be.asarray, skeleton)
     graph = Graph.of(edges, count)
     lengths, weights = _measure(state.points, graph)
     blur = tuning.NOISE_TOLERANCE * noise / xp.mean(state.sizes) ** 2
@@ -93,5 +111,5 @@ def fit_pairs(
     if clips[0] == clips[-1]:
         total = tuning.LENGTH_FRAMES * usual + xp.sum(weights * lengths / zoom[:, None], axis=0)
         usual = total / (tuning.LENGTH_FRAMES + xp.sum(weights, axis=0))
-    strengths = tuning.PAIR_STRENGTH * xp.ones_like(usual)
+    strengths = strength * strengths
     return Pairs(graph, 0, usual, tolerances, strengths, seen, be.zeros((frames, 0))), zoom

@@ -17,8 +17,6 @@ from .._prepare.frames import Frames, Sample
 from .._prepare.landmarks import Landmarks
 from .._prepare.source import Source
 from .._progress import Stages
-from .._refine.state import State
-from .._refine.terms.model import ModelPrior
 from .._refine.terms.pairs import Pairs
 from .._scene import Edges, Fit, Scene, Settings
 from .._tracks import Tracks
@@ -47,10 +45,10 @@ def spreader(columns: np.ndarray, count: int, like: Array) -> Array:
     return backend_of(like).asarray(np.eye(count)[columns])
 
 
-def surprises(prior: ModelPrior, state: State, seen: Array) -> Array:
+def surprises(energies: Array, seen: Array) -> Array:
     """(F,): the squared distance from the model, for each coordinate that is seen and not free."""
     xp = backend_of(seen).xp
-    return prior.energy(state) / xp.maximum(xp.sum(xp.astype(seen, xp.float64), axis=1) - 3, 1.0)
+    return energies / xp.maximum(xp.sum(xp.astype(seen, xp.float64), axis=1) - 3, 1.0)
 
 
 def _evidence(lifted: Lifted, model: "Model") -> dict[str, float]:
@@ -65,7 +63,7 @@ def _evidence(lifted: Lifted, model: "Model") -> dict[str, float]:
     by_frame = {
         "relief": relative(points[:, 2, :]),
         "posterior": relative(xp.sqrt(xp.abs(run.posterior.depth_variances))),
-        "surprise": surprises(model_of(unadapted), unadapted.state, unadapted.seen),
+        "surprise": surprises(model_of(unadapted).energy(unadapted.state), unadapted.seen),
         "from_search": relative(state.depths - centred(found.guess.points[:, 2, :])),
         "from_mixture": relative(state.depths - unadapted.state.depths),
         "strain": pairs.energy(state) / pairs.lengths.shape[0] if pairs else 0 * norms + 0.5,

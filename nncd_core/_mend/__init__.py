@@ -14,17 +14,20 @@ _SAMPLE = 1024  # points; the solver's own sample is the same, and is not fetche
 _MOST_KEYPOINTS = 160  # more points are dense tracks, which have no names to trade
 
 
-def mend(source: Source, fully: bool, edges: Edges = ()) -> tuple[Source, Mending]:
+def mend(
+    source: Source, fully: bool, edges: Edges = (), one_object: bool = False
+) -> tuple[Source, Mending]:
     """The source without its mistakes, and what they were.
 
-    Unless `fully`, only sentinels and absent frames are mended.
+    Unless `fully`, only sentinels and absent frames are mended. `one_object` says that keypoints
+    are known to be all the subject's, as a model's are.
     """
     points, joined = source.shape[1], [end for edge in edges for end in edge]
     sample = drawn(points, _SAMPLE, joined) if fully else drawn(points, _SAMPLE // 4)
     block = source.take(sample)
     with np.errstate(all="ignore"):
         if points <= _MOST_KEYPOINTS:
-            mender, mending = mend_keypoints(block, fully, edges)
+            mender, mending = mend_keypoints(block, fully, edges, one_object)
         else:
             mender, mending = mend_dense(source, block, sample, fully)
     return replace(source, mender=mender, taken=(sample, block)), mending

@@ -19,14 +19,18 @@ def _looked_up(table: Block, block: Block, points: np.ndarray) -> Block:
     return columns_of(table, points).each(backend_of(block.tracks).asarray)
 
 
-def mend_keypoints(block: Block, fully: bool, edges: Edges) -> tuple[Mender | None, Mending]:
+def mend_keypoints(
+    block: Block, fully: bool, edges: Edges, one_object: bool
+) -> tuple[Mender | None, Mending]:
     """From the block of all points."""
     given, weights = paths_of(block)
     _, paths, faults = learn_rules(given, weights, fully)
     names = own = np.broadcast_to(np.arange(given.shape[1]), given.shape)
     apart, frames = np.zeros(given.shape[1], bool), np.arange(len(given))[:, None]
     if fully:
-        names, shown = true_names(paths), np.flatnonzero(np.isfinite(paths).any(axis=1))
+        names = true_names(paths)
+    if fully and not one_object:
+        shown = np.flatnonzero(np.isfinite(paths).any(axis=1))
         some = steady(paths[frames, names], shown[evenly(len(shown), _FRAMES)])
         apart = other_objects(some, True, edges)
     strays = np.isfinite(given) & apart[np.argsort(names)]  # under the names that they were given

@@ -40,7 +40,8 @@ class _Job:
         options = {target: self._options(target) for target in self.targets}
         tracks = io.read_tracks(self.source, progress=progress, **self.reading)
         check_placing(tracks, self.placing)
-        solving = self.solving | {"model": (path := self.solving["model"]) and Model.load(path)}
+        solving = dict(self.solving)
+        solving["model"] = solving["model"] and Model.load(solving["model"])
         if solving.pop("no_depth_hint"):
             tracks = replace(tracks, depth_hint=None)
         result = _solve.solve(tracks, progress=progress, **solving)

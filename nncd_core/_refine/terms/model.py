@@ -87,7 +87,8 @@ class ModelPrior:
         # A variance of 1, the whole shape's squared norm, is as good as free, and can be inverted.
         loose = covariances + (free @ free.T + floor * be.eye(free.shape[0]))
         mixture = mixture._replace(centres=centres, covariances=covariances)
-        return cls(mixture, free, *be.kernels.invert_positive(loose), up)
+        precisions, logdets = be.kernels.invert_positive(loose)
+        return cls(mixture, free, precisions, logdets, up)
 
     def deviations(self, state: State, window: slice = slice(None)) -> Array:
         """(n, 3P), of a state that is aligned with the mixture's mean."""
@@ -99,24 +100,27 @@ class ModelPrior:
         rotations, verticals = state.rotations[window, ...], self.verticals[window, :]
         return deviations + turned(leans(rotations, self.up, verticals), mean)
 
-    def _pulls(self, state: State, window: slice) -> tuple[Array, Array]:
+    def pulls(self, state: State, window: slice) -> tuple[Array, Array]:
         """Each component's (K, n, 3P) gradients, and (n, K) squared Mahalanobis distances."""
         offsets = self.deviations(state, window) - self.mixture.centres[:, None, :]
         pulls = offsets @ self.precisions
         return pulls, backend_of(pulls).xp.vecdot(pulls, offsets).T
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ModelPrior":
-        """The model stays as it is. Each frame is shared out among its components."""
-        xp, squares = backend_of(self.free).xp, self._pulls(state, slice(None))[1]
-        seen = _IN_IMAGE * self.free.shape[0]
+    def shares_of(self, squares: Array) -> Array:
+        """(n, K): how frames at these squared distances are shared out among the components."""
+        xp, seen = backend_of(self.free).xp, _IN_IMAGE * self.free.shape[0]
         logs = -((_FREEDOM + seen) * xp.log1p(squares / _FREEDOM) + _IN_IMAGE * self.logdets) / 2
-        return replace(self, shares=softmax(_TEMPER * logs + xp.log(self.mixture.weights))[0])
+        return softmax(_TEMPER * logs + xp.log(self.mixture.weights))[0]
+
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ModelPrior":
+        """The model stays as it is."""
+        return replace(self, shares=self.shares_of(self.pulls(state, slice(None))[1]))
 
     def energy(self, state: State) -> Array:
-        return backend_of(self.free).xp.vecdot(self.shares, self._pulls(state, slice(None))[1]) / 2
+        return backend_of(self.free).xp.vecdot(self.shares, self.pulls(state, slice(None))[1]) / 2
 
     def linearise(self, state: State, window: slice) -> Quadratic:
         assert self.shares is not None
         xp, shares = backend_of(self.free).xp, self.shares[window, :]
-        gradient = xp.sum(self._pulls(state, window)[0] * shares.T[..., None], axis=0)
+        gradient = xp.sum(self.pulls(state, window)[0] * shares.T[..., None], axis=0)
         return (Blend(xp.reshape(gradient, (shares.shape[0], 3, -1)), self.precisions, shares),)
