@@ -26,7 +26,7 @@ class Problem:
         evidence, radius = audit.fit_of_tracks(expand.at_sample, self.sample, columns.noise)
         evidence |= audit.slips(self.frames, self.sample)
         if not isinstance(columns, Sheet):
-            evidence["anchor_misfit"] = float(bool(columns.scene.doubt))
+            evidence["anchor_misfit"] = columns.scene.anchor_misfit
         if settings.rotations is not None:
             evidence |= audit.against_rotations(fit.rotations, settings.rotations)
         if not fit.examined:

@@ -2,14 +2,19 @@
 
 import math
 
+import numpy as np
+
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile, with_third_row
+from .._linalg import quantile, spaced, with_third_row
 from .expansion import Expansion
 from .frames import Frames, Sample
 
 _INSIDE = 0.9  # of the coordinates; a detector puts a few beyond the image's edge
+_LARGEST_FRACTION = 2.0  # a subject that leaves the image is still followed for a while
+_LEAST_PIXEL = 1.0
+_SOME = 64  # points that are searched for slips
 _BRISK = math.radians(30)  # a subject does not turn further than this from frame to frame
 _STILL = math.radians(1)  # turns below this are estimation error
 _ROUGHER = 1.4  # wrong rotations leave the subject turning about twice as fast as the view
@@ -35,22 +40,40 @@ def fit_of_tracks(
     }, radius
 
 
+def _rows_alike(values: np.ndarray, weights: np.ndarray | None) -> float:
+    """How much further a frame's x row lies from the next frame's than from its own y row.
+
+    If all the x rows came before all the y rows, it is about 2. In a film it is near 0, and in
+    photographs near 1.
+    """
+    seen = np.ones_like(values[:, 0]) if weights is None else np.sign(weights)
+    seen = seen[:-1] * seen[1:]
+    counts = np.maximum(seen.sum(axis=1, keepdims=True), 1)
+
+    def apart(gaps: np.ndarray) -> float:
+        gaps = seen * (gaps - np.vecdot(seen, gaps)[:, None] / counts)
+        return float(np.median(np.linalg.norm(gaps, axis=1))) + 1e-12
+
+    return apart(values[:-1, 0] - values[1:, 0]) / apart(values[:-1, 0] - values[:-1, 1])
+
+
 def slips(frames: Frames, sample: Sample) -> dict[str, float]:
-    """Signs of mistakes that no geometry can show, as 0 or 1."""
-    lens, (values, weights) = frames.lens, sample.reading
-    xp = backend_of(values).xp
+    """Signs of mistakes that the geometry may not show. All but `rows_alike` are 0 or 1."""
+    be, lens, (length, _, count) = backend_of(frames.origins), frames.lens, sample.reading[0].shape
+    some = sample.reading.take(spaced(count, _SOME, frames.origins), -1)
+    values, weights = (None if array is None else be.host(array) for array in some)
+    assert values is not None
+    images = (frames.unit * values + be.host(frames.origins)).mT
+    images = images.reshape(-1, 2) if weights is None else images[weights > 0]
 
     def within(low: float, high: float) -> bool:
-        if not bool(xp.any((frames.origins > low) & (frames.origins < high))):
-            return False
-        low, high = ((bound - frames.origins) / frames.unit for bound in (low, high))
-        inside = xp.all((values >= low) & (values <= high), axis=1)
-        inside = inside if weights is None else inside[weights > 0]
-        return int(xp.count_nonzero(inside)) >= _INSIDE * math.prod(inside.shape)
+        return bool(np.mean(np.all((images >= low) & (images <= high), axis=1)) >= _INSIDE)
 
+    evidence = {"rows_alike": _rows_alike(values, weights)} if length > 1 else {}
     if lens.focal is None:
-        return {"fractions": float(not lens.is_known and within(0, 1))}
-    return {"corner_centre": float(not bool(xp.any(lens.centre != 0)) and within(1, math.inf))}
+        return evidence | {"fractions": float(not lens.is_known and within(0, _LARGEST_FRACTION))}
+    cornered = not be.host(lens.centre).any() and within(_LEAST_PIXEL, math.inf)
+    return evidence | {"corner_centre": float(cornered)}
 
 
 def _typical_turn(rotations: Array) -> float:

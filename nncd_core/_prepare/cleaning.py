@@ -18,11 +18,19 @@ from .._scene import OUTLIER_JUMP, OUTLIER_SCORE
 from .anchor import Anchor, find_anchor, is_short_lived
 from .frames import Reading
 
-_TOO_FEW = "there are too few frames to fill in the missing points; use five or more"
-_TOO_SHORT = (
-    "the tracks are too short-lived to tie the frames of a deforming subject together; "
-    "track the points for longer, or solve shorter clips"
-)
+_MOST_REGRESSED = 256  # points, each of which is predicted from all the others
+_MOST_MODES = 48  # of a model that is to be too small to absorb outliers
+_LEAST_FRAMES = 8  # with fewer, there are too few third differences to read the noise from
+_JERK_POINTS, _JERKS, _LEAST_JERKS = 128, 8192, 20  # how many of those are read
+_JERK_GAIN = 20  # the sum of the squares of a third difference's weights
+_EDGE_MARGIN = 1.3  # over the largest singular value of white noise, for noise that is not quite
+_USUAL_FRAMES = 512  # from which a point's usual residual is read
+_MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
+_MOST_ROWS = 1023  # that a filler learns from; an odd number takes x rows and y rows alike
+_REFITS = 4  # in which an outlier loses its pull on its own estimate
+# A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
+# once its noise is this share of the tracks' variance.
+_TOLERANCE, _SWEEPS, _ENOUGH = 2e-2, 20, 1e-6
 
 
 def least_squared_jump(tracks: Array) -> float:
@@ -42,7 +50,9 @@ def shows_outliers(residuals: Array, least: float) -> bool:
     xp, misses = backend_of(residuals).xp, _squares(residuals)
     if not bool(xp.any(misses > 4 * least)):
         return False
-    usual = quantile(xp.take(misses, spaced(misses.shape[0], 512, misses), axis=0), 0.5, axis=0)
+    usual = quantile(
+        xp.take(misses, spaced(misses.shape[0], _USUAL_FRAMES, misses), axis=0), 0.5, axis=0
+    )
     rare = misses > xp.maximum(3 * OUTLIER_SCORE * usual, 4 * least)
     # Where outliers are common, they raise the usual residual too.
     return bool(xp.any(rare | (misses > xp.maximum(20 * usual, 50 * least))))
@@ -68,30 +78,25 @@ def spectral_noise(spectrum: Array, energy: Array, rows: int, columns: int) -> f
 
 def noise_edge(noise: float, rows: int, columns: int) -> float:
     """A singular value that noise of this variance stays safely below."""
-    return 1.3 * math.sqrt(noise) * (math.sqrt(rows) + math.sqrt(columns))
+    return _EDGE_MARGIN * math.sqrt(noise) * (math.sqrt(rows) + math.sqrt(columns))
 
 
 def temporal_noise(tracks: Array, seen: Array | None) -> float:
     """The variance that third differences in time show: at least that of white noise."""
     xp, (frames, _, points) = backend_of(tracks).xp, tracks.shape
-    if frames < 8:
+    if frames < _LEAST_FRAMES:
         return math.inf
-    some = min(points, 128)
-    starts = spaced(frames - 3, 8192 // some, tracks)
+    some = min(points, _JERK_POINTS)
+    starts = spaced(frames - 3, _JERKS // some, tracks)
     a, b, c, d = (xp.take(tracks[..., :some], starts + lag, axis=0) for lag in range(4))
     jerks = _squares(a - d + 3 * (c - b))
     if seen is not None:
-        jerks = jerks[
-            xp.all(
-                xp.stack([xp.take(seen[:, :some], starts + lag, axis=0) for lag in range(4)]),
-                axis=0,
-            )
-        ]
-    return (
-        float(quantile(jerks, 0.5)) / (20 * math.log(4))
-        if math.prod(jerks.shape) > 20
-        else math.inf
-    )
+        runs = xp.stack([xp.take(seen[:, :some], starts + lag, axis=0) for lag in range(4)])
+        jerks = jerks[xp.all(runs, axis=0)]
+    if math.prod(jerks.shape) <= _LEAST_JERKS:
+        return math.inf
+    # The median of χ² with two degrees of freedom is log 4.
+    return float(quantile(jerks, 0.5)) / (_JERK_GAIN * math.log(4))
 
 
 @dataclass(frozen=True)
@@ -102,36 +107,36 @@ class Filler:
     by_point: bool  # whether its samples are points, which lets it fill points it has not met
     least: float | None  # the least squared miss of an outlier; None looks for none
     anchor: Anchor | None  # if given, the model is of what this leaves
-    doubt: str | None  # why what it fills in cannot be trusted
+    misfit: float = 0.0  # the anchor's; 1 if one is needed and none was found
 
     @classmethod
     def learn(
         cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
     ) -> "Filler":
         xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
-        doubt = _TOO_FEW if values.shape[0] < 5 else None
+        misfit = 0.0
         if weights is not None and is_short_lived(weights):
             anchor = find_anchor(values, weights, rng)
-            doubt = _TOO_SHORT if not anchor or anchor.misfit > 0.1 else doubt
+            misfit = anchor.misfit if anchor else 1.0
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
         if not by_point:
-            rows = spaced(entries.shape[0], 1023, values)
+            rows = spaced(entries.shape[0], _MOST_ROWS, values)
             entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
         model = fit_factors(
             entries,
             given,
             rng,
-            max_rank=36,
+            max_rank=_MOST_RANK,
             offset="feature" if by_point else "sample",
             robust=robust,
-            tolerance=2e-2,
-            sweeps=20,
-            enough=1e-6,
+            tolerance=_TOLERANCE,
+            sweeps=_SWEEPS,
+            enough=_ENOUGH,
         )
         share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
         return cls(
-            model, by_point, least_squared_jump(values) / share if robust else None, anchor, doubt
+            model, by_point, least_squared_jump(values) / share if robust else None, anchor, misfit
         )
 
     def _estimate(self, values: Array, weights: Array | None) -> Array:
@@ -151,7 +156,7 @@ class Filler:
             misses = _squares(values - estimate) * weights
             # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
             if bool(xp.any(misses > limit / 4)):
-                for _ in range(4):
+                for _ in range(_REFITS):
                     estimate = self._estimate(
                         values, weights * self.model.trust(xp.sqrt(misses / 2))
                     )
@@ -186,9 +191,6 @@ def _has_outliers(values: Array) -> bool:
         few = leading_left(rows, min(_MOST_MODES, max(3, min(2 * frames, points) // 3)))[1]
         residuals = xp.reshape(rows - few @ (few.T @ rows), tracks.shape)
     return shows_outliers(residuals, least_squared_jump(tracks))
-
-
-_MOST_REGRESSED, _MOST_MODES = 256, 48
 
 
 @dataclass(frozen=True)
@@ -297,7 +299,7 @@ class Cleaned:
         return replace(
             self,
             guard=Guard(
-                basis, 3 * float(xp.max(outside)) + least, Filler(model, True, least, None, None)
+                basis, 3 * float(xp.max(outside)) + least, Filler(model, True, least, None)
             ),
         )
 

@@ -111,7 +111,7 @@ def _scene(
         outliers=outliers,
         jumps=jumps / scale,
         own_share=own_share,
-        doubt=cleaned.filler.doubt if cleaned.filler else None,
+        anchor_misfit=cleaned.filler.misfit if cleaned.filler else 0.0,
     )
     return scene, scale, origins
 

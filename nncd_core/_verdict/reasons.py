@@ -11,6 +11,8 @@ _MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
 _LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
 _MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
 _MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
+_MOST_ALIKE = 1.6  # see `audit.slips`; photographs of a wide, low subject can give √2
+_MOST_RELIEF = 0.95  # depth's share of the shape: three times as deep as it is wide and high
 
 # These only choose among sentences.
 _NARROW, _WIDE = 30.0, 120.0  # degrees
@@ -31,12 +33,17 @@ def flaw(evidence: Evidence) -> str | None:
             "the intrinsics put the principal point at 0, 0, in the corner of the image; give "
             "the image's centre as cx and cy"
         )
+    if evidence.get("rows_alike", 0) > _MOST_ALIKE:
+        return (
+            "each frame's y row looks like a later x row, as when all the x rows come before all "
+            "the y rows; give each frame's x row followed by its y row"
+        )
     if evidence.get("own_turn", 0) > _MOST_OWN_TURN:
         return (
             "the given rotations do not explain how the view changes; check their order, and that "
             "they go from the world to the camera, or leave them out"
         )
-    if evidence.get("noise", 0) > _MOST_NOISE:
+    if evidence.get("noise", 0) > _MOST_NOISE or evidence["relief"] > _MOST_RELIEF:
         return (
             "the points do not move as one object does; check that W is (frames, points, 2), or "
             "has each frame's x row followed by its y row"
