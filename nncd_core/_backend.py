@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import array_api_compat as compat
 import numpy as np
@@ -15,8 +16,16 @@ from nncd_kernels.threads import thread_map
 
 from ._errors import BackendFallbackWarning, InputError, SolverError
 from ._memory import allowance
+from ._nested import map_arrays
 from ._process import SOLVING
 from .options import Route
+
+T = TypeVar("T")
+
+
+@cache
+def _kernels(form: str) -> Any:
+    return import_module(f"nncd_kernels.{form}")
 
 
 @dataclass(frozen=True)
@@ -30,11 +39,11 @@ class Backend:
     kernel_module = "definitions"
     shrinkage_route: ClassVar[Route] = "subspace"  # for the published method; see `Shrinker`
     block_bytes = 2**28  # the size of a temporary array that is worked on in one go
-    window_frames = 2**15  # frames whose systems are solved in one go
+    is_wide = True  # whether it is best given all frames at once, and not a cache's worth a core
 
     @property
     def kernels(self) -> Any:
-        return import_module(f"nncd_kernels.{self.kernel_module}")
+        return _kernels(self.kernel_module)
 
     def asarray(self, values: Any, dtype: Any = None) -> Array:
         """`values` on this device, from the host or from any backend."""
@@ -46,11 +55,34 @@ class Backend:
     def host(self, array: Array) -> np.ndarray:
         return np.from_dlpack(array)
 
+    def send(self, nest: T) -> T:
+        """A nest of arrays, such as a dataclass, with all of them on this device."""
+        return map_arrays(self.asarray, nest)
+
+    def fetch(self, nest: T) -> T:
+        """A nest with all its arrays on the host. It waits for the device once."""
+        xp, found = self.xp, []
+        map_arrays(lambda a: None if isinstance(a, np.ndarray) else found.append(a), nest)
+        if not found:
+            return nest
+        rows = [xp.reshape(xp.astype(array, xp.float64, copy=False), (-1,)) for array in found]
+        parts = np.split(self.host(xp.concat(rows)), np.cumsum([row.shape[0] for row in rows]))
+        twins = {
+            id(array): part.reshape(array.shape).astype(str(array.dtype).rpartition(".")[2])
+            for array, part in zip(found, parts, strict=False)
+        }
+        return map_arrays(lambda array: twins.get(id(array), array), nest)
+
+    def on_host(self, function: Callable[..., T], *arguments: Any) -> T:
+        """For small work that branches, which a device would spend on launches and waits."""
+        return self.send(function(*self.fetch(arguments)))
+
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = None) -> Array:
         return self.xp.zeros(shape, dtype=dtype or self.xp.float64, device=self.device)
 
     def eye(self, size: int, dtype: Any = None) -> Array:
-        return self.xp.eye(size, dtype=dtype or self.xp.float64, device=self.device)
+        """The identity. It is shared, so it must not be written to."""
+        return _identity(self, size, dtype or self.xp.float64)
 
     def arange(self, *bounds: int) -> Array:
         return self.xp.arange(*bounds, device=self.device)
@@ -92,13 +124,27 @@ class Backend:
             raise SolverError(f"a matrix factorisation failed: {error}") from error
 
 
+@lru_cache(maxsize=32)
+def _identity(be: Backend, size: int, dtype: Any) -> Array:
+    return be.asarray(np.eye(size), dtype)
+
+
 class _Numpy(Backend):
     kernel_module = "cpu"
     block_bytes = 2**21
-    window_frames = 300
+    is_wide = False
 
     def host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
+
+    def send(self, nest: T) -> T:
+        return nest
+
+    def fetch(self, nest: T) -> T:
+        return nest
+
+    def on_host(self, function: Callable[..., T], *arguments: Any) -> T:
+        return function(*arguments)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return thread_map(function, items)
@@ -132,6 +178,7 @@ class _Cupy(Backend):
         with (
             import_module("cupy").cuda.Device(self.device.id),
             import_module("cupyx").errstate(linalg="raise"),
+            SOLVING,
         ):
             yield
 
@@ -175,7 +222,7 @@ def choose_backend(name: str | None, array: Any) -> Backend:
     """The backend to compute on, given the caller's wish and data."""
     if name not in (None, "numpy", "cupy"):
         raise InputError(f"unknown backend {name!r}: use 'numpy', 'cupy' or None")
-    own = backend_of(array)
+    own = backend_of(getattr(array, "_meta", array))  # that of a Dask array's chunks
     if name in (None, own.name):
         return own
     if name == "cupy":

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nncd_kernels import Array
+from nncd_kernels.definitions import distances, on_rays
 
 from ._backend import backend_of
 from ._linalg import with_third_row
 
-NEAREST = 0.2  # no point comes nearer to the camera than this share of the subject's distance
 _WIDEST = 0.05  # the cosine of the angle beyond which a wild observation's ray is cut off
 
 
@@ -36,7 +36,7 @@ class Camera:
         return replace(self, offsets=self.offsets[window, ...], zoom=self.zoom[window])
 
     @property
-    def _fan(self) -> float:
+    def fan(self) -> float:
         """|k|, which sets the angle between rays whichever mirror image the estimate is."""
         return self.calibration or abs(self.inverse_focal)
 
@@ -44,36 +44,33 @@ class Camera:
     def obliquity(self) -> Array:
         """(F, 1, 1): the secant of the angle between the optical axis and the subject."""
         xp = backend_of(self.offsets).xp
-        return xp.sqrt(1 + xp.sum((self._fan * self.offsets) ** 2, axis=1, keepdims=True))
+        return xp.sqrt(1 + xp.sum((self.fan * self.offsets) ** 2, axis=1, keepdims=True))
 
     @cached_property
     def facing(self) -> Array:
         """(F, 3, 3) rotations from the real camera's frame to the virtual one's."""
         be = backend_of(self.offsets)
         xp, ones = be.xp, be.xp.ones_like(self.obliquity)
-        ahead = (xp.concat([self._fan * self.offsets, ones], axis=1) / self.obliquity)[..., 0]
+        ahead = (xp.concat([self.fan * self.offsets, ones], axis=1) / self.obliquity)[..., 0]
         right = be.eye(3)[0, :] - ahead[:, :1] * ahead
         right = right / xp.linalg.vector_norm(right, axis=1, keepdims=True)
         return xp.roll(with_third_row(xp.stack([ahead, right], axis=1)), -1, axis=1)
 
     def face(self, tracks: Array) -> Array:
         """(F, 2, P) tracks about their frames' origins, as the virtual camera sees them."""
-        if not self._fan:
+        if not self.fan:
             return tracks
         xp, turned = backend_of(tracks).xp, self.facing[..., :2] @ tracks
-        ahead = self.obliquity + self._fan * turned[:, 2:, :]
+        ahead = self.obliquity + self.fan * turned[:, 2:, :]
         return turned[:, :2, :] / xp.maximum(ahead, _WIDEST)
 
     def distances(self, depths: Array) -> Array:
         """1 + k z: how far away points at these depths are, as a share of the subject."""
-        return backend_of(depths).xp.maximum(1 + self.inverse_focal * depths, NEAREST)
+        return distances(depths, self.inverse_focal)
 
     def lift(self, images: Array, depths: Array) -> Array:
         """The (F, 3, P) points that are seen at (F, 2, P) images and lie at (F, 1, P) depths."""
-        if self.inverse_focal:
-            distances = self.distances(depths)
-            images, depths = images * distances, (distances - 1) / self.inverse_focal
-        return backend_of(images).xp.concat([images, depths], axis=1)
+        return on_rays(images, depths, self.inverse_focal)
 
     def project(self, points: Array) -> Array:
         """The (F, 2, P) images of (F, 3, P) points in the virtual camera."""
@@ -86,11 +83,8 @@ class Camera:
         axes = be.eye(3)[:, None, :, None]
         if not self.inverse_focal:
             return axes[0, ...], axes[1, ...]
-        slopes, distances = (
-            self.inverse_focal * self.project(points),
-            self.distances(points[:, 2:, :]),
-        )
-        x, y = ((axes[a, ...] - axes[2, ...] * slopes[:, a : a + 1, :]) / distances for a in (0, 1))
+        slopes, away = self.inverse_focal * self.project(points), self.distances(points[:, 2:, :])
+        x, y = ((axes[a, ...] - axes[2, ...] * slopes[:, a : a + 1, :]) / away for a in (0, 1))
         return x, y
 
     def unface(self, points: Array) -> tuple[Array, Array]:
@@ -102,7 +96,7 @@ class Camera:
         if not k:
             return points, 1 / self.zoom
         turned = self.obliquity * (self.facing.mT @ points)
-        distances = self.distances(turned[:, 2:, :])
-        images = (turned[:, :2, :] - k * self.offsets * turned[:, 2:, :]) / distances
+        away = self.distances(turned[:, 2:, :])
+        images = (turned[:, :2, :] - k * self.offsets * turned[:, 2:, :]) / away
         along_axis = 1 / (self.zoom * self.obliquity[:, 0, 0])
-        return xp.concat([images, (distances - 1) / k], axis=1), along_axis
+        return xp.concat([images, (away - 1) / k], axis=1), along_axis

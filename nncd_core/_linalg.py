@@ -1,7 +1,5 @@
 """Small pieces of linear algebra that the array API lacks."""
 
-from collections.abc import Sequence
-
 from nncd_kernels import Array
 
 from ._backend import backend_of
@@ -79,12 +77,3 @@ def leading_left(matrix: Array, count: int) -> tuple[Array, Array]:
         left = frame @ turn
     count = min(count, spectrum.shape[0])
     return spectrum[:count], left[:, :count]
-
-
-def banded(bands: Sequence[Array], rows: Array) -> Array:
-    """The symmetric matrix with these diagonals, from the main one outwards, times `rows`."""
-    mixed = bands[0][:, None] * rows
-    for lag, band in enumerate(bands[1:], 1):
-        mixed[:-lag, :] += band[:, None] * rows[lag:, :]
-        mixed[lag:, :] += band[:, None] * rows[:-lag, :]
-    return mixed

@@ -15,6 +15,8 @@ from ._verdict.judge import judge
 
 @dataclass(frozen=True)
 class Problem:
+    """The frames and the sample are on the host, as is everything that has been judged."""
+
     source: Source
     frames: Frames
     sample: Sample
@@ -22,6 +24,7 @@ class Problem:
     stages: Stages
 
     def judged(self, columns: Columns, fit: Fit) -> Judged:
+        columns, fit = self.source.be.fetch((columns, fit))
         expand, settings = columns.expander(fit), self.settings
         evidence, radius = audit.fit_of_tracks(expand.at_sample, self.sample, columns.noise)
         evidence |= audit.slips(self.frames, self.sample)

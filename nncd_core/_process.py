@@ -18,6 +18,7 @@ _REUSED_BYTES = 31 * 2**20
 
 @cache
 def _libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  # it brings a BLAS of its own
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers

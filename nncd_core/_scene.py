@@ -44,6 +44,14 @@ class Scene:
         return be.xp.broadcast_to(be.zeros(1) + 1, (frames, count))
 
     @cached_property
+    def is_spoiled(self) -> bool:
+        """Whether some observations are missing, doubtful or outliers."""
+        xp = backend_of(self.tracks).xp
+        return self.weights is not None or (
+            self.outliers is not None and bool(xp.any(self.outliers))
+        )
+
+    @cached_property
     def seen(self) -> Array:
         """(F, P) booleans: seen, and not an outlier."""
         given = self.confidence > 0

@@ -127,7 +127,7 @@ def solve(
         stages = Stages(be, callback)
         with stages("tracks"):
             source, mending = mend(source, method == "auto", edges)
-            frames, sample, columns = (
+            frames, sample, columns = be.fetch(
                 with_model.prepare(model, source, file, intrinsics)
                 if model
                 else reduction.for_auto(source, intrinsics, file.image_size, edges, seed)
@@ -139,17 +139,18 @@ def solve(
         settings = Settings(rank, exact, penalty, seed, dtype, **options)
         problem = Problem(source, frames, sample, settings, stages)
         hint = hints.read_hint(depth_hint, frames, columns)
-        fit = (
-            with_model.fit_clip(model, columns.scene, file.names, hint, settings, stages)
+        scene, settings, hint = be.send((columns.scene, settings, hint))
+        fit = be.fetch(
+            with_model.fit_clip(model, scene, file.names, hint, settings, stages)
             if model
-            else _METHODS[method](columns.scene, settings, stages)
+            else _METHODS[method](scene, settings, stages)
         )
         checks.check_finite(f"method {method!r}", fit.points)
         with stages("verdict"):
             judged = problem.judged(columns, fit)
         if hint and not model:
             with stages("hint") as report:
-                fit = hints.with_hint(columns.scene, settings, hint, judged, report)
+                fit = hints.with_hint(scene, settings, hint, be.send(judged), report)
                 judged = problem.judged(columns, fit)
         if method == "auto" and not (model or edges):
             judged = as_sheet(problem, judged)

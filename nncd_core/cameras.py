@@ -143,7 +143,8 @@ def rigid_shape(rotations: Array, tracks: Array) -> Array:
     be, rows = backend_of(tracks), 2 * tracks.shape[0]
     stacked = be.xp.reshape(rotations, (rows, 3))
     normal = stacked.T @ stacked + 1e-6 * rows * be.eye(3, stacked.dtype)
-    return be.xp.linalg.solve(normal, stacked.T @ be.xp.reshape(tracks, (rows, -1)))
+    inverse = be.kernels.invert_positive(normal[None, ...])[0][0, ...]
+    return inverse @ (stacked.T @ be.xp.reshape(tracks, (rows, -1)))
 
 
 def consistent_signs(rotations: Array, tracks: Array) -> Array:

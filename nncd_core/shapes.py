@@ -24,24 +24,23 @@ class ShapeFit(NamedTuple):
 class _Published:
     """The paper's weighted nuclear norm, and its thresholds layer by layer."""
 
-    def __init__(self, start: Array, options: ShapeOptions) -> None:
-        self.xp, self.options, self.rho = backend_of(start).xp, options, options.rho
-        self.weights = (
-            options.weight_scale * self.xp.sqrt(start[0]) / (start + options.weight_offset)
-        )
-        self.tail, self.route = 1 - (options.cap or 1.0), backend_of(start).shrinkage_route
+    def __init__(self, start: Array, options: ShapeOptions, layers: int) -> None:
+        be, rhos = backend_of(start), [options.rho]
+        self.xp, self.tail, self.route = be.xp, 1 - (options.cap or 1.0), be.shrinkage_route
+        self.weights = options.weight_scale * be.xp.sqrt(start[0]) / (start + options.weight_offset)
+        while len(rhos) < layers:
+            rhos.append(min(options.rho_max, options.rho_growth * rhos[-1]))
+        self.amounts = options.shrinkage / be.asarray(rhos, start.dtype)[:, None] * self.weights
+        self.amounts[:, : min(options.preserved, start.shape[0])] = 0.0
 
     def rule(self, layer: int) -> Rule:
         """Lines 8 to 15: shrink by the weights, but not the preserved modes nor past the cap."""
-        options, amounts = self.options, self.options.shrinkage / self.rho * self.weights
-        amounts[: min(options.preserved, amounts.shape[0])] = 0.0
-        self.rho = min(options.rho_max, options.rho_growth * self.rho)
         return lambda spectrum: self.xp.maximum(
-            spectrum - amounts[: spectrum.shape[0]], self.tail * spectrum
+            spectrum - self.amounts[layer, : spectrum.shape[0]], self.tail * spectrum
         )
 
     def cost(self, spectrum: Array) -> Array:
-        return self.weights[: spectrum.shape[0]] @ spectrum
+        return (self.weights[None, : spectrum.shape[0]] @ spectrum[:, None])[0, 0]  # one launch
 
 
 class _Chosen:
@@ -89,31 +88,24 @@ def estimate_shapes(
     prior = (
         _Chosen(start, options, layers, penalty.scaled(1 / unit))
         if penalty
-        else _Published(start, options)
+        else _Published(start, options, layers)
     )
     shrinker = Shrinker(options.route or prior.route, prior.tail)
 
-    def evaluate(shapes: Array, spectrum: Array) -> tuple[Array, Array]:
-        stepped, squares = be.kernels.gradient_step(
-            shapes, rotations, tracks, weights, options.step
-        )
-        return stepped, xp.sum(double(squares)) / 2 + prior.cost(spectrum)
-
     # The gradient step is affine, so momentum can act after it: one kernel call then gives both
     # this layer's objective and the next layer's step.
-    stepped, cost = evaluate(shapes, start)
-    ahead, t, history = stepped, xp.ones_like(cost), [cost]
+    ahead, squares = be.kernels.gradient_step(shapes, rotations, tracks, weights, options.step)
+    first = xp.sum(double(squares)) / 2 + prior.cost(start)
+    stepped, history = ahead, [xp.stack([first, xp.ones_like(first)])]
     for layer in range(layers):
         flat, spectrum = shrinker(xp.reshape(ahead, (frames, -1)), prior.rule(layer))
         shapes, previous = xp.reshape(flat, shapes.shape), stepped
-        stepped, cost = evaluate(shapes, spectrum)
-        rose = (cost > history[-1]) & options.restart
-        next_t = (1 + xp.sqrt(1 + 4 * t * t)) / 2
-        momentum, t = xp.where(rose, 0.0, (t - 1) / next_t), xp.where(rose, 1.0, next_t)
-        ahead = previous
-        ahead -= stepped
-        ahead *= -xp.astype(momentum, ahead.dtype)
-        ahead += stepped
-        history.append(cost)
+        stepped, squares = be.kernels.gradient_step(
+            shapes, rotations, tracks, weights, options.step
+        )
+        ahead, latest = be.kernels.accelerate(
+            stepped, previous, squares, prior.cost(spectrum), history[-1], options.restart
+        )
+        history.append(latest)
         report((layer + 1) / layers)
-    return ShapeFit(shapes * unit, xp.stack(history))
+    return ShapeFit(shapes * unit, xp.stack(history)[:, 0])

@@ -14,7 +14,7 @@ ascontiguousarray, zeros = np.ascontiguousarray, np.zeros
 
 
 def empty(shape, dtype):
-    return np.full(shape, np.nan, dtype)
+    return np.full(shape, np.nan if np.dtype(dtype).kind == "f" else -1, dtype)
 
 
 def empty_like(array, order):

@@ -2,14 +2,16 @@
 
 import itertools
 import shutil
+from functools import cache
 from importlib import resources
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import emulated_cupy
 from nncd_core._backend import to_host
-from nncd_kernels import Adam, FrameSystems, LossWeights, cpu, cuda, definitions
+from nncd_kernels import Adam, FrameSystems, LossWeights, RigidPairs, cpu, cuda, definitions
 
 WEIGHTS = LossWeights(length=1.0, skew=0.7, unit=0.3, scale=0.2, target=1.1, trace=0.05)
 SOURCES = sorted(f.name[:-3] for f in resources.files(cuda).iterdir() if f.name.endswith(".cu"))
@@ -58,7 +60,91 @@ def pooling(rng, slack=2.0):
     return np.sort(5 * rng.random(12))[::-1], shrink, shrink + charge, slack
 
 
+def frames(rng, points=300):
+    rotations = Rotation.random(4, rng).as_matrix()
+    return rng.standard_normal((4, 3, points)), rotations, 0.5 + rng.random(4)
+
+
+def unaligned(rng):
+    mean, (noise, rotations, sizes) = rng.standard_normal((3, 300)), frames(rng)
+    return rotations.mT @ mean + noise * [[[0.1]], [[1]], [[1]], [[30]]], rotations, sizes, mean
+
+
+def mean_shape(rng, line=False):
+    return (np.outer([1.0, 0, 0], np.arange(9.0)) if line else rng.standard_normal((3, 100)),)
+
+
+def subspace(rng):
+    return np.linalg.qr(rng.standard_normal((20, 7)))[0], positive(rng, 1, 20)[0][0]
+
+
+def bilateral(rng):
+    half = rng.standard_normal((3, 4))
+    mean = np.c_[half, half * [[-1], [1], [1]], [0, 1, 2]] + 0.1 * rng.standard_normal((3, 9))
+    return frames(rng)[1][0] @ mean, positive(rng, 1, 27)[0][0], np.r_[4:8, 0:4, 8], 0.3
+
+
+EDGES = np.array([(0, 1), (4, 2), (6, 1), (1, 0), (3, 5)])
+
+
+def measured(rng):
+    return frames(rng, 7)[0], EDGES
+
+
+def rigid_pairs(rng, bones=2):
+    lengths, tolerances, strengths = [[2.0], [0.1], [0.5]] * (1 + rng.random((3, 5)))
+    seen, signs = rng.integers(0, 2, (4, bones)) * 1.0, rng.uniform(-1, 1, (4, bones))
+    points, _, zoom = frames(rng, 7)
+    return points, zoom, RigidPairs(EDGES, lengths, tolerances, strengths, seen, signs)
+
+
+def springs(rng, axes=3, edges=EDGES, directions=(4, 3, 5)):
+    count = 7 if edges is None else len(edges)
+    sizes = (4, axes, axes, count), (4, axes, 7), directions, (4, count), (4, count)
+    blocks, gradient, *rest = map(rng.standard_normal, sizes)
+    return blocks, gradient, *frames(rng)[1:], *rest, edges
+
+
+def banded(rng, count=9):
+    return rng.standard_normal((3, count)), rng.standard_normal((count, 5)), 0.7
+
+
+def moving(rng, axes=3, inverse_focal=0.5):
+    moves = rng.standard_normal((4, axes, 300)) * [[[0.001]], [[0.01]], [[1]], [[1]]]
+    roots = rng.standard_normal((4, axes, 300))
+    return *frames(rng), moves, roots[:, None] * roots[:, :, None], inverse_focal
+
+
+class Double(tuple):
+    """Arguments that stay in float64."""
+
+
+def momentum(rng, before=1e3):
+    arrays = *rng.standard_normal((2, 300, 3, 2)), rng.random(300)
+    return *arrays, Double([np.array(2.0)]), Double([np.array([before, 3.0])]), True
+
+
 CASES = [
+    ("accelerate", momentum, {}),
+    ("accelerate", momentum, {"before": 0.0}),
+    ("body_shapes", frames, {}),
+    ("align_shapes", unaligned, {}),
+    ("free_directions", mean_shape, {}),
+    ("free_directions", mean_shape, {"line": True}),
+    ("project_out", subspace, {}),
+    ("mirror_moments", bilateral, {}),
+    ("measure_pairs", measured, {}),
+    ("pair_springs", rigid_pairs, {}),
+    ("pair_springs", rigid_pairs, {"bones": 0}),
+    ("add_springs", springs, {}),
+    ("add_springs", springs, {"axes": 1, "directions": (4, 3, 1)}),
+    ("add_springs", springs, {"edges": None, "directions": (1, 3, 1)}),
+    ("multiply_banded", banded, {}),
+    ("multiply_banded", banded, {"count": 1}),
+    ("move_points", moving, {}),
+    ("move_points", moving, {"axes": 1}),
+    ("move_points", moving, {"inverse_focal": 0.0}),
+    ("invert_positive", positive, {"count": 1, "size": 40}),
     ("project_rows", blocks, {}),
     ("gradient_step", shapes, {}),
     ("gradient_step", shapes, {"weighted": False}),
@@ -76,11 +162,16 @@ CASES = [
 
 
 def converted(value, dtype, move):
-    if isinstance(value, FrameSystems):
-        return FrameSystems(*(converted(part, dtype, move) for part in value))
+    if isinstance(value, Double):
+        return move(*value)
+    if isinstance(value, tuple) and isinstance(value[0], np.ndarray):
+        return type(value)(*(converted(part, dtype, move) for part in value))
     if isinstance(value, np.ndarray):
         return move(value.astype(dtype) if value.dtype.kind == "f" else value)
     return value
+
+
+emulated_kernel = cache(cuda._kernel.__wrapped__)
 
 
 @pytest.fixture(params=["numba", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -93,7 +184,7 @@ def form(request, monkeypatch):
         if not shutil.which("g++"):
             pytest.skip("running CUDA source on the CPU needs g++")
         monkeypatch.setattr(cuda, "_cupy", lambda: emulated_cupy)
-        monkeypatch.setattr(cuda, "_kernel", cuda._kernel.__wrapped__)
+        monkeypatch.setattr(cuda, "_kernel", emulated_kernel)
     return (cpu if request.param == "numba" else cuda), np.asarray
 
 
@@ -109,7 +200,7 @@ def test_form_matches_definition(form, name, make, options, dtype, rng):
     for got, wanted in zip(
         *(o if isinstance(o, tuple) else (o,) for o in (outputs, expected)), strict=True
     ):
-        assert got.dtype == dtype
+        assert got.dtype == wanted.dtype
         np.testing.assert_allclose(to_host(got), wanted, rtol=tolerance, atol=tolerance)
     for after, before in zip(given, reference, strict=True):
         if isinstance(before, np.ndarray):

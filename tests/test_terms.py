@@ -13,13 +13,15 @@ from nncd_core import RefineOptions
 from nncd_core._camera import Camera
 from nncd_core._graphs import spanning_forest, spanning_tree
 from nncd_core._refine import schedule, step
+from nncd_core._refine.chains import coupled
 from nncd_core._refine.coarse import as_points
 from nncd_core._refine.state import Posterior, State
-from nncd_core._refine.terms import Annealing, Gaussian, Graph
+from nncd_core._refine.terms import Annealing, Gaussian
 from nncd_core._refine.terms.observations import Observations
 from nncd_core._refine.terms.pairs import Pairs
 from nncd_core._refine.terms.shape import ShapePrior
 from nncd_core._refine.terms.time import Smoothness
+from nncd_kernels import definitions
 
 F, P, ALL = 9, 6, slice(0, 9)
 seeds = st.integers(0, 999)
@@ -42,9 +44,9 @@ def observations(state, rng):
 
 
 def pairs(state, rng, bones=0):
-    graph, seen = Graph.of(np.array([[0, 1], [1, 2], [2, 5], [0, 4]]), P), rng.random((F, P)) > 0.3
+    edges, seen = np.array([[0, 1], [1, 2], [2, 5], [0, 4]]), 1.0 * (rng.random((F, bones)) > 0.3)
     lengths, tolerances, strengths = rng.uniform([[0.4], [0.02], [0]], [[1], [0.1], [1]], (3, 4))
-    return Pairs(graph, bones, lengths, tolerances, strengths, seen, rng.uniform(-1, 1, (F, bones)))
+    return Pairs(edges, lengths, tolerances, strengths, seen, rng.uniform(-1, 1, (F, bones)))
 
 
 TERMS = {
@@ -60,15 +62,15 @@ TERMS = {
 def linearised(term, state, window=ALL):
     """The gradient, and the product with the Hessian, as the optimiser assembles them."""
     unknowns, parts = step.Coordinates(state.rotations[window]), term.linearise(state, window)
-    systems, gradient = step.assemble(parts, unknowns, state.sizes[window], P)
-    chains = [part for part in parts if isinstance(part, Gaussian) and part.bands]
+    systems, gradient = step.assemble(parts, unknowns, state.in_window(window))
+    chains = [part for part in parts if isinstance(part, Gaussian) and part.bands is not None]
 
     def times(moves):
-        incidence = Graph.of(systems.edges, P).incidence
+        incidence = definitions.incidence(systems.edges, P, moves).T
         product = (moves.reshape(F, -1) @ systems.basis[0]).reshape(moves.shape)
         product += np.einsum("fabp,fbp->fap", systems.point_blocks, moves)
         product += np.einsum("fabe,fbe->fae", systems.edge_blocks, moves @ incidence) @ incidence.T
-        return product + (step.coupling(chains, unknowns)(moves) if chains else 0)
+        return product + (coupled(chains, unknowns, moves) if chains else 0)
 
     return gradient, times
 

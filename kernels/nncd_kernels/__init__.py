@@ -41,6 +41,39 @@ POLAR_STEPS = 96
 # A unit-norm 2 x 3 block has rank one if its singular values multiply to fewer epsilons than this.
 POLAR_RANK_EPSILONS = 16.0
 
+NEAREST = 0.2  # no point comes nearer to the camera than this share of the subject's distance
+LONGEST_STEP = 0.5  # as a share of the shape's norm: no quadratic model holds further
+LEAST_LIKENESS = 0.3  # a shape counts as at least this like the mean, to keep its size positive
+ALIGNMENT_DAMPING = 1e-6  # keeps the rotation of points on a line finite
+DEPENDENT = 1e-10  # a unit move that others leave a smaller square of is no move of its own
+MIRROR_SQUARINGS = 14  # they part two planes whose overlaps differ by a thousandth
+
+PAIR_FREEDOM = 4.0  # of the Student-t distribution of a pair's length
+UNSEEN_TOLERANCE = 0.005  # of a bone with an end that is not seen, as a share of its length
+BONE_ACROSS = 0.7  # bounds a depth difference's variance where its bone lies across the view
+SHORTEST = 1e-12  # is added to each length, so that a direction is always defined
+
+
+class RigidPairs(NamedTuple):
+    """E pairs of points that keep their distance. The first B are bones, which keep it exactly."""
+
+    edges: Array  # (E, 2), int64
+    lengths: Array  # (E,)
+    tolerances: Array  # (E,)
+    strengths: Array  # (E,), within [0, 1]: how much each soft pair counts
+    seen: Array  # (F, B): 1 where both ends of a bone are seen, else 0
+    signs: Array  # (F, B): the expected signs, within ±1, of the bones' depth differences
+
+
+class PairSprings(NamedTuple):
+    """Two springs for each pair: one along it, and one in depth. See `add_springs`."""
+
+    directions: Array  # (F, 3, E); the rest are (F, E)
+    stiffness: Array
+    force: Array
+    depth_stiffness: Array
+    depth_force: Array
+
 
 class FrameSystems(NamedTuple):
     """One positive definite matrix H_f for each of F frames, over c axes of P points.

@@ -69,7 +69,7 @@ def _clusters(rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
 
 def _mirror_images(deviations: np.ndarray, state: State) -> np.ndarray:
     """Whatever pose a bilateral subject takes, it can take on its other side too."""
-    partners, mean = find_partners(state), state.mean
+    partners, mean = find_partners(state.mean), state.mean
     if partners is None:
         return deviations[:0]
     overlap = mean @ mean[:, partners].T

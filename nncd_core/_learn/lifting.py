@@ -21,7 +21,7 @@ from .._refine.terms import Term
 from .._refine.terms.model import Mixture, ModelPrior, leans
 from .._refine.terms.observations import Observations
 from .._refine.terms.shape import ShapePrior, without
-from .._refine.terms.time import Smoothness, is_ordered
+from .._refine.terms.time import Smoothness, order_for
 from .._scene import Scene
 from ..options import RefineOptions
 from . import tuning
@@ -177,11 +177,12 @@ def adapted(run: Refinement, lifter: Lifter) -> Refinement:
 
 def with_time(run: Refinement, links: Array | None = None) -> Refinement:
     """`links` are (F − 1,) weights of the steps between frames: zero where a clip ends."""
-    if not is_ordered(run.state):
+    order = run.be.on_host(order_for, run.state)
+    if not order:
         return run
-    return run.with_term(
-        Smoothness.fit(run.state) if links is None else Smoothness.of_order(1, run.state, links)
-    )
+    if links is None:
+        return run.with_term(Smoothness.of_order(order, run.state))
+    return run.with_term(Smoothness.of_order(1, run.state, links))
 
 
 def is_mirrored(run: Refinement) -> bool:
@@ -189,7 +190,7 @@ def is_mirrored(run: Refinement) -> bool:
     images = run.state.camera.project(run.state.points)  # with their gaps filled
     camera = replace(run.state.camera, offsets=0 * run.state.camera.offsets)
     state = replace(run.state, camera=camera)
-    return newton_step(replace(run, scene=replace(run.scene, tracks=images), state=state)) < 0
+    return newton_step(replace(run, scene=replace(run.scene, tracks=images), state=state))[0] < 0
 
 
 def in_perspective(scene: Scene, lifter: Lifter) -> tuple[Scene, Lifter]:

@@ -11,8 +11,7 @@ from .._graphs import spanning_forest
 from .._linalg import spaced
 from .._refine.lengths import moments
 from .._refine.state import State
-from .._refine.terms import Graph
-from .._refine.terms.pairs import Pairs, differences, norms
+from .._refine.terms.pairs import Pairs
 from .._scene import Edges
 from . import tuning
 
@@ -27,11 +26,10 @@ class Skeleton(NamedTuple):
     tolerances: np.ndarray  # (E,)
 
 
-def _measure(points: Array, graph: Graph) -> tuple[Array, Array]:
+def _measure(points: Array, edges: Array) -> tuple[Array, Array]:
     """(F, E) lengths, and weights that favour those which are seen and not inferred."""
-    vectors = differences(points, graph.incidence)
-    lengths = norms(vectors)
-    tilts = vectors[:, 2, :] / (tuning.ACROSS * lengths)
+    directions, lengths = backend_of(points).kernels.measure_pairs(points, edges)
+    tilts = directions[:, 2, :] / tuning.ACROSS
     return lengths, backend_of(points).xp.exp(-(tilts**2) / 2) + _ALONG_VIEW
 
 
@@ -65,7 +63,7 @@ def find_skeleton(state: State, clips: np.ndarray, known: Edges) -> Skeleton:
     frames, _, count = state.points.shape
     edges = np.argwhere(np.triu(np.ones((count, count)), 1))
     chosen = spaced(frames, _MEASURED // len(edges), state.points)
-    lengths, weights = _measure(state.points[chosen], Graph.of(edges, count))
+    lengths, weights = _measure(state.points[chosen], edges)
     zoom = clip_means(state.sizes[chosen] * np.linalg.norm(state.mean), clips[chosen])
     for _ in range(_SWEEPS):
         usual, tolerances = moments(lengths / zoom[:, None], weights)
@@ -83,10 +81,9 @@ def fit_pairs(
     skeleton: Skeleton, state: State, seen: Array, clips: np.ndarray, noise: float
 ) -> tuple[Pairs, Array]:
     """The skeleton as a term, and each frame's zoom. A single clip brings its own proportions."""
-    be, (frames, _, count) = backend_of(state.points), state.points.shape
+    be, frames = backend_of(state.points), state.points.shape[0]
     xp, (edges, usual, tolerances) = be.xp, map(be.asarray, skeleton)
-    graph = Graph.of(edges, count)
-    lengths, weights = _measure(state.points, graph)
+    lengths, weights = _measure(state.points, edges)
     blur = tuning.NOISE_TOLERANCE * noise / xp.mean(state.sizes) ** 2
     tolerances = xp.sqrt(tolerances**2 + blur)
     zoom = _zoom(lengths, weights, usual, tolerances, clips)
@@ -94,4 +91,4 @@ def fit_pairs(
         total = tuning.LENGTH_FRAMES * usual + xp.sum(weights * lengths / zoom[:, None], axis=0)
         usual = total / (tuning.LENGTH_FRAMES + xp.sum(weights, axis=0))
     strengths = tuning.PAIR_STRENGTH * xp.ones_like(usual)
-    return Pairs(graph, 0, usual, tolerances, strengths, seen, be.zeros((frames, 0))), zoom
+    return Pairs.soft(edges, usual, tolerances, strengths, frames), zoom

@@ -231,7 +231,7 @@ class _Fit:
         xp, (samples, features), rank = be.xp, self.entries.shape, model.rank
         size = second.shape[0]
         # Loadings are multiplied by `change`, and codes by its inverse transposed.
-        change = be.eye(size)
+        change = xp.asarray(be.eye(size), copy=True)
         if model.offset == "feature":
             change[:rank, rank] = second[:rank, rank]
         elif model.offset == "sample":

@@ -21,7 +21,7 @@ def mend(source: Source, fully: bool, edges: Edges = ()) -> tuple[Source, Mendin
     """
     points, joined = source.shape[1], [end for edge in edges for end in edge]
     sample = drawn(points, _SAMPLE, joined) if fully else drawn(points, _SAMPLE // 4)
-    block = source.take(sample)
+    block = source.for_sample(len(sample)).take(sample)
     with np.errstate(all="ignore"):
         if points <= _MOST_KEYPOINTS:
             mender, mending = mend_keypoints(block, fully, edges)

@@ -78,18 +78,16 @@ def fit_of(
         outliers=observations.outliers if observations else None,
         inverse_focal=camera.inverse_focal,
         distances=distances,
-        bones=tuple(map(tuple, be.host(pairs.graph.edges)[: pairs.bones].tolist()))
-        if pairs
-        else (),
+        bones=tuple(map(tuple, be.host(pairs.edges)[: pairs.bones].tolist())) if pairs else (),
     )
 
 
 def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     """Race the starts, refine the winner, and judge the result."""
-    options = settings.refine or RefineOptions()
+    be, options = backend_of(scene.tracks), settings.refine or RefineOptions()
     with stages("starts"):
-        run, outcome = race(scene, settings)
+        run, outcome = be.on_host(race, scene, settings)
     with stages("refinement") as report:
-        run, objective = refine(run, options, report)
+        (run, objective), outcome = be.fetch((refine(run, options, report), outcome))
     judged_by, evidence = calibration("auto", by_motion), _evidence(run, outcome)
     return fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)

@@ -14,13 +14,18 @@ from ..options import AdmmOptions
 from ..shapes import estimate_shapes
 
 
+def _rank_of(tracks: Array) -> int:
+    return cameras.choose_rank(cameras.factorise(tracks)[0])
+
+
 def _cameras(
     scene: Scene, settings: Settings, stages: Stages
 ) -> tuple[int, Array, Array, Array | None]:
     """K, then the cameras, tracks and weights in the working precision."""
-    xp = backend_of(scene.tracks).xp
+    be = backend_of(scene.tracks)
+    xp = be.xp
     with stages("cameras"):
-        rank = settings.rank or cameras.choose_rank(cameras.factorise(scene.tracks)[0])
+        rank = settings.rank or be.on_host(_rank_of, scene.tracks)
         rotations = settings.rotations
         if rotations is None:
             rotations = cameras.estimate_cameras(scene.tracks, rank, settings.camera, settings.seed)

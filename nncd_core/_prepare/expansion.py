@@ -74,10 +74,12 @@ def _sums(frames: Frames, fill: Fill, with_gram: bool, block: Block, start: int)
 
 
 def sum_points(source: Source, frames: Frames, fill: Fill, with_gram: bool) -> Sums:
-    return Sums(*source.total(partial(_sums, frames, fill, with_gram)))
+    """They are on the backend of the `frames`."""
+    sums = source.be.fetch(source.total(source.be.send(partial(_sums, frames, fill, with_gram))))
+    return backend_of(frames.origins).send(Sums(*sums))
 
 
 def sum_tracks(source: Source, frames: Frames, fill: Fill) -> tuple[Array, tuple[int, ...]]:
     """The (F, 2, 1) centroids of all usable points' tracks, and the points that are not usable."""
     sums = sum_points(source, frames, fill, False)
-    return source.be.xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost
+    return backend_of(sums.total).xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost

@@ -225,6 +225,7 @@ def survey(
     required: Sequence[int] = (),
 ) -> tuple[Frames, Sample]:
     """The frames, and a sample of about `wanted` points with the `required` ones among them."""
+    source = source.for_sample(wanted)
     be, (count, _) = source.be, source.shape
     xp, (reading, drawn), kept = be.xp, _draw(source, wanted, required), be.arange(count)
     indices, whole = be.asarray(drawn), len(drawn) == source.shape[1]

@@ -139,7 +139,7 @@ class Landmarks:
         all_points: bool = False,
     ) -> "Landmarks":
         """With `all_points`, as the published methods need, none is left out or rejected."""
-        be, count = source.be, source.shape[1]
+        be, count = backend_of(frames.origins), source.shape[1]
         cleaned = Cleaned.of(sample.reading, not all_points, not sample.whole, seed)
         modes, sampled = _modes(cleaned, frames.rounding), be.host(sample.indices)
         column = {point: index for index, point in enumerate(sampled.tolist())} if edges else {}

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from nncd_kernels import Array
+import numpy as np
+
+from nncd_kernels import NEAREST, Array
 
 from .._backend import backend_of
-from .._camera import NEAREST
 from .._linalg import with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
@@ -160,12 +161,14 @@ def reconstruction(
     restorer = Restorer.of(frames, judged, mirror)
     outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
     outputs += [Output(False, dtype)] * (fit.depth_variances is not None)
-    points, observed, outliers, *depth_std = map(source.deliver, source.assemble(restorer, outputs))
+    assembled = source.assemble(source.be.send(restorer), outputs)
+    points, observed, outliers, *depth_std = map(source.deliver, assembled)
     cameras = _own_cameras(fit.rotations, mirror) if known is None else known
     small = frames.among_all(cameras, math.nan), restorer.centroids()
-    rotations, centroids = (source.deliver(xp.astype(array, dtype)) for array in small)
+    kind = np.float32 if dtype == xp.float32 else np.float64
+    rotations, centroids = (source.deliver(array.astype(kind)) for array in small)
     estimated = bool(fit.inverse_focal) and not frames.lens.focal
-    x, y = source.be.host(frames.lens.centre)[:, 0].tolist()
+    x, y = frames.lens.centre[:, 0].tolist()
     diagnostics = Diagnostics(
         reason=verdict.reason,
         method=method,
@@ -178,7 +181,7 @@ def reconstruction(
         unsolved_frames=frames.lost,
         unsolved_points=columns.lost,
         seconds=seconds,
-        objective=tuple(source.be.host(fit.objective).tolist()),
+        objective=tuple(fit.objective.tolist()),
         expected_error=verdict.expected_error,
         focal_length=1 / restorer.place.inverse_focal if estimated else None,
         principal_point=(x, y) if estimated else None,

@@ -1,14 +1,16 @@
 """The caller's arrays, visited one block of points at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nncd_kernels import Array
 
-from .._backend import Backend, backend_of
+from .._backend import NUMPY, Backend, backend_of
+
+_MOST_ON_HOST = 2**20  # observations; a device would spend longer on launches and waits
 
 
 class Block(NamedTuple):
@@ -58,6 +60,11 @@ class Source:
         """How many frames times points `assemble` keeps in memory."""
         return self.shape[0] * self.shape[1]
 
+    def for_sample(self, points: int) -> "Source":
+        """The source on the backend that studies so many of its points fastest."""
+        few = self.shape[0] * min(points, self.shape[1]) <= _MOST_ON_HOST
+        return replace(self, be=NUMPY) if few else self
+
     def _slices(self) -> list[slice]:
         least = max(1, min(64, 2**19 // self.shape[0]))  # narrow blocks are slow, unless very long
         return self.be.slices(self.shape[1], 16 * self.shape[0], least)
@@ -72,7 +79,7 @@ class Source:
     def take(self, indices: np.ndarray) -> Block:
         """The points at these sorted indices."""
         if self.taken and np.array_equal(self.taken[0], indices):
-            return self._mended(self.taken[1], indices)
+            return self._mended(self.taken[1].each(self.be.asarray), indices)
         return self._mended(self._fetch(indices), indices)
 
     def _fetch(self, indices: np.ndarray) -> Block:

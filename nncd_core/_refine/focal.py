@@ -29,9 +29,7 @@ WIDEST, _MOST_FRAMES = 1.2, 0.9  # so many frames lie within this tangent, 50 de
 FIRST_GAIN, MOST_GAIN = 1.5, 4.0
 CLEAR = 0.4  # an estimate of this share of the caller's k leaves no doubt about its sign
 _LONGEST_STEP = 0.06  # in strength
-_SHRINKING = (
-    1.5  # an image's area grows with the cube of the obliquity, and its size with this power
-)
+_SHRINKING = 1.5  # an image's size grows with this power of the obliquity
 _NUDGE = 1e-4  # of k, for a finite difference
 
 
@@ -40,12 +38,21 @@ def _unit(run: Refinement) -> float:
     return math.sqrt(run.scene.tracks.shape[2])
 
 
-def newton_step(run: Refinement) -> float:
-    """The change of k that best fits the shape prior, with every frame's depths free to follow."""
-    be, (frames, _, count) = backend_of(run.state.points), run.state.points.shape
-    xp, chosen = be.xp, spaced(frames, FRAMES, run.state.points)
-    state, tracks = run.state.in_frames(chosen), xp.take(run.scene.tracks, chosen, axis=0)
-    precision = xp.linalg.inv(run.prior.covariance + run.scene.noise * be.eye(3 * count))
+def newton_step(run: Refinement) -> tuple[float, float]:
+    """The change of k that best fits the shape prior, with every frame's depths free to follow;
+    and the greatest plausible k.
+    """
+    chosen, prior = spaced(run.state.points.shape[0], FRAMES, run.state.points), run.prior
+    state, tracks = run.state.in_frames(chosen), run.be.xp.take(run.scene.tracks, chosen, axis=0)
+    covariance = prior.covariance + run.scene.noise * run.be.eye(prior.covariance.shape[0])
+    return run.be.on_host(_newton_step, state, tracks, prior.mean, covariance)
+
+
+def _newton_step(
+    state: State, tracks: Array, mean: Array, covariance: Array
+) -> tuple[float, float]:
+    be, count = backend_of(tracks), tracks.shape[2]
+    xp, precision = be.xp, be.kernels.invert_positive(covariance[None, ...])[0][0, ...]
     now, unknowns = state.camera.inverse_focal, Depths(state.rotations)
 
     def through(inverse_focal: float) -> State:
@@ -58,16 +65,18 @@ def newton_step(run: Refinement) -> float:
         return xp.reshape(xp.reshape(moves, (-1, 3 * count)) @ precision, moves.shape)
 
     present, nudged = through(now), through(now + _NUDGE)
-    deviations, change = present.shapes - run.prior.mean, (nudged.shapes - present.shapes) / _NUDGE
+    deviations, change = present.shapes - mean, (nudged.shapes - present.shapes) / _NUDGE
     # Away from the optical axis a lens shrinks the shapes, and their deviations, which is no gain.
     shrinking = xp.log(nudged.camera.obliquity / present.camera.obliquity) * (_SHRINKING / _NUDGE)
     change += shrinking * present.shapes
     pull = weighted(change)
-    systems, gradient = assemble([Gaussian(pull, precision)], unknowns, state.sizes, count)
+    systems, gradient = assemble([Gaussian(pull, precision)], unknowns, state)
     pull = pull - weighted(unknowns.to_shapes(be.kernels.solve_frames(systems, gradient).solutions))
     slope, curvature = (float(xp.sum(pull * move)) for move in (deviations, change))
-    prior = 1 / (USUAL_STRENGTH * _unit(run)) ** 2
-    return -(slope + prior * now) / (max(curvature, 0.0) + prior)
+    prior = 1 / (USUAL_STRENGTH**2 * count)
+    farthest = float(quantile(xp.linalg.vector_norm(state.camera.offsets, axis=1), _MOST_FRAMES))
+    most = 1 / max(farthest / WIDEST, 1 / (MOST_STRENGTH * math.sqrt(count)))
+    return -(slope + prior * now) / (max(curvature, 0.0) + prior), most
 
 
 def with_inverse_focal(run: Refinement, inverse_focal: float) -> Refinement:
@@ -92,24 +101,17 @@ def refocus(run: Refinement) -> Refinement:
     camera, unit = run.state.camera, _unit(run)
     if camera.settled or (_has_bones(run) and not camera.inverse_focal):
         return run
-    now, step, gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
+    now, (step, most), gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
     if run.last_focus and now != run.last_focus[0]:
         before, step_before = run.last_focus
         gain = 1 / min(max((step_before - step) / (now - before), 1 / MOST_GAIN), 1.0)
     wanted = now + _within(gain * step, _LONGEST_STEP * unit)
-    run = with_inverse_focal(replace(run, last_focus=(now, step)), _within(wanted, _most(run)))
+    run = with_inverse_focal(replace(run, last_focus=(now, step)), _within(wanted, most))
     return (
         settle_focus(run)
         if camera.calibration and abs(wanted) > CLEAR * camera.calibration
         else run
     )
-
-
-def _most(run: Refinement) -> float:
-    """The greatest plausible k."""
-    xp, offsets = backend_of(run.scene.tracks).xp, run.state.camera.offsets
-    farthest = float(quantile(xp.linalg.vector_norm(offsets, axis=1), _MOST_FRAMES))
-    return 1 / max(farthest / WIDEST, 1 / (MOST_STRENGTH * _unit(run)))
 
 
 def _within(value: float, limit: float) -> float:

@@ -16,10 +16,10 @@ _APART = 1e-5  # points that are nearer than this are one point
 _TINY = 1e-12
 
 
-def across(vectors: Array, lengths: Array) -> Array:
+def across(directions: Array) -> Array:
     """(F, E) weights that favour the frames in which a pair's length is seen, not inferred."""
-    xp = backend_of(vectors).xp
-    return xp.exp(-0.5 * (vectors[:, 2, :] / (ACROSS * lengths)) ** 2) + _LEAST_WEIGHT
+    xp = backend_of(directions).xp
+    return xp.exp(-0.5 / ACROSS**2 * directions[:, 2, :] ** 2) + _LEAST_WEIGHT
 
 
 def moments(lengths: Array, weights: Array) -> tuple[Array, Array]:

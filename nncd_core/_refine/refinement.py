@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from nncd_kernels import Array
 
-from .._backend import backend_of
+from .._backend import Backend, backend_of
 from .._scene import Scene
 from .state import Posterior, State
 from .step import Coordinates, Depths, Step, step
@@ -42,6 +42,10 @@ class Refinement:
         return cast(T | None, self.terms.get(kind))
 
     @property
+    def be(self) -> Backend:
+        return backend_of(self.state.points)
+
+    @property
     def prior(self) -> ShapePrior:
         return cast(ShapePrior, self.terms[ShapePrior])
 
@@ -54,8 +58,7 @@ class Refinement:
     @property
     def surprise(self) -> Array:
         """A shape's negative log-likelihood under the prior, on average."""
-        xp = backend_of(self.state.points).xp
-        return xp.mean(self.prior.energy(self.state)) + self.prior.logdet / 2
+        return self.be.xp.mean(self.prior.energy(self.state)) + self.prior.logdet / 2
 
     def with_term(self, term: Term) -> "Refinement":
         return replace(self, terms={**self.terms, type(term): term})

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeAlias
 
 from nncd_kernels import Array
 
-from .._backend import backend_of
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
@@ -15,12 +14,13 @@ from .focal import refocus, settle_focus
 from .handedness import same_handed
 from .refinement import Refinement
 from .rigidity import find_pairs
+from .state import State
 from .symmetry import find_partners
 from .terms import Annealing
 from .terms.observations import Observations
 from .terms.pairs import Pairs
 from .terms.shape import ShapePrior
-from .terms.time import Smoothness, is_ordered
+from .terms.time import Smoothness, is_ordered, order_for
 
 Change: TypeAlias = Callable[[Refinement], Refinement]
 
@@ -31,8 +31,12 @@ MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
 
+def _mirrors_mended(state: State) -> State | None:
+    return same_handed(state, is_ordered(state))
+
+
 def mend_mirrors(run: Refinement) -> Refinement:
-    state = same_handed(run.state, is_ordered(run.state))
+    state = run.be.on_host(_mirrors_mended, run.state)
     return replace(run, state=state, previous=None).refitted(run.annealing) if state else run
 
 
@@ -49,26 +53,23 @@ def _is_noisy(run: Refinement) -> bool:
 def denoise(run: Refinement) -> Refinement:
     if not _is_noisy(run) or Pairs in run.terms:
         return run
-    scene, camera = (
-        replace(run.scene, tracks=denoised(run.scene.tracks, run.scene.noise)),
-        run.state.camera,
-    )
+    tracks, camera = run.be.on_host(denoised, run.scene.tracks, run.scene.noise), run.state.camera
+    scene = replace(run.scene, tracks=tracks)
     points = camera.lift(camera.face(scene.tracks), run.state.points[:, 2:, :])
     return replace(run, scene=scene, state=replace(run.state, points=points))
 
 
 def add_symmetry(run: Refinement) -> Refinement:
-    partners = find_partners(run.state)
-    partners = None if partners is None else backend_of(run.state.points).asarray(partners)
+    partners = run.be.on_host(find_partners, run.state.mean)
     return run.with_term(ShapePrior.fit(run.state, run.posterior, run.annealing, partners))
 
 
 def add_time(run: Refinement) -> Refinement:
     """Under noise, a prior on first differences takes depth away and gives nothing back."""
-    smoothness = Smoothness.fit(run.state) if is_ordered(run.state) else None
-    if smoothness is None or (smoothness.order == 1 and _is_noisy(run)):
+    order = run.be.on_host(order_for, run.state)
+    if not order or (order == 1 and _is_noisy(run)):
         return run.without(Smoothness)
-    return run.with_term(smoothness)
+    return run.with_term(Smoothness.of_order(order, run.state))
 
 
 def add_observations(run: Refinement, least_own_share: float) -> Refinement:
@@ -77,11 +78,10 @@ def add_observations(run: Refinement, least_own_share: float) -> Refinement:
 
     That costs 27 times the arithmetic, so it starts later the more that other points have lent.
     """
-    scene, xp = run.scene, backend_of(run.scene.tracks).xp
+    scene, xp = run.scene, run.be.xp
     if Observations in run.terms or scene.own_share < least_own_share:
         return run
-    spoiled = scene.weights is not None or _is_noisy(run) or not bool(xp.all(scene.seen))
-    if not (spoiled or run.state.camera.inverse_focal):
+    if not (scene.is_spoiled or _is_noisy(run) or run.state.camera.inverse_focal):
         return run
     # Lengths cannot recur exactly through noise, unless only some observations are noisy.
     exact = _has_skeleton(run) and bool(xp.all((scene.confidence == 0) | (scene.confidence == 1)))
@@ -91,15 +91,15 @@ def add_observations(run: Refinement, least_own_share: float) -> Refinement:
 def _with_signs(run: Refinement, pairs: Pairs, depths: Array, covariance: Array) -> Refinement:
     if not pairs.bones:
         return run.with_term(pairs)
-    predicted, ordered = run.state.with_depths(depths), is_ordered(run.state)
-    pairs = replace(pairs, seen=run.seen).with_signs(predicted, covariance, ordered)
+    predicted, ordered = run.state.with_depths(depths), run.be.on_host(is_ordered, run.state)
+    pairs = pairs.with_signs(predicted, run.seen, covariance, ordered)
     return replace(run.with_term(pairs), previous=None)
 
 
 def renew_pairs(run: Refinement) -> Refinement:
     """Pairs are judged by a step without them, or they would confirm themselves."""
     trial, posterior, _ = run.without(Pairs).without(Smoothness).trial()
-    pairs, zoom = find_pairs(run.scene, run.seen, trial)
+    pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, trial)
     run = replace(run, state=run.state.with_zoom(zoom))
     if pairs is None:
         return run.without(Pairs)
@@ -177,4 +177,4 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
             run = change(run)
         run = run.stepped(MOMENTUM if done < options.rounds else 0.0)
         report(done / options.rounds)
-    return run, backend_of(run.state.points).xp.stack(objective)
+    return run, run.be.xp.stack(objective)

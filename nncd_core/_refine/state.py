@@ -1,63 +1,18 @@
 """What the refinement works on: each frame's points, and how they align with a mean shape."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
-
-import numpy as np
 
 from nncd_kernels import Array
 
-from .._backend import Backend, backend_of
+from .._backend import backend_of
 from .._camera import Camera
-from .._linalg import centred
-
-_LEAST_LIKENESS = (
-    0.3  # a shape counts as at least this like the mean, so that its size stays positive
-)
-_DAMPING = 1e-6  # keeps the rotation of points on a line finite
-
-
-@cache
-def _cross_products(be: Backend) -> Array:
-    """(3, 9): the matrices of the cross products with the three axes."""
-    return be.asarray(np.cross(np.eye(3)[:, None], np.eye(3)).mT.reshape(3, 9))
-
-
-def _towards(shapes: Array, mean: Array) -> Array:
-    """(F, 3, 3) rotations that take a (3, P) shape most of the way to each of (F, 3, P) shapes.
-
-    Each is the least-squares Cayley rotation, which has the fixed point of Procrustes analysis.
-    """
-    be, frames = backend_of(shapes), shapes.shape[0]
-    xp, crosses, eye = be.xp, _cross_products(be), be.eye(3)
-    outer = xp.reshape(xp.reshape(shapes, (3 * frames, -1)) @ mean.T, (frames, 3, 3))
-    own = shapes @ shapes.mT
-    size = xp.sqrt(xp.sum(mean * mean) / xp.linalg.trace(own))[:, None, None]
-    outer = outer * size
-    second = own * size**2 + outer + outer.mT + mean @ mean.T
-    inertia = (1 + _DAMPING) * xp.linalg.trace(second)[:, None, None] * eye - second
-    torque = 2 * xp.reshape(outer, (frames, 9)) @ crosses.T
-    vector = (be.kernels.invert_positive(inertia)[0] @ torque[..., None])[..., 0]
-    skew = xp.reshape(vector @ crosses, (frames, 3, 3))
-    return eye + (skew + skew @ skew) * (2 / (1 + xp.vecdot(vector, vector)))[:, None, None]
-
-
-def _sizes(shapes: Array, mean: Array) -> Array:
-    """Each shape's projection on the mean shape, as a share of it."""
-    xp = backend_of(shapes).xp
-    flat, norm = xp.reshape(shapes, (shapes.shape[0], -1)), xp.linalg.vector_norm(mean)
-    least = _LEAST_LIKENESS * xp.sqrt(xp.vecdot(flat, flat))
-    return xp.maximum(flat @ xp.reshape(mean, (-1,)) / norm, least) / norm
 
 
 def free_directions(mean: Array) -> Array:
-    """(3P, 7), orthonormal: a (3, P) shape's three rotations, its scale and three translations."""
-    be = backend_of(mean)
-    xp, rotated = be.xp, be.xp.reshape(_cross_products(be), (9, 3)) @ mean
-    shifted = be.eye(3)[..., None] + be.zeros(mean.shape[1])
-    moves = [xp.reshape(move, (-1, 3 * mean.shape[1])) for move in (rotated, mean, shifted)]
-    return xp.linalg.qr(xp.concat(moves).T)[0]
+    """(3P, 7), orthonormal: a (3, P) shape's translations, scale and rotations."""
+    return backend_of(mean).kernels.free_directions(mean)
 
 
 @dataclass(frozen=True)
@@ -76,7 +31,7 @@ class State:
     @cached_property
     def shapes(self) -> Array:
         """(F, 3, P), centred."""
-        return (self.rotations.mT / self.sizes[:, None, None]) @ centred(self.points)
+        return backend_of(self.points).kernels.body_shapes(self.points, self.rotations, self.sizes)
 
     @cached_property
     def mean(self) -> Array:
@@ -89,14 +44,15 @@ class State:
 
     def aligned(self, mean: Array = None) -> "State":
         """With rotations and sizes that fit this mean shape better; by default, the state's own."""
-        xp, target = backend_of(self.points).xp, self.mean if mean is None else mean
-        step = _towards(self.shapes, target)
-        shapes = step.mT @ self.shapes
-        growth = _sizes(shapes, target)
+        be, target = backend_of(self.points), self.mean if mean is None else mean
+        shapes, rotations, sizes = be.kernels.align_shapes(
+            self.shapes, self.rotations, self.sizes, target
+        )
         if mean is None:
-            growth /= xp.mean(growth * self.sizes)
-        shapes /= growth[:, None, None]
-        state = State(self.points, self.rotations @ step, self.sizes * growth, self.camera)
+            usual = be.xp.mean(sizes)
+            shapes *= usual
+            sizes /= usual
+        state = State(self.points, rotations, sizes, self.camera)
         vars(state)["shapes"] = shapes  # fills the cache
         return state
 

@@ -5,9 +5,6 @@ Bodies and faces are bilateral, so what one side is seen to do, the other side c
 
 import numpy as np
 
-from .._backend import backend_of
-from .state import State
-
 _PLANES = 12  # candidates: those halfway between two points that pass nearest the centroid
 _MOST_ON_PLANE = 0.6  # a flat body is its own mirror image, with every point on the plane
 _NEIGHBOURS = 2  # of each point, whose distances are compared between the sides
@@ -31,9 +28,8 @@ def _matched(shape: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.nda
     return partners, np.take_along_axis(costs, partners[..., None], axis=2).sum(axis=(1, 2))
 
 
-def find_partners(state: State) -> np.ndarray | None:
+def find_partners(shape: np.ndarray) -> np.ndarray | None:
     """(P,) indices, in which a point on the midline is its own partner; None if there are none."""
-    shape = backend_of(state.points).host(state.mean)
     count = shape.shape[1]
     first, second = np.triu_indices(count, 1)
     across = (shape[:, first] - shape[:, second]).T

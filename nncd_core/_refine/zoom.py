@@ -7,8 +7,6 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import spaced
 from .lengths import FRAMES, across, moments, steadiest
-from .terms import Graph
-from .terms.pairs import differences, norms
 
 _PAIRS_A_POINT = 2  # about as many as a skeleton and its rigid parts have
 _LEAST_ZOOM = 0.025  # a smaller spread of the frames' scales is left to the tolerances
@@ -18,14 +16,12 @@ _REFITS, _RESELECTIONS = 2, 3  # both settle within these
 
 
 def _fitted(points: Array, edges: np.ndarray, zoom: Array) -> Array:
-    be, (frames, _, count) = backend_of(points), points.shape
+    be, frames = backend_of(points), points.shape[0]
     xp, chosen = be.xp, spaced(frames, FRAMES, points)
-    incidence = Graph.of(be.asarray(edges), count).incidence
 
     def measure(window: slice) -> tuple[Array, Array]:
-        vectors = differences(points[window, ...], incidence)
-        lengths = norms(vectors)
-        return lengths, across(vectors, lengths)
+        directions, lengths = be.kernels.measure_pairs(points[window, ...], be.asarray(edges))
+        return lengths, across(directions)
 
     parts = be.map(measure, be.slices(frames, 24 * len(edges)))
     lengths, weights = (xp.concat(list(part)) for part in zip(*parts, strict=True))

@@ -123,8 +123,8 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
     if not wanted or not is_worth_trying(frames, sample, rival.verdict):
         return rival
     with problem.stages("sheet") as report:
-        found = solve_sheet(frames, sample, settings, report)
+        found = solve_sheet(*problem.source.be.send((frames, sample)), settings, report)
         if found is None or not prevails((own := problem.judged(*found)).verdict, rival.verdict):
             return rival
-        sheet = found[0].surveyed(problem.source, frames, sample)
+        sheet = own.columns.surveyed(problem.source, frames, sample)
     return own._replace(columns=sheet, expand=sheet)

@@ -86,10 +86,11 @@ class Sheet:
     def surveyed(self, source: Source, frames: Frames, sample: Sample) -> "Sheet":
         if sample.whole:
             total, count, astray = _sums(self.at_sample, 0)
-            solved = np.delete(source.be.host(sample.indices), astray)
+            solved = np.delete(sample.indices, astray)
             lost = tuple(np.setdiff1d(np.arange(source.shape[1]), solved).tolist())
         else:
-            total, count, lost = source.total(partial(_block_sums, frames, self.attach))
+            sums = source.total(source.be.send(partial(_block_sums, frames, self.attach)))
+            total, count, lost = source.be.fetch(sums)
         return replace(self, centroids=total / max(count, 1), lost=lost)
 
     def among_points(self, edges: Edges) -> Edges:

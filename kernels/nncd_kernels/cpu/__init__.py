@@ -1,19 +1,34 @@
 """The Numba form of each kernel, on NumPy arrays."""
 
 from .adam import descend_triplets
+from .alignment import align_shapes, body_shapes
 from .chains import chain_margins
 from .frames import solve_frames
-from .gradient import gradient_step
+from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
+from .moments import free_directions, mirror_moments, project_out
+from .moves import move_points, multiply_banded
 from .polar import project_rows
 from .pooling import pool
+from .springs import add_springs, measure_pairs, pair_springs
 
 __all__ = [
+    "accelerate",
+    "add_springs",
+    "align_shapes",
+    "body_shapes",
     "chain_margins",
     "descend_triplets",
+    "free_directions",
     "gradient_step",
     "invert_positive",
+    "measure_pairs",
+    "mirror_moments",
+    "move_points",
+    "multiply_banded",
+    "pair_springs",
     "pool",
+    "project_out",
     "project_rows",
     "solve_frames",
 ]

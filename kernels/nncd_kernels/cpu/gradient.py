@@ -1,10 +1,12 @@
-"""The masked reprojection gradient, its step and its residual, in one pass."""
+"""The shape stage's masked gradient step and its extrapolation, each in one pass."""
+
+import math
 
 import numpy as np
 
 from .. import Array
 from ..threads import split
-from .jit import kernel
+from .jit import kernel, plain
 
 
 @kernel
@@ -49,3 +51,27 @@ def gradient_step(
     outputs = np.empty(shapes.shape, shapes.dtype), np.empty(len(shapes), shapes.dtype)
     split(_step, len(shapes), 50.0 * shapes.size, *inputs, shapes.dtype.type(step), *outputs)
     return outputs
+
+
+@kernel
+def _extrapolate(
+    start: int, stop: int, new: Array, old: Array, momentum: float, out: Array
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        out[i] = new[i] + momentum * (new[i] - old[i])
+
+
+def accelerate(
+    stepped: Array, previous: Array, squares: Array, penalty: Array, last: Array, restart: bool
+) -> tuple[Array, Array]:
+    """FISTA's extrapolation from `previous` through `stepped`, and the next objective and t.
+
+    One pass, shared among threads.
+    `definitions.accelerate` gives the arguments.
+    """
+    cost, (before, t) = float(squares.sum(dtype=np.float64) / 2 + penalty), last.tolist()
+    t, next_t = (1.0, 1.0) if restart and cost > before else (t, (1 + math.sqrt(1 + 4 * t * t)) / 2)
+    ahead, momentum = np.empty(stepped.size, stepped.dtype), stepped.dtype.type((t - 1) / next_t)
+    new, old = plain(stepped.ravel(), previous.ravel())
+    split(_extrapolate, len(ahead), 30.0 * len(ahead), new, old, momentum, ahead)
+    return ahead.reshape(stepped.shape), np.array([cost, next_t])

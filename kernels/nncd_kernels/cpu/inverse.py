@@ -7,11 +7,14 @@ lower triangle. Four pivots share each pass, so that it is bound by arithmetic, 
 import math
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
 from .. import Array
 from ..threads import split
-from .jit import kernel
+from .jit import kernel, plain
 from .lanes import BYTES, load, splat, store
+
+_LEAST_ALONE = 32  # the order from which LAPACK beats one lane of a sweep
 
 
 @kernel
@@ -121,13 +124,32 @@ def _invert(start: int, stop: int, matrices: Array, inverses: Array, logdets: Ar
             unpack(lower, lane, inverses[first + lane])
 
 
+@kernel
+def _fill_upper(matrix: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]
+
+
+def _invert_alone(matrix: Array) -> tuple[Array, Array]:
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), (matrix,))
+    factor, failed = factorise(matrix.T, clean=False)
+    logdet = np.full(1, math.nan if failed else 2 * np.log(factor.diagonal()).sum(), matrix.dtype)
+    inverse = np.full_like(matrix, math.nan) if failed else invert(factor, overwrite_c=True)[0].T
+    _fill_upper(inverse)
+    return inverse[None], logdet
+
+
 def invert_positive(matrices: Array) -> tuple[Array, Array]:
     """Inverses and (B,) log-determinants of (B, n, n) symmetric positive definite matrices.
 
-    One matrix in each SIMD lane. One that is not positive definite has a NaN log-determinant.
+    One matrix in each SIMD lane, or LAPACK for a single large one. One that is not positive
+    definite has a NaN log-determinant.
     `definitions.invert_positive` gives the arguments.
     """
-    matrices = np.ascontiguousarray(matrices)
+    if len(matrices) == 1 and matrices.shape[1] >= _LEAST_ALONE:
+        return _invert_alone(matrices[0])
+    (matrices,) = plain(matrices)
     outputs = np.empty_like(matrices), np.empty(len(matrices), matrices.dtype)
     groups = -(-len(matrices) // (BYTES // matrices.itemsize))
     split(_invert, groups, float(matrices.size) * (matrices.shape[1] + 20), matrices, *outputs)

@@ -1,9 +1,12 @@
 """Compiling the CPU kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from numba import njit
+
+from .. import Array
 
 # Reordered sums let loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -19,3 +22,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return njit(**_OPTIONS)(function)
+
+
+def plain(*arrays: Array) -> Iterator[Array]:
+    """The arrays as contiguous and writable ones, since each other layout would compile anew."""
+    return (a if a.flags.carray else np.array(a, order="C") for a in arrays)

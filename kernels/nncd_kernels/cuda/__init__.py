@@ -10,17 +10,30 @@ from typing import Any
 import numpy as np
 
 from .. import (
+    ALIGNMENT_DAMPING,
+    BONE_ACROSS,
+    DEPENDENT,
+    LEAST_LIKENESS,
+    LONGEST_STEP,
+    MIRROR_SQUARINGS,
+    NEAREST,
+    PAIR_FREEDOM,
     POLAR_RANK_EPSILONS,
     POLAR_STEPS,
+    SHORTEST,
+    UNSEEN_TOLERANCE,
     Adam,
     Array,
     FrameSolutions,
     FrameSystems,
     LossWeights,
+    PairSprings,
+    RigidPairs,
     definitions,
 )
 
 THREADS = 256  # a power of two, at least a warp
+_MOST_BLOCKS = 256  # of a pass in which each block first reads all frames; enough to fill a GPU
 
 
 def source(name: str) -> str:
@@ -61,6 +74,10 @@ def _launch(name: str, dtype: Any, blocks: int, *arguments: Any) -> None:
 
 def _fresh(array: Array) -> Array:
     return array.copy(order="C")
+
+
+def _like(*arrays: Array) -> list[Array]:
+    return [_cupy().empty(array.shape, array.dtype) for array in arrays]
 
 
 def project_rows(blocks: Array) -> Array:
@@ -161,3 +178,167 @@ def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array
     work, pooled = cupy.empty((4, count + 1), np.float64), cupy.empty(count, totals.dtype)
     _launch("pool", totals.dtype, 1, totals, shrink, thresholds, float(slack), count, work, pooled)
     return pooled
+
+
+def accelerate(
+    stepped: Array, previous: Array, squares: Array, penalty: Array, last: Array, restart: bool
+) -> tuple[Array, Array]:
+    """FISTA's extrapolation from `previous` through `stepped`, and the next objective and t.
+
+    One launch, so that the restart is decided on the device.
+    `definitions.accelerate` gives the arguments.
+    """
+    (ahead, following), blocks = (
+        _like(stepped, last),
+        min(-(-stepped.size // THREADS), _MOST_BLOCKS),
+    )
+    inputs = (
+        stepped,
+        previous,
+        squares,
+        penalty.reshape(1),
+        last,
+        int(restart),
+        len(squares),
+        stepped.size,
+        blocks,
+    )
+    _launch("accelerate", stepped.dtype, blocks, *inputs, ahead, following)
+    return ahead, following
+
+
+def body_shapes(points: Array, rotations: Array, sizes: Array) -> Array:
+    """The centred shapes that (F, 3, 3) rotations and (F,) sizes take to (F, 3, P) points.
+
+    One launch, with a thread block for each frame.
+    `definitions.body_shapes` gives the arguments.
+    """
+    (shapes,), (frames, _, count) = _like(points), points.shape
+    _launch("body_shapes", points.dtype, frames, points, rotations, sizes, count, shapes)
+    return shapes
+
+
+def align_shapes(shapes: Array, rotations: Array, sizes: Array, mean: Array) -> tuple[Array, ...]:
+    """The same points as shapes, rotations and sizes that lie nearer to a (3, P) mean shape.
+
+    One launch, with a thread block for each frame.
+    `definitions.align_shapes` gives the arguments.
+    """
+    outputs, settings = _like(shapes, rotations, sizes), (ALIGNMENT_DAMPING, LEAST_LIKENESS)
+    inputs = shapes, rotations, sizes, mean, mean.shape[1]
+    _launch("align_shapes", shapes.dtype, len(shapes), *inputs, *settings, *outputs)
+    return tuple(outputs)
+
+
+def free_directions(mean: Array) -> Array:
+    """(3P, 7), orthonormal: a (3, P) shape's three translations, its scale and three rotations.
+
+    One launch of one thread block.
+    `definitions.free_directions` gives the arguments.
+    """
+    moves = _cupy().empty((mean.size, 7), mean.dtype)
+    _launch("free_directions", mean.dtype, 1, mean, mean.shape[1], DEPENDENT, moves)
+    return moves
+
+
+def project_out(free: Array, matrix: Array) -> Array:
+    """A symmetric matrix with the orthonormal columns of `free` projected out on both sides.
+
+    One launch, with a thread block for each row, after two of CuPy's matrix products.
+    `definitions.project_out` gives the arguments.
+    """
+    (out,), along = _like(matrix), free.T @ matrix
+    _launch("project_out", out.dtype, len(out), free, matrix, along, along @ free, *free.shape, out)
+    return out
+
+
+def mirror_moments(
+    mean: Array, covariance: Array, partners: Array, share: float
+) -> tuple[Array, ...]:
+    """The shapes' mean and covariance, once a share of them is mirrored and has its sides swapped.
+
+    One launch, with a thread block for each row of the covariance.
+    `definitions.mirror_moments` gives the arguments.
+    """
+    outputs, settings = _like(mean, covariance), (len(partners), float(share), MIRROR_SQUARINGS)
+    _launch(
+        "mirror_moments", mean.dtype, mean.size, mean, covariance, partners, *settings, *outputs
+    )
+    return tuple(outputs)
+
+
+def measure_pairs(points: Array, edges: Array) -> tuple[Array, Array]:
+    """The (F, 3, E) directions and (F, E) lengths of (E, 2) edges among (F, 3, P) points.
+
+    One launch, with a thread block for each frame.
+    `definitions.measure_pairs` gives the arguments.
+    """
+    cupy, (frames, _, count), pairs = _cupy(), points.shape, len(edges)
+    outputs = (
+        cupy.empty((frames, 3, pairs), points.dtype),
+        cupy.empty((frames, pairs), points.dtype),
+    )
+    _launch("measure_pairs", points.dtype, frames, points, edges, count, pairs, SHORTEST, *outputs)
+    return outputs
+
+
+def pair_springs(points: Array, zoom: Array, pairs: RigidPairs) -> PairSprings:
+    """The springs that `pairs` put on (F, 3, P) points, whose frames have this (F,) zoom.
+
+    Two launches, with a thread block for each frame.
+    `definitions.pair_springs` gives the arguments.
+    """
+    directions, lengths = measure_pairs(points, pairs.edges)
+    inputs = directions, lengths, zoom, *pairs[1:], len(pairs.edges), pairs.signs.shape[1]
+    outputs, settings = _like(*[lengths] * 4), (PAIR_FREEDOM, UNSEEN_TOLERANCE, BONE_ACROSS)
+    _launch("pair_springs", points.dtype, len(points), *inputs, *settings, *outputs)
+    return PairSprings(directions, *outputs)
+
+
+def add_springs(
+    blocks: Array,
+    gradient: Array,
+    rotations: Array,
+    sizes: Array,
+    directions: Array,
+    stiffness: Array,
+    force: Array,
+    edges: Array | None,
+) -> tuple[Array, ...]:
+    """The (F, c, c, E) Hessian blocks and (F, c, P) gradient, with those of some springs added.
+
+    One launch, with a thread block for each frame.
+    `definitions.add_springs` gives the arguments.
+    """
+    outputs, inputs = _like(blocks, gradient), (rotations, sizes, directions, stiffness, force)
+    graph = (_cupy().empty(1, np.int64), 0) if edges is None else (edges, 1)
+    counts = *directions.shape[::2], *gradient.shape[1:], blocks.shape[3]
+    _launch(
+        "add_springs", sizes.dtype, len(sizes), blocks, gradient, *inputs, *graph, *counts, *outputs
+    )
+    return tuple(outputs)
+
+
+def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
+    """(B − shift I) times (F, n) rows, for a symmetric B with B[f, f + lag] = bands[lag, f].
+
+    One launch, with a thread block for each row.
+    `definitions.multiply_banded` gives the arguments.
+    """
+    (mixed,), counts = _like(rows), (len(bands), *rows.shape)
+    _launch("multiply_banded", rows.dtype, len(rows), bands, rows, float(shift), *counts, mixed)
+    return mixed
+
+
+def move_points(
+    points: Array, rotations: Array, sizes: Array, moves: Array, blocks: Array, inverse_focal: float
+) -> tuple[Array, ...]:
+    """(F, 3, P) points less (F, c, P) moves, and the (F, P) variances of their depths and images.
+
+    One launch, with a thread block for each frame.
+    `definitions.move_points` gives the arguments.
+    """
+    outputs = _like(points, points[:, 0], points[:, 0])
+    inputs = points, rotations, sizes, moves, blocks, *moves.shape[1:], float(inverse_focal)
+    _launch("move_points", points.dtype, len(points), *inputs, LONGEST_STEP, NEAREST, *outputs)
+    return tuple(outputs)

@@ -1,6 +1,9 @@
 // Goes before every kernel. The compiler's options define `real` and THREADS, the block size.
 typedef long long whole;
 
+// Shares range(count) among a block's threads.
+#define EACH(index, count) for (whole index = threadIdx.x; index < (count); index += THREADS)
+
 // The sum over a warp, in its first lane.
 __device__ inline double warp_sum(double value) {
     for (int offset = 16; offset > 0; offset /= 2) {

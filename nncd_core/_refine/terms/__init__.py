@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol, Self, TypeAlias
 
 from nncd_kernels import Array
 
-from ..._backend import backend_of
 from ..state import Posterior, State
 
 
@@ -29,7 +28,7 @@ class Gaussian(NamedTuple):
 
     gradient: Array  # (n, 3, P)
     precision: Array  # (3P, 3P)
-    bands: tuple[Array, ...] = ()
+    bands: Array | None = None  # (lags, n)
     share: float = 1.0
 
 
@@ -41,27 +40,16 @@ class Blend(NamedTuple):
     shares: Array  # (n, K)
 
 
-class Graph(NamedTuple):
-    edges: Array  # (E, 2)
-    incidence: Array  # (P, E): +1 and −1 at each edge's ends
-
-    @classmethod
-    def of(cls, edges: Array, points: int) -> "Graph":
-        be = backend_of(edges)
-        first, second = (be.xp.take(be.eye(points), edges[:, end], axis=1) for end in (0, 1))
-        return cls(edges, first - second)
-
-
 class Springs(NamedTuple):
     """Σ force · d + ½ stiffness · d², where d is a camera-frame move along a direction.
 
-    There is one spring for each point or, with a `graph`, for the difference of each edge's ends.
+    There is one spring for each point or, with `edges`, for the difference of each edge's ends.
     """
 
     directions: Array  # broadcasts to (n, 3, P or E)
     stiffness: Array  # (n, P or E)
     force: Array
-    graph: Graph | None = None
+    edges: Array | None = None  # (E, 2)
 
 
 Quadratic: TypeAlias = tuple[Gaussian | Blend | Springs, ...]

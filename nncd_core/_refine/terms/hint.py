@@ -8,8 +8,8 @@ from nncd_kernels import Array
 
 from ..._backend import backend_of
 from ..state import Posterior, State
-from . import Annealing, Graph, Quadratic, Springs
-from .pairs import differences
+from . import Annealing, Quadratic, Springs
+from .pairs import both_ends, differences
 
 _MOST_REACH = 16  # each point is compared with twice so many others, which is as good as all
 _FREEDOM = 4.0  # of the Student-t distribution: a detector puts a limb on the wrong side at times
@@ -33,7 +33,7 @@ def along_axis(state: State, window: slice = slice(None)) -> Array:
 class DepthHint:
     """The energy Σ share · log(1 + miss² / width) over the differences of pairs of points."""
 
-    graph: Graph
+    edges: Array  # (E, 2)
     wanted: Array  # (F, E), in the scene's unit
     shares: Array  # (F, E), zero where an end has no hint
     width: float
@@ -42,17 +42,17 @@ class DepthHint:
     def of(cls, depths: Array, known: Array, variance: float) -> "DepthHint":
         """For (F, P) depths, which have this variance where they are `known`."""
         be, count = backend_of(depths), depths.shape[1]
-        xp, graph = be.xp, Graph.of(be.asarray(_comparisons(count)), count)
-        both = xp.floor(xp.astype(known, xp.float64) @ xp.abs(graph.incidence) / 2)
+        xp, edges = be.xp, be.asarray(_comparisons(count))
+        both = both_ends(known, edges)
         # Together, a frame's pairs say as much as its points do about their mean.
         points = xp.sum(xp.astype(known, xp.float64), axis=1, keepdims=True)
         shares = both * (points - 1) / xp.maximum(xp.sum(both, axis=1, keepdims=True), 1.0)
-        wanted = xp.where(known, depths, 0.0) @ graph.incidence
-        return cls(graph, wanted, shares * ((_FREEDOM + 1) / 2), 2 * _FREEDOM * variance)
+        wanted = differences(xp.where(known, depths, 0.0), edges)
+        return cls(edges, wanted, shares * ((_FREEDOM + 1) / 2), 2 * _FREEDOM * variance)
 
     def _misses(self, state: State, window: slice) -> Array:
         depths = along_axis(state, window).mT @ state.points[window, ...]
-        return differences(depths, self.graph.incidence)[:, 0, :] - self.wanted[window, :]
+        return differences(depths, self.edges)[:, 0, :] - self.wanted[window, :]
 
     def energy(self, state: State) -> Array:
         xp = backend_of(self.wanted).xp
@@ -61,7 +61,7 @@ class DepthHint:
     def linearise(self, state: State, window: slice) -> Quadratic:
         misses = self._misses(state, window)
         stiffness = 2 * self.shares[window, :] / (self.width + misses**2)
-        return (Springs(along_axis(state, window), stiffness, stiffness * misses, self.graph),)
+        return (Springs(along_axis(state, window), stiffness, stiffness * misses, self.edges),)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "DepthHint":
         """A hint would confirm itself, so its scale and trust come from an estimate without it."""

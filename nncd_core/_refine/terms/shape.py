@@ -15,7 +15,8 @@ from . import Annealing, Gaussian, Quadratic
 def axis_mean(covariance: Array) -> Array:
     """The (P, P) covariance among points that a (3P, 3P) one has on average over the axes."""
     n = covariance.shape[0] // 3
-    return sum(covariance[a * n : (a + 1) * n, a * n : (a + 1) * n] for a in range(3)) / 3
+    x, y, z = (covariance[a * n : (a + 1) * n, a * n : (a + 1) * n] for a in range(3))
+    return (x + y + z) / 3
 
 
 def on_each_axis(matrix: Array) -> Array:
@@ -28,27 +29,7 @@ def on_each_axis(matrix: Array) -> Array:
 
 def without(free: Array, matrix: Array) -> Array:
     """A symmetric matrix with the orthonormal `free` directions projected out on both sides."""
-    along = free.T @ matrix
-    half = free @ (along - (along @ free) @ free.T / 2)
-    return matrix - half - half.T
-
-
-def _with_mirror_images(
-    mean: Array, covariance: Array, partners: Array, share: float
-) -> tuple[Array, Array]:
-    """The moments of the shapes, when a share of them are mirrored and have their sides swapped."""
-    be, count = backend_of(mean), mean.shape[1]
-    xp, swapped = be.xp, be.xp.take(mean, partners, axis=1)
-    overlap = mean @ swapped.T
-    normal = xp.linalg.eigh(overlap + overlap.T)[1][:, :1]
-    mirror = be.eye(3) - 2 * normal * normal.T
-    other = covariance
-    for _ in range(2):  # its rows, then its columns
-        other = xp.take(xp.reshape(other, (3, count, -1)), partners, axis=1)
-        other = xp.reshape(mirror @ xp.reshape(other, (3, -1)), covariance.shape).T
-    gap = mirror @ swapped - mean
-    spread = (1 - share) * xp.reshape(gap, (-1, 1)) * xp.reshape(gap, (-1,))
-    return mean + share * gap, covariance + share * (other - covariance + spread)
+    return backend_of(free).kernels.project_out(free, matrix)
 
 
 @dataclass(frozen=True)
@@ -63,9 +44,8 @@ class ShapePrior:
 
     @classmethod
     def of(cls, mean: Array, covariance: Array, partners: Array = None) -> "ShapePrior":
-        xp = backend_of(mean).xp
-        precision, logdet = xp.linalg.inv(covariance), xp.linalg.slogdet(covariance).logabsdet
-        return cls(mean, covariance, (precision + precision.T) / 2, logdet, partners)
+        precisions, logdets = backend_of(mean).kernels.invert_positive(covariance[None, ...])
+        return cls(mean, covariance, precisions[0, ...], logdets[0], partners)
 
     @classmethod
     def fit(
@@ -75,13 +55,14 @@ class ShapePrior:
         mean, deviations = state.mean, be.xp.reshape(state.shapes - state.mean, (frames, -1))
         covariance = deviations.T @ deviations / frames + posterior.covariance
         if partners is not None:
-            mean, covariance = _with_mirror_images(mean, covariance, partners, annealing.symmetry)
+            mean, covariance = be.kernels.mirror_moments(
+                mean, covariance, partners, annealing.symmetry
+            )
         covariance = without(free, covariance)
-        if share := annealing.isotropy:
-            alike = on_each_axis(share * axis_mean(covariance))
-            covariance = without(free, (1 - share) * covariance + alike)
+        alike = annealing.isotropy * axis_mean(covariance) + annealing.floor / count * be.eye(count)
+        covariance = without(free, (1 - annealing.isotropy) * covariance + on_each_axis(alike))
         # A variance of 1, the whole shape's squared norm, is as good as free, and can be inverted.
-        covariance += free @ free.T + annealing.floor / count * be.eye(3 * count)
+        covariance += free @ free.T
         return cls.of(mean, covariance, partners)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ShapePrior":

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from nncd_kernels import Array
 
 from ..._backend import backend_of
-from ..._linalg import banded, centred, quantile
+from ..._linalg import quantile
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 from .shape import on_each_axis, without
@@ -18,7 +20,7 @@ _ORDERED = 0.5  # in order, a typical squared change is below this share of the 
 _JUMPY = 0.01  # a squared second difference of the viewing direction: 6 degrees
 _CUT = 25.0  # a squared change of more than this many mean ones is a cut, and counts for less
 _TINY = 1e-9  # a variance that keeps a rigid subject's precision finite
-_STENCILS = {1: (1, -1), 2: (1, -2, 1)}
+_STENCILS = {1: (1.0, -1.0), 2: (1.0, -2.0, 1.0)}
 _SHARES = {1: 0.5, 2: 1.5}  # a quarter of each stencil's sum of squares
 
 
@@ -44,6 +46,14 @@ def is_ordered(state: State) -> bool:
     return _typical_square(_difference(rows, 1)) <= _ORDERED * float(xp.sum(xp.var(rows, axis=0)))
 
 
+def order_for(state: State) -> int:
+    """That of the differences which are to be small; 0 if the frames are in no order."""
+    if not is_ordered(state):
+        return 0
+    # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
+    return 2 if _typical_square(_difference(state.rotations[:, 2, :], 2)) > _JUMPY else 1
+
+
 @dataclass(frozen=True)
 class Smoothness:
     """The energy ½ Σ_f w_f d_fᵀ Λ d_f of the shapes' differences d in time."""
@@ -52,12 +62,6 @@ class Smoothness:
     weights: Array  # w, (F − order,): small across a cut
     precision: Array  # Λ, (3P, 3P)
     links: Array | float = 1.0  # (F − order,): factors of w that are known, as where a clip ends
-
-    @classmethod
-    def fit(cls, state: State) -> "Smoothness":
-        # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
-        jumpy = _typical_square(_difference(state.rotations[:, 2, :], 2)) > _JUMPY
-        return cls.of_order(2 if jumpy else 1, state)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
         return self.of_order(self.order, state, self.links)
@@ -70,23 +74,20 @@ class Smoothness:
         weights = links * xp.minimum(_CUT * xp.mean(links * squares) / squares, 1.0)
         changes *= xp.sqrt(weights)[:, None]
         changes = xp.reshape(changes, (-1, count))
-        covariance = changes.T @ changes / changes.shape[0]
-        floor = (FLOOR * xp.linalg.trace(covariance) + _TINY) / count
-        precision = centred(centred(xp.linalg.inv(covariance + floor * be.eye(count))).T)
-        return cls(order, weights, without(state.free, on_each_axis(STRENGTH * precision)), links)
+        scatter, samples = changes.T @ changes, changes.shape[0]
+        floor = FLOOR / count * xp.sum(scatter * be.eye(count)) + _TINY * samples / count
+        inverse = be.kernels.invert_positive((scatter + floor * be.eye(count))[None, ...])[0]
+        precision = on_each_axis(STRENGTH * samples * inverse[0, ...])
+        return cls(order, weights, without(state.free, precision), links)
 
     @cached_property
-    def _bands(self) -> list[Array]:
-        """The diagonals of the (F, F) matrix that joins the frames, from the main one outwards."""
-        be, stencil, count = backend_of(self.weights), _STENCILS[self.order], self.weights.shape[0]
-        bands = [be.zeros(count + self.order - lag) for lag in range(self.order + 1)]
-        for lag, band in enumerate(bands):
-            for i in range(self.order + 1 - lag):
-                band[i : i + count] += stencil[i] * stencil[i + lag] * self.weights
-        return bands
-
-    def _within(self, window: slice) -> tuple[Array, ...]:
-        return tuple(band[window.start : window.stop - lag] for lag, band in enumerate(self._bands))
+    def _bands(self) -> Array:
+        """(order + 1, F): the diagonals of the matrix that joins the frames."""
+        be, stencil, lags = backend_of(self.weights), _STENCILS[self.order], range(self.order + 1)
+        none, frames = be.zeros(self.order), self.weights.shape[0] + self.order
+        padded, taps = be.xp.concat([none, self.weights, none]), np.pad(stencil, (0, self.order))
+        earlier = be.xp.stack([padded[self.order - i : self.order - i + frames] for i in lags])
+        return be.asarray([[taps[i] * taps[i + lag] for i in lags] for lag in lags]) @ earlier
 
     def energy(self, state: State) -> Array:
         be, changes = backend_of(self.weights), _difference(_rows(state), self.order)
@@ -94,9 +95,9 @@ class Smoothness:
         return be.xp.concat([be.zeros(self.order), energies])
 
     def linearise(self, state: State, window: slice) -> Quadratic:
-        xp, (frames, _, count) = backend_of(self.weights).xp, state.points.shape
+        be, (frames, _, count) = backend_of(self.weights), state.points.shape
         wide = slice(max(0, window.start - self.order), min(frames, window.stop + self.order))
-        mixed = banded(self._within(wide), _rows(state)[wide, :])
+        mixed = be.kernels.multiply_banded(self._bands[:, wide], _rows(state)[wide, :], 0.0)
         gradient = mixed[window.start - wide.start : window.stop - wide.start, :] @ self.precision
-        gradient = xp.reshape(gradient, (-1, 3, count))
-        return (Gaussian(gradient, self.precision, self._within(window), _SHARES[self.order]),)
+        gradient = be.xp.reshape(gradient, (-1, 3, count))
+        return (Gaussian(gradient, self.precision, self._bands[:, window], _SHARES[self.order]),)

@@ -1,18 +1,10 @@
-"""What each kernel computes, written against the array API."""
+"""The kernels of the two published methods."""
 
 import math
 
 from array_api_compat import array_namespace, device
 
-from . import (
-    POLAR_RANK_EPSILONS,
-    POLAR_STEPS,
-    Adam,
-    Array,
-    FrameSolutions,
-    FrameSystems,
-    LossWeights,
-)
+from .. import POLAR_RANK_EPSILONS, POLAR_STEPS, Adam, Array, LossWeights
 
 
 def project_rows(blocks: Array) -> Array:
@@ -54,6 +46,21 @@ def gradient_step(
     residual = rotations @ shapes - tracks
     masked = residual if weights is None else residual * weights[:, None, :]
     return shapes - step * (rotations.mT @ masked), xp.sum(masked * residual, axis=(1, 2))
+
+
+def accelerate(
+    stepped: Array, previous: Array, squares: Array, penalty: Array, last: Array, restart: bool
+) -> tuple[Array, Array]:
+    """FISTA's extrapolation from `previous` through `stepped`, and the next `last`.
+
+    That is a float64 pair: the objective, which is half the sum of the (F,) `squares` plus the
+    float64 scalar `penalty`; and FISTA's t. With `restart`, a rise in the objective resets t.
+    """
+    xp, t = array_namespace(stepped), last[1]
+    cost = xp.sum(xp.astype(squares, xp.float64)) / 2 + penalty
+    rose, next_t = (cost > last[0]) & restart, (1 + xp.sqrt(1 + 4 * t * t)) / 2
+    momentum = xp.astype(xp.where(rose, 0.0, (t - 1) / next_t), stepped.dtype)
+    return stepped + momentum * (stepped - previous), xp.stack([cost, xp.where(rose, 1.0, next_t)])
 
 
 def _row_products(motion: Array, triplets: Array) -> tuple[Array, ...]:
@@ -103,12 +110,6 @@ def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam:
     return triplets
 
 
-def invert_positive(matrices: Array) -> tuple[Array, Array]:
-    """Inverses and (B,) log-determinants of (B, n, n) symmetric positive definite matrices."""
-    xp = array_namespace(matrices)
-    return xp.linalg.inv(matrices), xp.linalg.slogdet(matrices).logabsdet
-
-
 def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array:
     """The non-increasing z of the unified penalty, by pooling adjacent violators.
 
@@ -137,51 +138,3 @@ def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array
             starts.pop()
         pooled[starts[-1] : stop] = value(starts[-1], stop)
     return pooled
-
-
-def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
-    """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too."""
-    xp, (frames, axes, points) = array_namespace(right), right.shape
-    size, eye = axes * points, xp.eye(points, dtype=right.dtype, device=device(right))
-    ends = [xp.take(eye, systems.edges[:, end], axis=0) for end in (0, 1)]
-    incidence = ends[0] - ends[1]
-    sparse = systems.point_blocks[..., None] * eye
-    sparse = sparse + (incidence.T * systems.edge_blocks[..., None, :]) @ incidence
-    matrices = systems.mix @ xp.reshape(systems.basis, (-1, size * size))
-    matrices = matrices + xp.reshape(xp.permute_dims(sparse, (0, 1, 3, 2, 4)), (frames, -1))
-    inverses, logdets = invert_positive(xp.reshape(matrices, (frames, size, size)))
-    return summarise(systems, right, inverses, logdets, keep)
-
-
-def summarise(
-    systems: FrameSystems, right: Array, inverses: Array, logdets: Array, keep: bool
-) -> FrameSolutions:
-    """The end of `solve_frames`, which a GPU does with its own matrix products."""
-    xp, (frames, axes, points) = array_namespace(right), right.shape
-    by_point = xp.reshape(inverses, (frames, axes, points, axes, points))
-    return FrameSolutions(
-        xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape),
-        xp.linalg.diagonal(xp.permute_dims(by_point, (0, 1, 3, 2, 4))),
-        xp.reshape(systems.mix.T @ xp.reshape(inverses, (frames, -1)), systems.basis.shape),
-        logdets,
-        inverses if keep else inverses[:0, ...],
-    )
-
-
-def chain_margins(single: Array, triple: Array) -> Array:
-    """For E chains of F ≥ 3 binary states, the least cost with state f at 1, less that at 0.
-
-    single (F, E) is the cost of state 1. triple (F − 2, 8, E) is the cost of states a, b, c at
-    f, f + 1, f + 2, at index 4a + 2b + c.
-    """
-    xp, (frames, chains) = array_namespace(single), single.shape
-    own = xp.stack([xp.zeros_like(single), single], axis=1)
-    costs = xp.reshape(triple, (frames - 2, 2, 2, 2, chains)) + own[2:, None, None, ...]
-    before = [own[0, :, None, :] + own[1, None, ...]]  # by the states at f and f + 1
-    after = [xp.zeros_like(before[0])]
-    for f in range(frames - 2):
-        before.append(xp.min(before[-1][:, :, None, :] + costs[f, ...], axis=0))
-        after.append(xp.min(costs[-1 - f, ...] + after[-1], axis=2))
-    pairs = xp.stack(before) + xp.stack(after[::-1])
-    best = xp.concat([xp.min(pairs[:1, ...], axis=2), xp.min(pairs, axis=1)])
-    return best[:, 1, :] - best[:, 0, :]

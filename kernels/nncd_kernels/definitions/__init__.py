@@ -1,0 +1,52 @@
+"""What each kernel computes, written against the array API."""
+
+from .pairs import chain_margins, measure_pairs, pair_springs, pythagoras
+from .published import (
+    accelerate,
+    descend_triplets,
+    gradient_step,
+    pool,
+    project_rows,
+    triplet_gradient,
+    triplet_loss,
+)
+from .shapes import align_shapes, body_shapes, free_directions, mirror_moments, project_out
+from .systems import (
+    add_springs,
+    distances,
+    incidence,
+    invert_positive,
+    move_points,
+    multiply_banded,
+    on_rays,
+    solve_frames,
+    summarise,
+)
+
+__all__ = [
+    "accelerate",
+    "add_springs",
+    "align_shapes",
+    "body_shapes",
+    "chain_margins",
+    "descend_triplets",
+    "distances",
+    "free_directions",
+    "gradient_step",
+    "incidence",
+    "invert_positive",
+    "measure_pairs",
+    "mirror_moments",
+    "move_points",
+    "multiply_banded",
+    "on_rays",
+    "pair_springs",
+    "pool",
+    "project_out",
+    "project_rows",
+    "pythagoras",
+    "solve_frames",
+    "summarise",
+    "triplet_gradient",
+    "triplet_loss",
+]
