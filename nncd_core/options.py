@@ -109,7 +109,7 @@ class AdmmOptions(_Checked):
 class RefineOptions(_Checked):
     """The default method's refinement. Each prior that is on is weighted from the data."""
 
-    rounds: int = 20  # at most
+    rounds: int | None = None  # None is 20, or 10 for a nearly rigid dense surface
     temporal: bool = True
     rigid_pairs: bool = True
     isometry: bool = True  # try whether the subject is a sheet that keeps its lengths

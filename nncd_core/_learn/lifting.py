@@ -227,7 +227,7 @@ def lift(
         run = run.with_term(term)
     if options.rigid_pairs:
         run = with_skeleton(run, lifter.anatomy, clips)
-    objective, rounds, single = [], -(-options.rounds // tuning.RR), clips[0] == clips[-1]
+    objective, rounds, single = [], -(-(options.rounds or 20) // tuning.RR), clips[0] == clips[-1]
     for done in range(rounds):
         if single and done == 1 and options.temporal:
             run = with_time(run)

@@ -30,6 +30,10 @@ FIRST_GAIN, MOST_GAIN = 1.5, 4.0
 CLEAR = 0.4  # an estimate of this share of the caller's k leaves no doubt about its sign
 _LONGEST_STEP = 0.06  # in strength
 _SHRINKING = 1.5  # an image's size grows with this power of the obliquity
+# The prior of a nearly rigid subject learns the distortion, and then hardly objects to it. So a
+# step adds this variance, summed over a shape's coordinates, for each unit of isotropy.
+BLUR = 0.25
+_FAINT = 0.25  # of the least strength: a first step this short leads to no perspective
 _NUDGE = 1e-4  # of k, for a finite difference
 
 
@@ -44,7 +48,9 @@ def newton_step(run: Refinement) -> tuple[float, float]:
     """
     chosen, prior = spaced(run.state.points.shape[0], FRAMES, run.state.points), run.prior
     state, tracks = run.state.in_frames(chosen), run.be.xp.take(run.scene.tracks, chosen, axis=0)
-    covariance = prior.covariance + run.scene.noise * run.be.eye(prior.covariance.shape[0])
+    size = prior.covariance.shape[0]
+    blur = run.scene.noise + BLUR * run.annealing.isotropy / size
+    covariance = prior.covariance + blur * run.be.eye(size)
     return run.be.on_host(_newton_step, state, tracks, prior.mean, covariance)
 
 
@@ -112,6 +118,13 @@ def refocus(run: Refinement) -> Refinement:
         if camera.calibration and abs(wanted) > CLEAR * camera.calibration
         else run
     )
+
+
+def shows_no_lens(run: Refinement) -> bool:
+    """Whether the first step of the search makes it pointless to go on."""
+    if run.state.camera.calibration:
+        return False
+    return abs(newton_step(run)[0]) < _FAINT * LEAST_STRENGTH * _unit(run)
 
 
 def _within(value: float, limit: float) -> float:

@@ -10,7 +10,7 @@ from nncd_kernels import Array
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
-from .focal import refocus, settle_focus
+from .focal import refocus, settle_focus, shows_no_lens
 from .handedness import same_handed
 from .refinement import Refinement
 from .rigidity import find_pairs
@@ -28,6 +28,8 @@ Change: TypeAlias = Callable[[Refinement], Refinement]
 FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
 LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
+_DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
+_NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
 
@@ -143,6 +145,19 @@ STAGES = (
 )
 
 
+# A nearly rigid surface, whose many points have taken the noise out, gains nothing from more.
+BRIEF = (Stage(6, (settle_focus,)), Stage(4, (mend_mirrors,)))
+
+
+def stages_for(run: Refinement) -> tuple[Stage, ...]:
+    if run.scene.own_share > _DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
+        return STAGES
+    xp, state = run.be.xp, run.state
+    deformation = float(xp.mean((state.shapes - state.mean) ** 2) / xp.mean(state.mean**2))
+    plain = deformation < _NEARLY_RIGID**2 and shows_no_lens(replace(run, annealing=FIRST))
+    return BRIEF if plain else STAGES
+
+
 def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
     """So many settings, falling geometrically. A single one is the last."""
     shares = [1 - left / max(rounds - 1, 1) for left in reversed(range(rounds))]
@@ -156,10 +171,10 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     """What is done before each round."""
     skipped: list[Change] = [] if options.temporal else [add_time, denoise]
     skipped += [] if options.rigid_pairs else [seek_bones, renew_pairs, renew_signs]
-    rounds: list[list[Change]] = [[] for _ in range(options.rounds)]
     total, done = sum(stage.rounds for stage in stages), 0
+    rounds: list[list[Change]] = [[] for _ in range(options.rounds or total)]
     for stage in stages:
-        start, stop = (count * options.rounds // total for count in (done, done + stage.rounds))
+        start, stop = (count * len(rounds) // total for count in (done, done + stage.rounds))
         rounds[start] += stage.opening
         for changes in rounds[start:stop]:
             changes += stage.each
@@ -169,12 +184,13 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
 
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
-    objective, annealings = [], between(FIRST, LAST, options.rounds)
-    for done, changes in enumerate(plan(STAGES, options), 1):
+    rounds = plan(stages_for(run), options)
+    objective, annealings = [], between(FIRST, LAST, len(rounds))
+    for done, changes in enumerate(rounds, 1):
         run = run.refitted(annealings[done - 1])
         objective.append(run.surprise)
         for change in changes:
             run = change(run)
-        run = run.stepped(MOMENTUM if done < options.rounds else 0.0)
-        report(done / options.rounds)
+        run = run.stepped(MOMENTUM if done < len(rounds) else 0.0)
+        report(done / len(rounds))
     return run, run.be.xp.stack(objective)

@@ -7,7 +7,7 @@ import numpy as np
 from .. import Adam, Array, LossWeights
 from ..threads import split
 from .jit import kernel
-from .lanes import BYTES, load, splat, store, total
+from .lanes import BYTES, load, registers, splat, store, total
 
 
 @kernel
@@ -72,7 +72,7 @@ def _descend(
 ) -> None:
     length, skew, unit, scale, target, trace = loss
     steps, rate, beta1, beta2, epsilon = adam
-    rows = np.empty((len(motion), 6, motion.shape[3]), motion.dtype)
+    rows = registers(6 * len(motion), motion).reshape(len(motion), 6, -1)
     gradient = np.empty(triplets.shape[1], motion.dtype)
     for triplet in triplets[start:stop]:
         mean, square = np.zeros(len(triplet)), np.zeros(len(triplet))
@@ -99,9 +99,9 @@ def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam:
     (frames, _, columns), count, lanes = motion.shape, len(triplets), BYTES // motion.itemsize
     spare = (0, -columns % 3)  # frames and columns of zeros add nothing to any gradient
     padded = np.pad(motion, [(0, -frames % lanes), (0, 0), spare])
-    tiles = np.ascontiguousarray(
-        padded.reshape(-1, lanes, 2, padded.shape[2]).transpose(0, 3, 2, 1)
-    )
+    tiled = padded.reshape(-1, lanes, 2, padded.shape[2]).transpose(0, 3, 2, 1)
+    tiles = registers(tiled.size // lanes, padded.ravel()).reshape(tiled.shape)
+    tiles[...] = tiled
     flat = np.pad(triplets, [(0, 0), spare, (0, 0)]).reshape(count, -1)
     settings = np.array(weights, float), np.array(adam, float)
     split(_descend, count, 12.0 * tiles.size * count * adam.steps, tiles, frames, flat, *settings)

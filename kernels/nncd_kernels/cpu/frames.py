@@ -1,12 +1,14 @@
 """Assemble, invert and summarise each frame's system without leaving the cache."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from .. import Array, FrameSolutions, FrameSystems
 from ..threads import thread_map
 from .inverse import log_product, packed, sweep, unpack, workspace
-from .jit import kernel
-from .lanes import BYTES, load, splat, store, total
+from .jit import kernel, plain
+from .lanes import BYTES, load, registers, splat, store, total
 
 _PART_FLOPS = 1e7  # parts depend on the problem alone, so sums round alike on any number of cores
 
@@ -45,12 +47,11 @@ def _multiply(lower: Array, vector: Array, product: Array) -> None:
 def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> Array:
     mix, basis, own, links, edges, right = inputs
     solutions, own_inverse, logdets, inverses = outputs
-    (axes, points), (terms, entries), n = own.shape[2:], basis.shape, right.shape[1]
+    (axes, points), (entries, terms), n = own.shape[2:], basis.shape, right.shape[1]
     lower, work, pivots = workspace(n, right)
     lanes = lower.shape[1]
-    weights = np.empty((terms, lanes), mix.dtype)
-    sums = np.zeros((terms, entries, lanes), mix.dtype)
-    vector, product = np.empty((n, lanes), mix.dtype), np.empty((n, lanes), mix.dtype)
+    weights, vector, product = registers(terms, mix), registers(n, mix), registers(n, mix)
+    sums = registers(terms * entries, mix)
     for first in range(start, stop, lanes):
         for lane in range(lanes):
             f = min(first + lane, stop - 1)
@@ -58,11 +59,11 @@ def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Arra
                 weights[m, lane] = mix[f, m]
             for i in range(n):
                 vector[i, lane] = right[f, i]
-        for m in range(terms):
-            weight, term = load(weights, m), basis[m]
-            for t in range(np.uint64(entries)):
-                value = weight * splat(lower, term[t])
-                store(lower, t, load(lower, t) + value if m else value)
+        for t in range(np.uint64(entries)):
+            value = load(weights, 0) * splat(lower, basis[t, 0])
+            for m in range(np.uint64(1), np.uint64(terms)):
+                value += load(weights, m) * splat(lower, basis[t, m])
+            store(lower, t, value)
         for lane in range(lanes):
             f = min(first + lane, stop - 1)
             _add_blocks(lower, lane, own[f], links[f], edges)
@@ -85,15 +86,20 @@ def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Arra
             if len(inverses):
                 unpack(lower, lane, inverses[f])
         for m in range(terms):
-            weight, term = load(weights, m), sums[m]
+            weight, at = load(weights, m), m * entries
             for t in range(entries):
-                store(term, t, load(term, t) - weight * load(lower, t))
+                store(sums, at + t, load(sums, at + t) - weight * load(lower, t))
     moments = np.empty((terms, n, n), mix.dtype)
     for m in range(terms):
         for i in range(n):
             for j in range(i + 1):
                 moments[m, i, j] = moments[m, j, i] = total(load(sums, m * entries + packed(i, j)))
     return moments
+
+
+@lru_cache(maxsize=16)
+def _triangle(n: int) -> Array:
+    return np.flatnonzero(np.tri(n))
 
 
 def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
@@ -103,9 +109,9 @@ def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> Fra
     `definitions.solve_frames` gives the arguments.
     """
     frames, n, dtype = len(right), systems.basis.shape[1], right.dtype
-    basis = systems.basis[:, np.tri(n, dtype=bool)]
+    basis = systems.basis.reshape(-1, n * n).T[_triangle(n)]
     inputs = (systems.mix, basis, *systems[2:], right.reshape(frames, n))
-    inputs = tuple(np.require(array, requirements=["C", "W"]) for array in inputs)
+    inputs = (*plain(*inputs),)
     outputs = tuple(
         np.empty(shape, dtype)
         for shape in [(frames, n), systems.point_blocks.shape, frames, (frames * keep, n, n)]

@@ -12,7 +12,7 @@ from scipy.linalg import get_lapack_funcs
 from .. import Array
 from ..threads import split
 from .jit import kernel, plain
-from .lanes import BYTES, load, splat, store
+from .lanes import BYTES, load, registers, splat, store
 
 _LEAST_ALONE = 32  # the order from which LAPACK beats one lane of a sweep
 
@@ -80,9 +80,9 @@ def sweep(lower: Array, n: int, work: Array, pivots: Array) -> None:
 @kernel
 def workspace(n: int, like: Array) -> tuple[Array, Array, Array]:
     """The arrays that `sweep` needs for order n, which it pads to a multiple of four."""
-    size, lanes = (n + 3) // 4 * 4, BYTES // like.itemsize
-    lower = np.zeros((packed(size, 0), lanes), like.dtype)
-    return lower, np.empty((3, 4 * size, lanes), like.dtype), np.empty((size, lanes), like.dtype)
+    size = (n + 3) // 4 * 4
+    work = registers(12 * size, like).reshape(3, 4 * size, -1)
+    return registers(packed(size, 0), like), work, registers(size, like)
 
 
 @kernel

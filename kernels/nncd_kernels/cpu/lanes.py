@@ -8,12 +8,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
-BYTES = 32
+from .jit import kernel
+
+# The features that Numba compiles for, which are also those that it caches by.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+BYTES = 64 if "+avx512f" in _FEATURES else 32
 intrinsic: Any = extending.intrinsic  # it drops the first parameter, which its type does not say
 
 
@@ -109,3 +115,12 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul)
 _define("fdiv", operator.truediv)
+
+
+@kernel
+def registers(count: int, like: Any) -> Any:
+    """A (count, lanes) array of zeros in which no register's worth straddles two cache lines."""
+    lanes = BYTES // like.itemsize
+    spare = np.zeros((count + 1) * lanes, like.dtype)
+    start = np.int64(BYTES - np.int64(spare.ctypes.data) % BYTES) // like.itemsize
+    return spare[start : start + count * lanes].reshape(count, lanes)

@@ -11,16 +11,16 @@ from .jit import kernel, plain
 @kernel
 def _measure(points: Array, edges: Array, directions: Array, lengths: Array) -> None:
     for f in range(len(points)):
+        own, x, y, z = points[f], directions[f, 0], directions[f, 1], directions[f, 2]
         for e in range(len(edges)):
             i, j = np.uint64(edges[e, 0]), np.uint64(edges[e, 1])
-            for a in range(3):
-                directions[f, a, e] = points[f, a, i] - points[f, a, j]
-        for e in range(len(edges)):
-            x, y, z = directions[f, 0, e], directions[f, 1, e], directions[f, 2, e]
-            lengths[f, e] = math.sqrt(x * x + y * y + z * z) + SHORTEST
-            inverse = 1 / lengths[f, e]
-            for a in range(3):
-                directions[f, a, e] *= inverse
+            x[e], y[e], z[e] = own[0, i] - own[0, j], own[1, i] - own[1, j], own[2, i] - own[2, j]
+        row = lengths[f]
+        for e in range(len(row)):
+            row[e] = math.sqrt(x[e] * x[e] + y[e] * y[e] + z[e] * z[e]) + SHORTEST
+        for e in range(len(row)):
+            inverse = 1 / row[e]
+            x[e], y[e], z[e] = x[e] * inverse, y[e] * inverse, z[e] * inverse
 
 
 def measure_pairs(points: Array, edges: Array) -> tuple[Array, Array]:

@@ -1,0 +1,51 @@
+"""Try other values of the default method's constants, and check them on subjects left out.
+
+    python bench/fit_constants.py DATA focal.BLUR=0,1,3 schedule.MOMENTUM=0.5,0.8
+
+Names are those of modules in nncd_core/_refine. Each figure is the geometric mean, over filmed
+cases, of the error as a share of that with the library's value. Choose by the first column.
+"""
+
+from importlib import import_module
+from unittest.mock import patch
+
+import numpy as np
+
+import footage
+import nncd_core as nncd
+from common import parser, table
+
+LEFT_OUT = {"labrador", "mouse", "samba", "swimmer", "puppet"}
+PATHS = ("fixed", "slow", "round", "round", "orbit", "handheld", "photographs")
+OFFSET = 0.005  # keeps errors that are already tiny from ruling the mean
+
+
+def errors(cases):
+    plain = nncd.RefineOptions(hold_back=False, isometry=False)
+    results = (nncd.solve(case.tracks, refine=plain, **case.options) for case in cases)
+    return np.array([case.error(own.points) for case, own in zip(cases, results, strict=True)])
+
+
+def main():
+    own = parser(__doc__, data=True)
+    own.add_argument("trials", nargs="+", metavar="MODULE.NAME=VALUES")
+    own.add_argument("--cases", type=int, default=300)
+    own.add_argument("--seed", type=int, default=2)
+    arguments = own.parse_args()
+    rng = np.random.default_rng(arguments.seed)
+    cases = [footage.film(arguments.data, rng, PATHS) for _ in range(arguments.cases)]
+    left_out, base, rows = np.array([c.data_set in LEFT_OUT for c in cases]), errors(cases), []
+    for trial in arguments.trials:
+        path, values = trial.split("=")
+        name, constant = path.rsplit(".", 1)
+        module = import_module(f"nncd_core._refine.{name}")
+        for value in values.split(","):
+            with patch.object(module, constant, type(getattr(module, constant))(value)):
+                logs = np.log((errors(cases) + OFFSET) / (base + OFFSET))
+            means = (np.exp(logs[chosen].mean()) for chosen in (~left_out, left_out))
+            rows.append([path, value, *(f"{mean:.3f}" for mean in means)])
+    table("constants", ["constant", "value", "fitted subjects", "subjects left out"], rows)
+
+
+if __name__ == "__main__":
+    main()
