@@ -19,6 +19,9 @@ _LOOSE = Loss(width=0.1)  # for the first steps from a guess
 _PRESSURES = (0.1, 0.003)  # at the start of the inflation and at its end
 _INFLATION_WIDTHS = (2.0, 0.15)  # likewise: at first, every edge is too long
 _FIRST_SLACK, _SLACK_SHARE = 0.1, 2 / 3  # a slack edge's weight rises to 1 in this share of rounds
+# A steep sheet hides the tracks' noise, so the plain energy favours too much relief. Noise counts
+# with this power of the share of the lengths that lies across the view, and that is divided out.
+FORESHORTENING = 2.0
 _MOMENTUM = 0.5
 _ARC_ROUNDS = 3  # the arcs are renewed so often
 _STRETCH, _LEAST_FALL = 5, 0.005  # convergence: in so many rounds, the energy falls by this share
@@ -39,7 +42,8 @@ class Estimate:
         """(F, E) chords at rest, and (F,) energies."""
         chords = self.term.chords(self.ranges)
         lengths = self.lengths / self.term.arcs(self.ranges, chords)
-        return lengths, self.term.energy(self.ranges, chords, lengths, TAUT)
+        energies = self.term.energy(self.ranges, chords, lengths, TAUT)
+        return lengths, energies / self.term.breadths(chords) ** FORESHORTENING
 
     @property
     def energies(self) -> Array:
@@ -133,6 +137,8 @@ def _tightening(estimate: Estimate, slack_rounds: float) -> Iterator[Estimate]:
         along = chords.lengths * arcs
         weights = term.stiffness(along - lengths, loss)
         lengths = xp.sum(weights * along, axis=0) / xp.sum(weights, axis=0)
+        misfit = xp.sum(weights * (along - lengths) ** 2) / (2 * xp.sum(term.weights))
+        loss = loss._replace(pressure=FORESHORTENING * misfit)
         stepped, scale = term.step(ranges, chords, lengths / arcs, loss), xp.mean(lengths)
         # Lengths and slopes can grow together at little cost, which only momentum covers quickly.
         ranges = stepped + index / (index + 3) * (stepped - previous) - xp.log(scale)

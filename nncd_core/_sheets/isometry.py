@@ -30,7 +30,7 @@ _SHARPEST = 1.5  # radians: an edge is not taken to bend by more
 class Loss(NamedTuple):
     width: float  # c: an edge that misses by more is taken for a mistake
     slack: float = 1.0  # the weight of an edge that is shorter than its length
-    pressure: float = 0.0  # p, for each unit of trust in a landmark's edges
+    pressure: Array = 0.0  # p, for each unit of trust in a landmark's edges
 
 
 class Chords(NamedTuple):
@@ -98,6 +98,11 @@ class Isometry:
         first, second = self._at_ends(xp.exp(ranges))
         across = self._angles * first * second
         return Chords(xp.sqrt((first - second) ** 2 + across), first, second, across)
+
+    def breadths(self, chords: Chords) -> Array:
+        """(F,): the mean extent of an edge across the view."""
+        xp = backend_of(self.weights).xp
+        return xp.vecdot(self.weights, xp.sqrt(chords.across)) / xp.sum(self.weights, axis=1)
 
     def normals(self, points: Array) -> Array:
         """(F, 3, L), of unit length and pointing away from the camera."""

@@ -125,7 +125,10 @@ def _moved(offsets: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, ...]:
     the (n, 2, 2) derivative of the map; and the variance that this leaves of the neighbours' moves.
     """
     patches = Patches.of(offsets[..., 0], offsets[..., 1])
-    weights = patches.nearness[:, None]
+    odd = moves - np.median(moves, axis=1, keepdims=True)
+    odd = np.vecdot(odd, odd)
+    odd = odd / (_OUTLYING**2 * np.median(odd, axis=1, keepdims=True) + TINY)
+    weights = (patches.nearness / (1 + odd**2) ** 2)[:, None]  # a mismatch may have got this far
     shares = weights / weights.sum(axis=2, keepdims=True)
     mixtures = patches.mixtures(weights)
     leverages = np.vecdot(mixtures, mixtures)
