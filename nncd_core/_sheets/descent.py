@@ -21,7 +21,7 @@ _INFLATION_WIDTHS = (2.0, 0.15)  # likewise: at first, every edge is too long
 _FIRST_SLACK, _SLACK_SHARE = 0.1, 2 / 3  # a slack edge's weight rises to 1 in this share of rounds
 # A steep sheet hides the tracks' noise, so the plain energy favours too much relief. Noise counts
 # with this power of the share of the lengths that lies across the view, and that is divided out.
-FORESHORTENING = 2.0
+_FORESHORTENING = 4
 _MOMENTUM = 0.5
 _ARC_ROUNDS = 3  # the arcs are renewed so often
 _STRETCH, _LEAST_FALL = 5, 0.005  # convergence: in so many rounds, the energy falls by this share
@@ -43,7 +43,7 @@ class Estimate:
         chords = self.term.chords(self.ranges)
         lengths = self.lengths / self.term.arcs(self.ranges, chords)
         energies = self.term.energy(self.ranges, chords, lengths, TAUT)
-        return lengths, energies / self.term.breadths(chords) ** FORESHORTENING
+        return lengths, energies / self.term.breadths(chords) ** _FORESHORTENING
 
     @property
     def energies(self) -> Array:
@@ -138,7 +138,7 @@ def _tightening(estimate: Estimate, slack_rounds: float) -> Iterator[Estimate]:
         weights = term.stiffness(along - lengths, loss)
         lengths = xp.sum(weights * along, axis=0) / xp.sum(weights, axis=0)
         misfit = xp.sum(weights * (along - lengths) ** 2) / (2 * xp.sum(term.weights))
-        loss = loss._replace(pressure=FORESHORTENING * misfit)
+        loss = loss._replace(pressure=_FORESHORTENING * misfit)
         stepped, scale = term.step(ranges, chords, lengths / arcs, loss), xp.mean(lengths)
         # Lengths and slopes can grow together at little cost, which only momentum covers quickly.
         ranges = stepped + index / (index + 3) * (stepped - previous) - xp.log(scale)

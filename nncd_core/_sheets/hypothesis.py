@@ -23,7 +23,7 @@ from .screening import radii, screen
 from .sheet import Sheet, attachment_of, rotations_of
 
 LANDMARKS = 96  # more gain little, and a step's cost grows with their cube
-_DENSE = 3  # with so many tracks for each landmark, the others take out its noise
+_DENSE = 1.5  # with so many tracks for each landmark, the others take out its noise
 _FOCUS_FRAMES, _FOCUSINGS, _FINE_STRIDE = 16, 2, 1.15
 _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
