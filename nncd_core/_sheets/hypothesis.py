@@ -28,6 +28,7 @@ _FOCUS_FRAMES, _FOCUSINGS, _FINE_STRIDE = 16, 2, 1.15
 _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
 _CUTS = 2  # partial mirror images, each time
+_GOOD_ENOUGH = 0.07  # an answer that expects less error is seldom bettered, and is not probed
 _MARGIN = 0.6  # a reliable answer gives way only to one that expects this share of its error
 
 
@@ -47,6 +48,8 @@ def _seen(reading: Reading) -> np.ndarray:
 
 
 def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
+    if rival.reliable and rival.expected_error < _GOOD_ENOUGH:
+        return False
     be = backend_of(frames.origins)
     some, points = map(be.asarray, glimpse(_seen(sample.reading)))
     few = sample.reading.take(some, 0).take(points, -1)

@@ -12,11 +12,12 @@ from .screening import LEAST_MISS, Misses, evenly, radii
 
 _FRAMES, _POINTS, _LANDMARKS, _ROUNDS = 8, 128, 32, 6
 _LEAST_OVERLAP = 1 / 3  # the share of the middle frame's points that another frame must show
-# bench/fit_sheets.py reports what these limits turn away.
-_MOST_ROUGHNESS, _MOST_STRAIN = 0.06, 0.03
+# Sheets that gain from the hypothesis stay below these; bench/fit_sheets.py counts those lost.
+_MOST_ROUGHNESS = 0.025
 _MOST_UNEXPLAINED = 0.75
-_MOST_UNEXPLAINED_AMONG_FEW = 0.38  # few points cannot average their noise out
-_UNEXPLAINED_PER_ERROR = 3.0  # a sheet's error is seldom much less than this part of that share
+_MOST_UNEXPLAINED_AMONG_FEW = 0.45  # few points cannot average their noise out
+_UNEXPLAINED_PER_ERROR = 6.0  # a sheet's error is seldom less than this part of that share
+_MOST_SOFTNESS = 0.007  # strain times the unexplained share: only a soft subject has much of both
 
 
 def glimpse(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,4 +49,4 @@ def could_be_a_sheet(
     found = straining(tighten(inflate(term, _ROUNDS), _ROUNDS, from_slack=True), radius)
     most = _MOST_UNEXPLAINED if seen.shape[1] > _POINTS / 2 else _MOST_UNEXPLAINED_AMONG_FEW
     most = min(most, _UNEXPLAINED_PER_ERROR * error_to_beat)
-    return found["strain"] < _MOST_STRAIN and found["unexplained"] < most
+    return found["unexplained"] < most and found["strain"] * found["unexplained"] < _MOST_SOFTNESS

@@ -90,9 +90,12 @@ class Misses(NamedTuple):
 
     @property
     def roughness(self) -> float:
-        """The usual miss, as a share of a neighbourhood's size. On a surface it is small."""
+        """The misses' lower quartile, as a share of a neighbourhood. On a surface it is small.
+
+        A few mismatches spoil most neighbourhoods, and so the median.
+        """
         shares = (self.sizes / (self.reach + TINY))[self.judged]
-        return float(np.median(shares)) if shares.size else np.inf
+        return float(np.quantile(shares, 0.25)) if shares.size else np.inf
 
     def outlying(self, least: np.ndarray) -> np.ndarray:
         """(F, n): the misses that are above the (F,) `least`, and far beyond their neighbours'."""
