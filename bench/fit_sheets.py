@@ -43,7 +43,9 @@ class Solved(NamedTuple):
 
 
 def no_sheet(rng):
-    """Something that may look like one: a soft surface, an animal, or two things at once."""
+    """Something that may look like one: a head, a soft surface, an animal, or two things at once."""
+    if rng.random() < 0.25:
+        return sheet_cases.turning_head(rng)
     frames = int(rng.integers(15, 70))
     if rng.random() < 0.35:
         times = np.linspace(0, rng.uniform(0.2, 1), frames)

@@ -129,6 +129,31 @@ def varied(rng):
     return Filmed(tracks, truth, intrinsics)
 
 
+def head(material, times, yaws, pitches, jaw=0.08):
+    """(F, P, 3): a mask with a nose and a chin that opens, turned by so many degrees."""
+    around, down = 1.5 * material[:, 0], 1.1 * material[:, 1]
+    radius = 0.8 + 0.2 * np.exp(-25 * around**2 - 12 * down**2)
+    rest = np.c_[np.sin(around), 1.1 * np.tan(down), -np.cos(around)]
+    rest = rest * (radius * np.cos(down))[:, None]
+    chin = np.exp(-4 * around**2 - 10 * (down - 0.6) ** 2)
+    shapes = rest + np.multiply.outer(np.outer(np.sin(9 * times) ** 2, chin), [0, jaw, 0])
+    return shapes @ Rotation.from_euler("yx", np.c_[yaws, pitches], degrees=True).as_matrix().mT
+
+
+def turning_head(rng):
+    """Tracked as in a video: each point drifts a little, and is lost when it turns away."""
+    frames, points = rng.integers(25, 70), rng.integers(300, 1200)
+    times, material = np.linspace(0, 1, frames), rng.uniform(-1, 1, (points, 2)) * [1, 0.8]
+    yaws, pitches = rng.uniform(0, 1, (2, 1)) * [[60], [15]] * _signals(times, 2, rng)
+    shapes = head(material, times, yaws, pitches, rng.uniform(0, 0.25))
+    tracks, truth, intrinsics = filmed(shapes, 2.5 * 4 ** rng.random(), rng.uniform(0.1, 0.6), rng)
+    tracks += np.cumsum(rng.normal(0, rng.uniform(0, 0.3), tracks.shape), axis=0)
+    facing = -shapes[..., 2] > 0.4 * np.linalg.norm(shapes, axis=2)
+    spells = np.cumsum(~facing | (rng.random(facing.shape) < 0.02), axis=0)
+    kept = spells[np.argmax(facing * rng.random(facing.shape), axis=0), np.arange(points)]
+    return Filmed(np.where((facing & (spells == kept))[..., None], tracks, np.nan), truth, intrinsics)
+
+
 class Video:
     """A printed surface that moves before a still background, in small frames."""
 
@@ -208,16 +233,7 @@ def paper_video(frames=40, seed=0, **options):
 
 
 def face_video(frames=60, degrees=50, seed=0, **options):
-    """A mask with a nose and a chin that opens, which turns so far to each side."""
-
-    def place(material):
-        around, down = 1.5 * material[:, 0], 1.1 * material[:, 1]
-        radius = 0.8 + 0.2 * np.exp(-25 * around**2 - 12 * down**2)
-        rest = np.c_[np.sin(around), 1.1 * np.tan(down), -np.cos(around)]
-        rest = rest * (radius * np.cos(down))[:, None]
-        chin, times = np.exp(-4 * around**2 - 10 * (down - 0.6) ** 2), np.linspace(0, 1, frames)
-        shapes = rest + np.multiply.outer(np.outer(np.sin(9 * times) ** 2, chin), [0, 0.08, 0])
-        angles = np.c_[degrees * np.sin(2 * np.pi * times), 10 * np.sin(9 * times)]
-        return shapes @ Rotation.from_euler("yx", angles, degrees=True).as_matrix().mT
-
-    return Video(place, frames, seed=seed, **options)
+    """A head that turns so far to each side."""
+    times = np.linspace(0, 1, frames)
+    turns = degrees * np.sin(2 * np.pi * times), 10 * np.sin(9 * times)
+    return Video(lambda material: head(material, times, *turns), frames, seed=seed, **options)

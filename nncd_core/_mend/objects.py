@@ -231,7 +231,9 @@ class _Points(NamedTuple):
         if min(map(len, sides)) < 3:
             return False
         nearest = min(usual(np.partition(slip, 1)[:, 1], share=0.9) for slip in sides)
-        return bool(self.slip[np.ix_(group, ~group)].min() > _GAP * nearest)
+        links = self.slip[np.ix_(group, ~group)]
+        # The sides of a turning subject are seldom seen together, and that is no gap.
+        return bool(links.min() > _GAP * nearest and np.median(links) < _UNKNOWN)
 
     def splits(self, skeletons: np.ndarray, keypoints: bool) -> list[Split]:
         """Of the likely groups, less the points that share a skeleton's label with the rest."""

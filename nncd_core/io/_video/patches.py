@@ -5,6 +5,7 @@ errors would add up, so each patch is then aligned with its first appearance und
 (Shi and Tomasi, 1994). A patch that slides along an outline stops matching, and ends there.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from .frames import opencv
 
 REACH = 8  # pixels from a patch's middle to its edge
-_FLOW = {"winSize": (17, 17), "maxLevel": 4}
+_LEVELS = 4  # halvings of the picture, each of which doubles the move that can be followed
+_GUIDES = 5  # neighbours whose median move is a second guess
 _MOST_ROUND_TRIP = 1.0  # pixels by which the flow may fail to come back
 _MOST_CORRECTION = 2.0  # pixels by which the alignment may differ from the flow
 _LEAST_LIKENESS = 0.85  # the correlation with the first appearance
@@ -79,12 +81,36 @@ class Patches(NamedTuple):
         return Patches(*map(np.concatenate, zip(self, other, strict=True)))
 
     def followed(self, before: np.ndarray, after: np.ndarray) -> tuple["Patches", np.ndarray]:
-        """The patches in the next grey picture, and (n,) booleans for those that are still good."""
+        """The patches in the next grey picture, and (n,) booleans for those that are still good.
+
+        Near an outline, the pyramid's coarse levels show mostly background. So a patch that fails
+        gets a second try, without them, from the move of its neighbours.
+        """
+        from scipy.spatial import KDTree
+
         if not len(self.places):
             return self, np.zeros(0, bool)
-        flow, grey = opencv().calcOpticalFlowPyrLK, after.astype(np.float32)
-        ahead, found, _ = flow(before, after, self.places, None, **_FLOW)
-        back, found_back, _ = flow(after, before, ahead, None, **_FLOW)
+        found, good = self._moved(before, after, np.zeros_like(self.places), _LEVELS)
+        if _GUIDES <= good.sum() < len(good):
+            guides = KDTree(self.places[good]).query(self.places[~good], _GUIDES)[1]
+            moves = np.median((found.places - self.places)[good][guides], axis=1)
+            again, saved = self.only(~good)._moved(before, after, moves, 0)
+            found.places[~good], found.warps[~good] = again.places, again.warps
+            good[~good] = saved
+        return found, good
+
+    def _moved(
+        self, before: np.ndarray, after: np.ndarray, guesses: np.ndarray, levels: int
+    ) -> tuple["Patches", np.ndarray]:
+        cv2, grey = opencv(), after.astype(np.float32)
+        flow = partial(
+            cv2.calcOpticalFlowPyrLK,
+            winSize=(2 * REACH + 1,) * 2,
+            maxLevel=levels,
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )
+        ahead, found, _ = flow(before, after, self.places, self.places + guesses)
+        back, found_back, _ = flow(after, before, ahead, ahead - guesses)
         places, warps = ahead, self.warps
         for _ in range(_ALIGNMENTS):
             looks = _looks(grey, places, warps)[0]

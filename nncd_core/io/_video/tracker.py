@@ -56,6 +56,7 @@ class Tracker:
         self._seed_scenery(region)
         self._given = self._subject.started if exact else 0
         self._moving = np.zeros(self._subject.started, bool)
+        self._speed = 0.0  # of the subject's points, in pixels a frame
         self._lost: list[np.ndarray] = []  # where each of the last frames' lost points are now
         self.rows = [(self._subject.numbers, self._subject.patches.places)]
 
@@ -75,11 +76,13 @@ class Tracker:
         # Until the subject shows itself by moving, its outline is held where it is.
         known = moving.mean() >= _LEAST_MOVING_SHARE
         remembered = discs(shape, np.concatenate(self._lost), gap)
-        near = discs(shape, places[moving] if known else places, (_GROWTH if known else 1.5) * gap)
+        # A turning subject shows new surface about as fast as its points move.
+        reach = _GROWTH * gap + _RESEEDING * self._speed if known else 1.5 * gap
+        near = discs(shape, places[moving] if known else places, reach)
         near = remembered | near & ~discs(shape, self._scenery.patches.places, 2 * gap)
         if len(self._scenery.numbers) < _SCENERY / 2:
             self._seed_scenery(
-                discs(shape, np.concatenate([places, *self._lost]), _GROWTH * gap + 4 * REACH)
+                discs(shape, np.concatenate([places, *self._lost]), reach + 4 * REACH)
             )
         free = near & ~discs(shape, places, gap)
         self._subject.add(Patches.at_corners(self._grey, free, self._points - len(places), gap))
@@ -89,6 +92,9 @@ class Tracker:
         numbers, before = self.rows[-1]
         good = self._subject.follow(self._grey, grey)
         move = common_move(before[good], self._subject.patches.places, LEAST_SHIFT)
+        if self.alive:
+            steps = np.linalg.norm(self._subject.patches.places - before[good], axis=1)
+            self._speed = float(np.median(steps))
         self._lost.append(before[~good & self._moving[numbers]])
         self._lost = [moved(places, move) for places in self._lost[-_MEMORY:]]
         before = self._scenery.patches.places
