@@ -1,48 +1,70 @@
-"""Triangles over the points of a moving surface, on the host."""
+"""Triangles over the points of a moving surface, on the host.
+
+A chart is one frame's image of the side that it shows. The best chart gives the mesh, and the
+others add what that one hides.
+"""
+
+from itertools import chain, islice
 
 import numpy as np
 
-_FRAMES = 12  # in which the edges' lengths are compared
-_CHARTS, _MOST_CHARTED = 3, 20_000  # up to so many points, several frames are tried as the chart
+FRAMES = 12  # that are charts, and in which the edges' lengths are compared
+_RIVALS, _MOST_CHARTED = 3, 20_000  # up to so many points, several charts compete to be the first
 _NEIGHBOURS = 8  # the distance to the last of these is a point's spacing
 _LONGEST = 2.0  # spacings. Among points scattered at random, hardly an edge is longer.
+_ENOUGH = 0.99  # with this share of the points in the mesh, no more charts are tried
 
 
-def _charted(shapes: np.ndarray, chart: int, image: np.ndarray) -> np.ndarray:
+def _charted(shapes: np.ndarray, chart: int, image: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Delaunay's triangles in one frame's image, less those with a side that is long in any frame.
 
     Such a side spans a hole or a bay, or joins two layers that only lie over each other.
     """
     from scipy.spatial import Delaunay, KDTree, QhullError
 
+    own = shapes[chart]
+    distances, neighbours = KDTree(own).query(own, min(_NEIGHBOURS + 1, len(own)))
+    shown, spacings = np.flatnonzero(seen[neighbours].any(axis=1)), distances[:, -1]
+    if len(shown) < 3:
+        return np.zeros((0, 3), int)
     try:
-        triangles = Delaunay(image - image.mean(axis=0)).simplices
+        triangles = shown[Delaunay(image[shown] - image[shown].mean(axis=0)).simplices]
     except QhullError:  # the points lie on a line
         return np.zeros((0, 3), int)
-    ahead, own = np.roll(triangles, 1, axis=1), shapes[chart]
-    spacings = KDTree(own).query(own, [min(_NEIGHBOURS + 1, len(own))])[0][:, 0]
-    sides = np.array([np.linalg.norm(shape[triangles] - shape[ahead], axis=2) for shape in shapes])
+    ahead = np.roll(triangles, 1, axis=1)
+    offsets = (shape.take(triangles, axis=0) - shape.take(ahead, axis=0) for shape in shapes)
+    sides = np.sqrt([np.einsum("tsa,tsa->ts", offset, offset) for offset in offsets])
     units = np.median(sides, axis=(1, 2), keepdims=True)  # a frame's scale may be its own
     longest = (sides * (units[chart] / units.clip(np.finfo(units.dtype).tiny))).max(axis=0)
     short = longest <= _LONGEST * (spacings[triangles] + spacings[ahead]) / 2
     return triangles[short.all(axis=1), ::-1]
 
 
-def triangulate(points: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """(T, 3) indices into (F, P, 3) points that are seen at (F, P, 2) images. NaN is left out.
+def _extended(mesh: np.ndarray, more: np.ndarray, count: int) -> np.ndarray:
+    """With those of `more` that bring a new point, and do not lie over a triangle beside them."""
+    own, sides = (triangles * count + np.roll(triangles, 1, axis=1) for triangles in (mesh, more))
+    return np.r_[mesh, more[~np.isin(more, mesh).all(axis=1) & ~np.isin(sides, own).any(axis=1)]]
 
-    Seen from the camera, each triangle runs anticlockwise.
+
+def triangulate(points: np.ndarray, images: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """(T, 3) indices into a few frames' (F, P, 3) points. Points that are NaN are left out.
+
+    `images` is (F, P, 2) and `seen` (F, P). Seen from the camera, each triangle runs anticlockwise.
     """
-    solved = np.isfinite(points[..., 2])
-    rows = np.flatnonzero(solved.any(axis=1))
-    columns = np.flatnonzero(solved[rows].all(axis=0))
-    if len(rows) == 0 or len(columns) < 3:
+    columns = np.flatnonzero(np.isfinite(points[..., 2]).all(axis=0))
+    if len(points) == 0 or len(columns) < 3:
         return np.zeros((0, 3), int)
-    rows = rows[np.unique(np.linspace(0, len(rows) - 1, _FRAMES).astype(int))]
-    shapes = points[np.ix_(rows, columns)].astype(float)
+    shapes, images = (array[:, columns].astype(float) for array in (points, images))
     shapes -= shapes.mean(axis=1, keepdims=True)
-    spreads = shapes.mT @ shapes
+    spreads, seen = shapes.mT @ shapes, seen[:, columns]
     openness = np.linalg.det(spreads[:, :2, :2]) / np.linalg.trace(spreads) ** 2
-    charts = np.argsort(-openness)[: _CHARTS if len(columns) <= _MOST_CHARTED else 1]
-    meshes = (_charted(shapes, c, images[rows[c], columns].astype(float)) for c in charts)
-    return columns[max(meshes, key=len)]
+    order = np.argsort(-openness * seen.sum(axis=1))
+    rivals = _RIVALS if len(columns) <= _MOST_CHARTED else 1
+    charts = (_charted(shapes, frame, images[frame], seen[frame]) for frame in order)
+    mesh, *others = sorted(islice(charts, rivals), key=len, reverse=True)
+    rest = chain(others, charts)
+    while np.count_nonzero(np.bincount(mesh.ravel())) < _ENOUGH * len(columns):
+        if (more := next(rest, None)) is None:
+            break
+        mesh = _extended(mesh, more, len(columns))
+    return columns[mesh]

@@ -12,7 +12,7 @@ from ._backend import backend_of, to_host
 from ._checks import is_lazy
 from ._errors import InputError, require
 from ._linalg import with_third_row
-from ._mesh import triangulate
+from ._mesh import FRAMES, triangulate
 
 _ARRAYS = ("points", "rotations", "centroids", "observed", "outliers", "depth_std")
 
@@ -96,8 +96,19 @@ class Reconstruction:
         """(T, 3) point indices: the mesh of a sheet, or of a subject in a video. Else None."""
         if self.diagnostics.strain is None and self.colours is None:
             return None
-        result = self.on_host()
-        return triangulate(result.points, result.images)
+        solved = np.flatnonzero(np.isfinite(to_host(self.centroids)[:, 0]))
+        rows = solved[np.linspace(0, len(solved) - 1, min(len(solved), FRAMES)).astype(int)]
+        few = self._in_frames(rows).on_host()
+        return triangulate(few.points, few.images, few.observed)
+
+    def _in_frames(self, rows: np.ndarray) -> "Reconstruction":
+        def taken(array: Array) -> Array:
+            if array is None or is_lazy(array):
+                return None if array is None else array[rows]
+            be = backend_of(array)
+            return be.xp.take(array, be.asarray(rows), axis=0)
+
+        return replace(self, **{name: taken(getattr(self, name)) for name in _ARRAYS})
 
     @property
     def S(self) -> Array:

@@ -54,7 +54,7 @@ def test_every_backend_agrees(put):
     tracks = sheet_cases.mismatched(small.tracks, 0.01, np.random.default_rng(1))
     tracks[2, :5] = np.nan
     own, plain = (nncd.solve(t, intrinsics=small.intrinsics) for t in (put(tracks), tracks))
-    assert own.diagnostics.strain is not None
+    assert len(own.triangles) == pytest.approx(len(plain.triangles), abs=3)
     assert error(own, plain.points) < 2e-3
 
 
@@ -95,6 +95,7 @@ def test_dense_points_are_attached_alike_in_memory_and_on_dask():
     lazy = nncd.solve(da.from_array(dense.tracks, (-1, 1100, 2)), intrinsics=dense.intrinsics)
     assert error(found, dense.points) < 0.02
     np.testing.assert_allclose(lazy.on_host().points, found.points, rtol=1e-6, atol=1e-6)
+    np.testing.assert_array_equal(lazy.triangles, found.triangles)
     assert np.abs(found.shapes.mean(axis=1)).max() < 0.01 * found.shapes.std()
 
 
@@ -183,7 +184,7 @@ def test_the_mesh_covers_the_sheet_but_not_its_hole(seed):
     material = rng.uniform(-1, 1, (1500, 2))
     material = material[np.hypot(*material.T) > 0.4]
     made = sheet_cases.filmed(sheet_cases.paper(material, np.linspace(0, 1, 5), rng, bend=0.3))
-    triangles = triangulate(made.points, made.tracks)
+    triangles = triangulate(made.points, made.tracks, np.ones(made.points.shape[:2], bool))
     assert np.hypot(*material[triangles].mean(axis=1).T).min() > 0.3
     assert _area(material, triangles) > 0.9 * (4 - np.pi * 0.4**2)
 
@@ -194,9 +195,21 @@ def test_the_mesh_does_not_join_layers_that_only_lie_over_each_other(rng):
     points = np.stack(
         [np.c_[u - beyond + beyond * np.cos(a), v, -beyond * np.sin(a)] for a in (3.1, 2.8, 2.0)]
     )
-    triangles = triangulate(points, points[..., :2])
+    triangles = triangulate(points, points[..., :2], np.ones((3, 1500), bool))
     assert len(triangles) > 1500
-    assert np.ptp(u[triangles], axis=1).max() < 0.3
+    beyond_fold = np.minimum(u[triangles].max(axis=1) - 0.4, 0.4 - u[triangles].min(axis=1))
+    assert beyond_fold.max() < 0.15
+
+
+def test_the_mesh_goes_round_a_subject_that_shows_one_side_at_a_time(rng):
+    material = rng.uniform(0, 1, (2000, 2)) * [2 * np.pi, 2]
+    angles = material[:, 0] + np.linspace(0, 2 * np.pi, 12, endpoint=False)[:, None]
+    points = np.dstack([np.cos(angles), material[:, 1] + 0 * angles, np.sin(angles)])
+    mesh = trimesh.Trimesh(
+        points[0], triangulate(points, points[..., :2], points[..., 2] < -0.3), process=False
+    )
+    assert mesh.area == pytest.approx(4 * np.pi, rel=0.07)
+    assert (np.vecdot(mesh.face_normals[:, ::2], mesh.triangles_center[:, ::2]) > 0).mean() > 0.98
 
 
 def test_the_mesh_and_the_colours_are_in_every_export(result, rng, tmp_path):

@@ -45,7 +45,7 @@ class Attachment:
         return flat, xp.sum(images * images, axis=1), (self.views * self.trust + TINY).T
 
     def _place(self, values: Array, counted: Array, allowed: Array) -> tuple[Placed, Array]:
-        """By the frames that are `counted`, and an anchor among those `allowed`; and the anchors."""
+        """By the `counted` frames, and an anchor among those `allowed`; and the anchors."""
         be, (frames, _, count) = backend_of(values), values.shape
         xp, (images, squares, merits), size = be.xp, self._rows, self.trust.shape[1]
         weights = xp.astype(counted, xp.float64)

@@ -1,4 +1,4 @@
-"""From a net to its depths: the maximum-depth start, then isometry, then ways out of wrong bends."""
+"""From a net to its depths: the maximum-depth start, isometry, and ways out of wrong bends."""
 
 import itertools
 import math

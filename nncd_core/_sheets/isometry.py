@@ -1,7 +1,7 @@
 """The energy of a sheet that keeps its lengths, and a Newton step on it.
 
 The unknowns are the logarithms s of the landmarks' ranges z along their unit rays r. With
-a = ‖rᵢ − rⱼ‖², an edge's chord is d² = (zᵢ − zⱼ)² + a zᵢ zⱼ. Lengths L average 1. A frame's energy is
+a = ‖rᵢ − rⱼ‖², an edge's chord is d² = (zᵢ − zⱼ)² + a zᵢ zⱼ. Lengths L average 1. A frame costs
 
     Σ ½ w c² log(1 + (d − L)² / c²) + ½ b · bending − p Σ s,
 

@@ -43,7 +43,7 @@ class Net:
 
 
 def _separations(shapes: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """(L, L): nearly the greatest distance that each pair shows, which is the least foreshortened."""
+    """(L, L): the greatest squared distance that each pair shows: the least foreshortened."""
     squares = np.vecdot(shapes, shapes)
     distances = squares[:, :, None] + squares[:, None] - 2 * shapes @ shapes.mT
     counted = trust > np.minimum(0.5 * trust.max(axis=0), 0.1)

@@ -56,7 +56,7 @@ def _largest_group(places: np.ndarray, link: float) -> np.ndarray:
 
 
 def _moving(first: np.ndarray, greys: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Where the points that leave the background were in the first picture; and the last picture."""
+    """The first places of the points that leave the background; and the last picture."""
     gap, before, after = gap_for(first.size, _SCOUTS), first, None
     patches = Patches.at_corners(first, np.full_like(first, 255), 2 * _SCOUTS, gap)
     starts, expected, shifts = patches.places, patches.places, np.zeros(len(patches.places))

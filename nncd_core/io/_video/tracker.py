@@ -109,7 +109,7 @@ class Tracker:
         self.rows.append((self._subject.numbers, self._subject.patches.places))
 
     def worth_keeping(self) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the tracks that last and are on the subject, and the frames they stop at."""
+        """The numbers of the tracks that last and are on the subject, and where they stop."""
         lives, stops = np.zeros((2, self._subject.started), int)
         for frame, (numbers, _) in enumerate(self.rows):
             lives[numbers] += 1

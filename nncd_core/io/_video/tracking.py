@@ -98,7 +98,7 @@ def tracks_in(
     with opened(path) as video, reporter(progress) as report:
         report("tracking", 0.0)
         region = _region(path, video, box, mask)
-        scale = np.float32(video.size) / np.float32(region.shape[::-1])
+        scale = np.divide(video.size, region.shape[::-1], dtype=np.float32)
         tracker, colours, known = (
             Tracker(_grey(video.first), region, points, mask is not None),
             [],
