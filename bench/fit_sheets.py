@@ -7,8 +7,8 @@ quarter of the cases are no sheets. The recorded sheets are never part of the fi
 """
 
 import argparse
-import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -25,7 +25,10 @@ from nncd_core._sheets import hypothesis
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
-MEASUREMENTS = "strain unexplained ambiguity perspective landmarks frames"
+MEASUREMENTS = (
+    "mean_strain unexplained least_slope perspective ambiguity from_start "
+    "depth_motion thickness uneven_relief noise"
+)
 LIMIT = 0.06
 FOLDS = 5
 
@@ -43,7 +46,7 @@ class Solved(NamedTuple):
 
 
 def no_sheet(rng):
-    """Something that may look like one: a head, a soft surface, an animal, or two things at once."""
+    """Something that may look like one: a head, a soft surface, an animal, or two things."""
     if rng.random() < 0.25:
         return sheet_cases.turning_head(rng)
     frames = int(rng.integers(15, 70))
@@ -90,10 +93,28 @@ def recorded(data):
         yield from (case, case.uncalibrated())
 
 
+def thinned(data, count=8):
+    """Parts of the recorded sheets, with fewer views and points, noise, gaps and mismatches."""
+    rng = np.random.default_rng(0)
+    for case in recorded(data):
+        for _ in range(count // 2):
+            rows, columns = (
+                np.sort(rng.permutation(size)[: int(least * 7 ** rng.random())])
+                for size, least in zip(case.tracks.shape[:2], (4, 30), strict=True)
+            )
+            tracks, truth = (array[np.ix_(rows, columns)] for array in (case.tracks, case.truth))
+            tracks = tracks + rng.normal(0, rng.choice([0, 0.5, 1]), tracks.shape)
+            if rng.random() < 0.3:
+                tracks = sheet_cases.mismatched(tracks, 0.02, rng)
+                tracks[rng.random(tracks.shape[:2]) < 0.2] = np.nan
+            yield replace(case, data_set="recorded, thinned", tracks=tracks, truth=truth)
+
+
 def solve(case):
     """None if it cannot be solved as a sheet at all."""
     other = nncd.solve(case.tracks, refine=nncd.RefineOptions(isometry=False), **case.options)
-    rival = judge.Verdict(other.diagnostics.expected_error, other.reliable, "", 1.0)
+    said = other.diagnostics
+    rival = judge.Verdict(said.expected_error, other.reliable, said.reason, said.depth_scale)
     probe, tried = hypothesis.is_worth_trying, []
 
     def always(frames, sample, _):
@@ -111,11 +132,8 @@ def solve(case):
 
 def calibrate(solved):
     solved = [own for own in solved if own.tried and not flaw(own.evidence)]
-    with (
-        mock.patch.dict(fit_verdict.MEASUREMENTS, sheet=MEASUREMENTS.split()),
-        mock.patch.dict(fit_verdict.LIMITS, sheet=LIMIT),
-    ):
-        return fit_verdict.fit(solved, np.array([own.errors[-1] for own in solved]), "sheet")
+    errors = np.array([own.errors[-1] for own in solved])
+    return fit_verdict.regression(solved, errors, MEASUREMENTS.split(), LIMIT)
 
 
 class Outcome(NamedTuple):
@@ -135,12 +153,13 @@ def summary(label, pairs):
     expected, reliable = np.array([found.verdict[:2] for _, found in pairs]).T
     errors, rivals, flat = np.array([(f.error, own.rival_error, own.flat) for own, f in pairs]).T
     reliable, accurate = chosen & (reliable > 0), chosen & (errors < ACCURATE / 2)
+    wrong = errors > np.maximum(POOR, flat / 2)
     return [
         label,
         f"{chosen.sum()} of {len(pairs)}",
         np.sum(~chosen & (errors < rivals / 2)),
         np.sum(chosen & (errors > 1.5 * rivals)),
-        f"{np.sum(reliable & (errors > ACCURATE))}, {np.sum(reliable & (errors > np.maximum(POOR, flat / 2)))} of {reliable.sum()}",
+        f"{np.sum(reliable & (errors > ACCURATE))}, {np.sum(reliable & wrong)} of {reliable.sum()}",
         f"{np.sum(reliable & accurate)} of {accurate.sum()}",
         *(f"{ratio:.2f}" for ratio in np.quantile((errors / expected)[chosen], [0.5, 0.95])),
     ]
@@ -159,7 +178,8 @@ def report(solved, real):
     kinds = dict.fromkeys(own.kind for own, _ in pairs)
     rows = [summary(kind, [pair for pair in pairs if pair[0].kind == kind]) for kind in kinds]
     table("verdict-sheet", header, rows)
-    rows = [[own.name, f.error, *f.verdict[:2], f.chosen] for own, f in pairs[len(solved) :]]
+    whole = (pair for pair in pairs if pair[0].kind == "recorded")
+    rows = [[own.name, found.error, *found.verdict[:2], found.chosen] for own, found in whole]
     table("recorded sheets", ["case", "e3d", "expected", "reliable", "taken for a sheet"], rows)
 
 
@@ -179,17 +199,10 @@ def main():
             pickle.dumps([*filter(None, map(solve, made(arguments.cases, arguments.seed)))])
         )
     solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
-    report(
-        solved,
-        [Solved(*solve(case)) for case in recorded(arguments.data)] if arguments.data else [],
-    )
+    real = [*recorded(arguments.data), *thinned(arguments.data)] if arguments.data else []
+    report(solved, [Solved(*row) for row in map(solve, real) if row])
     if arguments.write:
-        found = calibrate(solved)
-        factors = {name: factor._asdict() for name, factor in found.factors.items()}
-        text = json.dumps(
-            {"intercept": found.intercept, "limit": LIMIT, "factors": factors}, indent=1
-        )
-        (Path(judge.__file__).parent / "calibrations/sheet.json").write_text(text + "\n")
+        fit_verdict.write("sheet", calibrate(solved))
 
 
 if __name__ == "__main__":

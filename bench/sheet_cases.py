@@ -151,7 +151,9 @@ def turning_head(rng):
     facing = -shapes[..., 2] > 0.4 * np.linalg.norm(shapes, axis=2)
     spells = np.cumsum(~facing | (rng.random(facing.shape) < 0.02), axis=0)
     kept = spells[np.argmax(facing * rng.random(facing.shape), axis=0), np.arange(points)]
-    return Filmed(np.where((facing & (spells == kept))[..., None], tracks, np.nan), truth, intrinsics)
+    return Filmed(
+        np.where((facing & (spells == kept))[..., None], tracks, np.nan), truth, intrinsics
+    )
 
 
 class Video:

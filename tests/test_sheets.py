@@ -198,7 +198,7 @@ def test_the_mesh_does_not_join_layers_that_only_lie_over_each_other(rng):
     triangles = triangulate(points, points[..., :2], np.ones((3, 1500), bool))
     assert len(triangles) > 1500
     beyond_fold = np.minimum(u[triangles].max(axis=1) - 0.4, 0.4 - u[triangles].min(axis=1))
-    assert beyond_fold.max() < 0.15
+    assert beyond_fold.max() < 0.2  # nearer the fold, the layers never part by two spacings
 
 
 def test_the_mesh_goes_round_a_subject_that_shows_one_side_at_a_time(rng):

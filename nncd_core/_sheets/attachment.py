@@ -12,7 +12,7 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._prepare.expansion import Expansion
 from .._prepare.frames import Reading
-from .warps import TINY, Patches, blamed
+from .warps import TINY, Patches, blamed, least
 
 _NEAREST = 14  # landmarks that a point is mixed from
 _TRIES = 3  # anchors for a point, since one may be an outlier
@@ -53,11 +53,12 @@ class Attachment:
             weights.T @ squares
             - 2 * xp.reshape(values * weights[:, None, :], (-1, count)).T @ images
         )
-        order, few = xp.argsort(distances, axis=1, stable=False), min(_NEAREST, size)
-        anchors = xp.argmax(xp.where(allowed.T, xp.take(merits, order[:, 0], axis=0), -1.0), axis=1)
+        few, nearest = min(_NEAREST, size), xp.argmin(distances, axis=1)
+        order, is_near = least(distances, few)
+        anchors = xp.argmax(xp.where(allowed.T, xp.take(merits, nearest, axis=0), -1.0), axis=1)
         own, near = (
             anchors * count + be.arange(count),
-            xp.reshape(anchors[:, None] * size + order[:, :few], (-1,)),
+            xp.reshape(anchors[:, None] * size + order, (-1,)),
         )
 
         def around(array: Array) -> Array:
@@ -74,7 +75,7 @@ class Attachment:
         nearness = patches.nearness**2 * trust
         nearness = nearness / xp.max(nearness, axis=1, keepdims=True)
         mixtures = patches.mixtures(nearness[:, None, :])[:, 0, :]
-        ranks = xp.minimum(xp.argsort(order, axis=1, stable=False), few)
+        ranks = xp.where(is_near, xp.cumulative_sum(xp.astype(is_near, xp.int64), axis=1) - 1, few)
         padded = xp.concat([mixtures, be.zeros((count, 1))], axis=1)
         shares = xp.take_along_axis(padded, ranks, axis=1)
         placed = xp.reshape(self.landmarks, (-1, size)) @ shares.T

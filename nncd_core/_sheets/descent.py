@@ -13,6 +13,7 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import centred, quantile
 from .isometry import Isometry, Loss
+from .warps import least
 
 TAUT = Loss(width=0.03)
 _LOOSE = Loss(width=0.1)  # for the first steps from a guess
@@ -170,7 +171,7 @@ def _likes(term: Isometry) -> Array:
     found = []
     for start, stop in ((frames * i // parts, frames * (i + 1) // parts) for i in range(parts)):
         alike = looks[start:stop, :] @ looks[start:stop, :].T - 2 * be.eye(stop - start)
-        found.append(start + xp.argsort(-alike, axis=1)[:, :2])
+        found.append(start + least(-alike, 2)[0])
     return xp.concat(found)
 
 

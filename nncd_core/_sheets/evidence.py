@@ -1,11 +1,9 @@
 """What goes with a sheet's error, and the reason in words. `judge` does the doubting."""
 
-import math
-
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import centred, quantile
+from .._linalg import centred
 from .._verdict.reasons import Evidence
 from .descent import Estimate, settled
 from .warps import TINY
@@ -40,11 +38,10 @@ def straining(estimate: Estimate, radius: float) -> dict[str, float]:
 
 def examine(start: Estimate, estimate: Estimate, radius: float) -> dict[str, float]:
     """`start` is the estimate before other bends were tried."""
-    xp, net = backend_of(estimate.ranges).xp, estimate.term.net
+    xp = backend_of(estimate.ranges).xp
     mirrored = settled(estimate.with_relief(-estimate.relief))
     # A mirror image that fits nearly as well may be the truth.
     likeness = (estimate.energies + TINY) / (mirrored.energies + TINY)
-    weights = estimate.term.weights
     lengths = estimate.term.chords(estimate.ranges)
     slopes = xp.abs(lengths.first - lengths.second) / lengths.lengths
     return straining(estimate, radius) | {
@@ -53,12 +50,6 @@ def examine(start: Estimate, estimate: Estimate, radius: float) -> dict[str, flo
         ),
         "ambiguity": float(xp.mean(_apart(estimate, mirrored) * xp.minimum(likeness, 1.0) ** 2)),
         "least_slope": float(xp.mean(xp.min(slopes, axis=0))),
-        "slack": float(xp.sum(weights * xp.maximum(-estimate.excess, 0.0) ** 2) / xp.sum(weights))
-        ** 0.5,
-        "worst_frames": float(quantile(estimate.energies / xp.sum(weights, axis=1), 0.9)) ** 0.5,
-        "untrusted": 1 - float(xp.mean(net.trust)),
-        "slope": float(xp.mean(slopes)),
-        "landmarks": float(math.prod(net.columns.shape)),
     }
 
 

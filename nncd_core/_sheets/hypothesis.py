@@ -29,7 +29,7 @@ _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
 _CUTS = 2  # partial mirror images, each time
 _GOOD_ENOUGH = 0.07  # an answer that expects less error is seldom bettered, and is not probed
-_MARGIN = 0.6  # a reliable answer gives way only to one that expects this share of its error
+_MARGIN = 0.6  # in doubt, the rival gives way only to a sheet that expects this share of its error
 
 
 def _offsets(frames: Frames) -> Array:
@@ -58,7 +58,9 @@ def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
 
 
 def prevails(own: Verdict, rival: Verdict) -> bool:
-    return own.expected_error < (_MARGIN if rival.reliable else 1) * rival.expected_error
+    """Two answers with one reason share a flaw of the input, and its expected error."""
+    is_clear = (own.reliable and not rival.reliable) or own.reason == rival.reason
+    return own.expected_error <= (1 if is_clear else _MARGIN) * rival.expected_error
 
 
 def _descend(
@@ -110,7 +112,7 @@ def solve_sheet(
         rank=1,
         objective=be.asarray(energies),
         calibration=calibration("sheet", by_lengths),
-        evidence=examine(start, estimate, radius) | {"uncalibrated": float(not known)},
+        evidence=examine(start, estimate, radius),
         hold_back=(settings.refine or RefineOptions()).hold_back,
         faced=(points, cameras),
         depth_variances=sheet.at_sample.depth_variances,

@@ -24,6 +24,7 @@ BENDING = 0.04  # b: it irons out the bumps that noise leaves. Half as much or t
 _LEAST_STIFFNESS = 0.03  # a step treats a slack edge as this stiff, since it may soon be taut
 _DAMPING = 1e-3
 _STEP_SHARES = (0.4, 0.1)  # tried where the whole step fails
+_LEAST_COSINE = 0.05  # a landmark that is carried far off may not meet the plane at all
 _SHARPEST = 1.5  # radians: an edge is not taken to bend by more
 
 
@@ -60,7 +61,8 @@ class Isometry:
     def frontal(self) -> Array:
         """(F, L): s on a plane that faces the camera, but for a constant."""
         xp = backend_of(self.rays).xp
-        return -xp.log(xp.sum(self.rays * xp.mean(self.rays, axis=2, keepdims=True), axis=1))
+        cosines = xp.sum(self.rays * xp.mean(self.rays, axis=2, keepdims=True), axis=1)
+        return -xp.log(xp.maximum(cosines, _LEAST_COSINE))
 
     @cached_property
     def _angles(self) -> Array:

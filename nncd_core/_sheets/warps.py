@@ -14,6 +14,7 @@ from .._backend import backend_of
 # a fit to few neighbours finite, and gives up curvature first.
 _RIDGE = (1e-9, 1e-6, 1e-6, 1e-3, 1e-3, 1e-3)
 _CORE = 0.15  # neighbours within this share of the mean squared distance count about alike
+_LEVELS = 2.0**46  # values are compared to this precision, which leaves 16 bits for a column
 TINY = 1e-30
 
 
@@ -43,6 +44,18 @@ class Patches(NamedTuple):
         normal = xp.reshape(normal, (-1, 6, 6)) + be.eye(6) * be.asarray(_RIDGE, xp.float64)
         first_rows = be.kernels.invert_positive(normal)[0][:, 0, :]
         return (xp.reshape(first_rows, (count, sets, 6)) @ terms.mT) * weights
+
+
+def least(values: Array, count: int) -> tuple[Array, Array]:
+    """The columns of each row's `count` least values: in rising order, and as a mask.
+
+    Each value carries its column through a plain sort, so that equal values keep an order.
+    """
+    be, width = backend_of(values), values.shape[1]
+    xp, sizes = be.xp, be.xp.max(be.xp.abs(values), axis=1, keepdims=True) + TINY
+    keys = xp.astype(values * (_LEVELS / sizes), xp.int64) * width + be.arange(width)
+    first = xp.sort(keys, axis=1, stable=False)[:, :count]
+    return xp.sort(first % width, axis=1, stable=False), keys <= first[:, -1:]
 
 
 def blamed(rejected: Array, seen: Array, anchors: Array) -> tuple[Array, Array]:

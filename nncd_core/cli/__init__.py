@@ -14,6 +14,7 @@ from ._arguments import parser
 from ._outcome import SIGNALLED, Outcome, failure
 
 _HOMES = {"solve": "._solving", "learn": "._learning"}
+_FFMPEG_QUIET = "-8"
 
 
 class _Terminated(KeyboardInterrupt):
@@ -46,6 +47,7 @@ def _stopping_cleanly() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     arguments.progress = sys.stderr.isatty() and not arguments.quiet
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", _FFMPEG_QUIET)  # an error is one line, ours
     try:
         with warnings.catch_warnings(), _stopping_cleanly():
             warnings.showwarning = lambda message, *_, **__: print(

@@ -1,8 +1,8 @@
 """An animated binary glTF 2.0, y up. Without real units it is about two metres across.
 
 Keypoints are small named meshes that move. Dense points are one point cloud with a morph target
-for each of the motion's leading modes, which is far smaller than one for each frame. A surface is the
-same, with triangles.
+for each of the motion's leading modes, which is far smaller than one for each frame. A surface is
+the same, with triangles.
 """
 
 import json
