@@ -9,7 +9,7 @@ from .descent import Estimate, settled
 from .warps import TINY
 
 # These only choose among sentences.
-_STRETCHED, _FAR, _FEW = 0.015, 0.1, 8
+_STRETCHED, _FAR, _FEW = 0.008, 0.1, 8
 
 
 def _apart(first: Estimate, second: Estimate) -> Array:

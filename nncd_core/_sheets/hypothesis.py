@@ -11,7 +11,7 @@ from .._prepare.output import Judged
 from .._problem import Problem
 from .._progress import Report
 from .._scene import Fit, Settings
-from .._verdict.judge import Verdict, calibration
+from .._verdict.judge import FLAWED_ERROR, Verdict, calibration
 from ..options import RefineOptions
 from .descent import Estimate, converge, inflate, rebend, tighten
 from .evidence import by_lengths, examine
@@ -58,8 +58,7 @@ def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
 
 
 def prevails(own: Verdict, rival: Verdict) -> bool:
-    """Two answers with one reason share a flaw of the input, and its expected error."""
-    is_clear = (own.reliable and not rival.reliable) or own.reason == rival.reason
+    is_clear = (own.reliable and not rival.reliable) or rival.expected_error >= FLAWED_ERROR
     return own.expected_error <= (1 if is_clear else _MARGIN) * rival.expected_error
 
 

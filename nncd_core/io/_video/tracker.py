@@ -56,7 +56,6 @@ class Tracker:
         self._seed_scenery(region)
         self._given = self._subject.started if exact else 0
         self._moving = np.zeros(self._subject.started, bool)
-        self._speed = 0.0  # of the subject's points, in pixels a frame
         self._lost: list[np.ndarray] = []  # where each of the last frames' lost points are now
         self.rows = [(self._subject.numbers, self._subject.patches.places)]
 
@@ -70,14 +69,15 @@ class Tracker:
         free = ~(subject | discs(grey.shape, places, gap))
         self._scenery.add(Patches.at_corners(grey, free, _SCENERY - len(places), gap))
 
-    def _seed(self) -> None:
+    def _seed(self, speed: float) -> None:
+        """`speed` is the subject's against the background, in pixels a frame."""
         shape, gap, places = self._grey.shape, self._gap, self._subject.patches.places
         moving = self._moving[self._subject.numbers]
         # Until the subject shows itself by moving, its outline is held where it is.
         known = moving.mean() >= _LEAST_MOVING_SHARE
         remembered = discs(shape, np.concatenate(self._lost), gap)
         # A turning subject shows new surface about as fast as its points move.
-        reach = _GROWTH * gap + _RESEEDING * self._speed if known else 1.5 * gap
+        reach = _GROWTH * gap + _RESEEDING * speed if known else 1.5 * gap
         near = discs(shape, places[moving] if known else places, reach)
         near = remembered | near & ~discs(shape, self._scenery.patches.places, 2 * gap)
         if len(self._scenery.numbers) < _SCENERY / 2:
@@ -92,20 +92,17 @@ class Tracker:
         numbers, before = self.rows[-1]
         good = self._subject.follow(self._grey, grey)
         move = common_move(before[good], self._subject.patches.places, LEAST_SHIFT)
-        if self.alive:
-            steps = np.linalg.norm(self._subject.patches.places - before[good], axis=1)
-            self._speed = float(np.median(steps))
         self._lost.append(before[~good & self._moving[numbers]])
         self._lost = [moved(places, move) for places in self._lost[-_MEMORY:]]
-        before = self._scenery.patches.places
-        move = common_move(
-            before[self._scenery.follow(self._grey, grey)], self._scenery.patches.places
-        )
+        scenery = self._scenery.patches.places
+        scenery = scenery[self._scenery.follow(self._grey, grey)]
+        move = common_move(scenery, self._scenery.patches.places)
         errors, self._grey = self._scenery.shifts(move), grey
         least = max(LEAST_SHIFT, _SCENERY_ERRORS * np.median(errors) if len(errors) else 0)
         self._moving[self._subject.numbers] |= self._subject.shifts(move) > least
         if self.alive and len(self.rows) % _RESEEDING == 0:
-            self._seed()
+            steps = self._subject.patches.places - moved(before[good], move)
+            self._seed(float(np.median(np.linalg.norm(steps, axis=1))))
         self.rows.append((self._subject.numbers, self._subject.patches.places))
 
     def worth_keeping(self) -> tuple[np.ndarray, np.ndarray]:
