@@ -11,7 +11,7 @@ from .._prepare.output import Judged
 from .._problem import Problem
 from .._progress import Report
 from .._scene import Fit, Settings
-from .._verdict.judge import Verdict, calibration
+from .._verdict.judge import FLAWED_ERROR, Verdict, calibration
 from ..options import RefineOptions
 from .descent import Estimate, converge, inflate, rebend, tighten
 from .evidence import by_lengths, examine
@@ -23,12 +23,13 @@ from .screening import radii, screen
 from .sheet import Sheet, attachment_of, rotations_of
 
 LANDMARKS = 96  # more gain little, and a step's cost grows with their cube
-_DENSE = 3  # with so many tracks for each landmark, the others take out its noise
+_DENSE = 1.5  # with so many tracks for each landmark, the others take out its noise
 _FOCUS_FRAMES, _FOCUSINGS, _FINE_STRIDE = 16, 2, 1.15
 _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
 _CUTS = 2  # partial mirror images, each time
-_MARGIN = 0.6  # a reliable answer gives way only to one that expects this share of its error
+_GOOD_ENOUGH = 0.07  # an answer that expects less error is seldom bettered, and is not probed
+_MARGIN = 0.6  # in doubt, the rival gives way only to a sheet that expects this share of its error
 
 
 def _offsets(frames: Frames) -> Array:
@@ -47,6 +48,8 @@ def _seen(reading: Reading) -> np.ndarray:
 
 
 def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
+    if rival.reliable and rival.expected_error < _GOOD_ENOUGH:
+        return False
     be = backend_of(frames.origins)
     some, points = map(be.asarray, glimpse(_seen(sample.reading)))
     few = sample.reading.take(some, 0).take(points, -1)
@@ -55,7 +58,8 @@ def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
 
 
 def prevails(own: Verdict, rival: Verdict) -> bool:
-    return own.expected_error < (_MARGIN if rival.reliable else 1) * rival.expected_error
+    is_clear = (own.reliable and not rival.reliable) or rival.expected_error >= FLAWED_ERROR
+    return own.expected_error <= (1 if is_clear else _MARGIN) * rival.expected_error
 
 
 def _descend(
@@ -107,7 +111,7 @@ def solve_sheet(
         rank=1,
         objective=be.asarray(energies),
         calibration=calibration("sheet", by_lengths),
-        evidence=examine(start, estimate, radius) | {"uncalibrated": float(not known)},
+        evidence=examine(start, estimate, radius),
         hold_back=(settings.refine or RefineOptions()).hold_back,
         faced=(points, cameras),
         depth_variances=sheet.at_sample.depth_variances,

@@ -90,9 +90,12 @@ class Misses(NamedTuple):
 
     @property
     def roughness(self) -> float:
-        """The usual miss, as a share of a neighbourhood's size. On a surface it is small."""
+        """The misses' lower quartile, as a share of a neighbourhood. On a surface it is small.
+
+        A few mismatches spoil most neighbourhoods, and so the median.
+        """
         shares = (self.sizes / (self.reach + TINY))[self.judged]
-        return float(np.median(shares)) if shares.size else np.inf
+        return float(np.quantile(shares, 0.25)) if shares.size else np.inf
 
     def outlying(self, least: np.ndarray) -> np.ndarray:
         """(F, n): the misses that are above the (F,) `least`, and far beyond their neighbours'."""
@@ -125,7 +128,10 @@ def _moved(offsets: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, ...]:
     the (n, 2, 2) derivative of the map; and the variance that this leaves of the neighbours' moves.
     """
     patches = Patches.of(offsets[..., 0], offsets[..., 1])
-    weights = patches.nearness[:, None]
+    odd = moves - np.median(moves, axis=1, keepdims=True)
+    odd = np.vecdot(odd, odd)
+    odd = odd / (_OUTLYING**2 * np.median(odd, axis=1, keepdims=True) + TINY)
+    weights = (patches.nearness / (1 + odd**2) ** 2)[:, None]  # a mismatch may have got this far
     shares = weights / weights.sum(axis=2, keepdims=True)
     mixtures = patches.mixtures(weights)
     leverages = np.vecdot(mixtures, mixtures)
