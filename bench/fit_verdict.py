@@ -61,7 +61,7 @@ def held_back(result, scale):
 
 def solve(case, recorded, method):
     if method == "auto":
-        options = case.options | {"refine": nncd.RefineOptions(hold_back=False)}
+        options = case.options | {"refine": nncd.RefineOptions(hold_back=False, isometry=False)}
     else:
         options = case.uncalibrated().options | {"method": "paper"}
     result = nncd.solve(case.tracks, **options)

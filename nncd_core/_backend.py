@@ -55,6 +55,9 @@ class Backend:
     def host(self, array: Array) -> np.ndarray:
         return np.from_dlpack(array)
 
+    def take(self, array: Array, indices: np.ndarray, axis: int) -> Array:
+        return self.xp.take(array, self.asarray(indices), axis=axis)
+
     def send(self, nest: T) -> T:
         """A nest of arrays, such as a dataclass, with all of them on this device."""
         return map_arrays(self.asarray, nest)
@@ -136,6 +139,11 @@ class _Numpy(Backend):
 
     def host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
+
+    def take(self, array: Array, indices: np.ndarray, axis: int) -> Array:
+        if array.flags.c_contiguous:
+            return np.take(array, indices, axis)
+        return array[(slice(None),) * axis + (indices,)]  # `take` would first copy it whole
 
     def send(self, nest: T) -> T:
         return nest

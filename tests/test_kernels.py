@@ -7,6 +7,8 @@ from importlib import resources
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import emulated_cupy
@@ -124,7 +126,14 @@ def momentum(rng, before=1e3):
     return *arrays, Double([np.array(2.0)]), Double([np.array([before, 3.0])]), True
 
 
+def layout(rng, shape=(4, 9, 2)):
+    return (rng.standard_normal(shape),)
+
+
 CASES = [
+    ("swap_axes", layout, {}),
+    ("swap_axes", layout, {"shape": (4, 3, 9)}),
+    ("swap_axes", layout, {"shape": (4, 5, 6)}),
     ("accelerate", momentum, {}),
     ("accelerate", momentum, {"before": 0.0}),
     ("body_shapes", frames, {}),
@@ -192,8 +201,8 @@ def form(request, monkeypatch):
 @pytest.mark.parametrize(("name", "make", "options"), CASES)
 def test_form_matches_definition(form, name, make, options, dtype, rng):
     (module, move), arguments = form, make(rng, **options)
-    given = [converted(value, dtype, move) for value in arguments]
-    outputs = getattr(module, name)(*given)
+    moved = [converted(value, dtype, move) for value in arguments]
+    outputs = getattr(module, name)(*moved)
     reference = [converted(value, dtype, np.asarray) for value in arguments]
     expected = getattr(definitions, name)(*reference)
     tolerance = 2e-4 if dtype == np.float32 else 1e-10
@@ -202,14 +211,23 @@ def test_form_matches_definition(form, name, make, options, dtype, rng):
     ):
         assert got.dtype == wanted.dtype
         np.testing.assert_allclose(to_host(got), wanted, rtol=tolerance, atol=tolerance)
-    for after, before in zip(given, reference, strict=True):
+    for after, before in zip(moved, reference, strict=True):
         if isinstance(before, np.ndarray):
             np.testing.assert_array_equal(to_host(after), before)
 
 
+@given(*[st.slices(size) for size in (4, 9)], st.booleans())
+def test_any_view_of_tracks_is_swapped(frames, points, flipped):
+    view = np.arange(72.0).reshape(4, 9, 2)[frames, points, :: -1 if flipped else 1]
+    np.testing.assert_array_equal(cpu.swap_axes(view), view.mT)
+
+
 def test_every_kernel_is_covered():
     assert {name for name, *_ in CASES} == set(cpu.__all__)
-    assert set(SOURCES) - {"common", "add_blocks"} == set(cpu.__all__) - {"solve_frames"}
+    assert set(SOURCES) - {"common", "add_blocks"} == set(cpu.__all__) - {
+        "solve_frames",
+        "swap_axes",
+    }
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -91,6 +91,33 @@ class Factors:
         """The model's estimate of every entry of some samples."""
         return self.codes(entries, weights) @ self.loadings.T
 
+    @cached_property
+    def _paired_moments(self) -> tuple[Array, Array]:
+        """Summed over each two features: the loadings' second moments, and those with the offset."""
+        xp, (features, size) = backend_of(self.loadings).xp, self.loadings.shape
+        moments = xp.sum(xp.reshape(self._second_moments, (features // 2, 2, size, size)), axis=1)
+        own = xp.reshape(moments[:, : self.rank, : self.rank], (features // 2, -1))
+        return own, xp.asarray(moments[:, : self.rank, self.rank], copy=True)
+
+    def predict_in_pairs(self, weighted: Array, weights: Array) -> Array:
+        """`predict`, transposed, where the features own the offset and share weights in twos.
+
+        `weighted` is (features, samples), the entries times their (features / 2, samples) weights.
+        """
+        be, rank, (moments, offsets) = backend_of(weights), self.rank, self._paired_moments
+        xp, loadings = be.xp, self.loadings[:, :rank]
+
+        def code(some: slice) -> Array:
+            own = weights[:, some].T
+            grams = xp.reshape(own @ moments, (-1, rank, rank))
+            grams += self.noise * be.eye(rank)
+            products = weighted[:, some].T @ loadings - own @ offsets
+            return (be.kernels.invert_positive(grams)[0] @ products[..., None])[..., 0]
+
+        estimate = loadings @ xp.concat(be.map(code, self.blocks(weights.shape[1]))).T
+        estimate += self.loadings[:, rank:]
+        return estimate
+
     def trust(self, residuals: Array) -> Array:
         """Student-t weights, at most 1."""
         share = (_FREEDOM + 1) / (_FREEDOM + residuals**2 / (2 * self.noise))

@@ -64,8 +64,9 @@ class _Inspector:
             tracks = block.tracks if xp.isdtype(x.dtype, "real floating") else double(block.tracks)
             if not low <= float(xp.min(tracks)) <= float(xp.max(tracks)) <= high:
                 odd |= xp.any(xp.any((tracks < low) | (tracks > high), axis=0), axis=1)
-        points = start + np.arange(x.shape[1])
-        return be.host(odd) | np.isin(points, self.flagged) | ("absent" in self.rules)
+        suspects, flagged = be.host(odd) | ("absent" in self.rules), self.flagged - start
+        suspects[flagged[(flagged >= 0) & (flagged < len(suspects))]] = True
+        return suspects
 
     def _spans(self, paths: np.ndarray, count: int) -> np.ndarray:
         """Over all `count` frames, from the paths in the subject's."""
@@ -81,7 +82,7 @@ class _Inspector:
         be, count = backend_of(block.tracks), block.tracks.shape[0]
         suspects = self._suspects(block, start)
         if self.subject is not None:
-            some = block.each(lambda array: be.xp.take(array, be.asarray(self.frames), axis=0))
+            some = block.each(lambda array: be.take(array, self.frames, 0))
             suspects |= self.subject.doubts(paths_of(some)[0] / self.unit)
         if not len(points := np.flatnonzero(suspects)):
             return [Counter(), []]

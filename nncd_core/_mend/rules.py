@@ -72,5 +72,4 @@ def without(block: Block, rejected: np.ndarray) -> Block:
 
 
 def columns_of(block: Block, points: np.ndarray) -> Block:
-    be = backend_of(block.tracks)
-    return block.each(lambda array: be.xp.take(array, be.asarray(points), axis=1))
+    return block.each(lambda array: backend_of(array).take(array, points, 1))

@@ -140,30 +140,34 @@ class Filler:
         )
 
     def _estimate(self, values: Array, weights: Array | None) -> Array:
-        rest, rigid = _less(self.anchor, values, weights)
-        estimate = self.model.predict(*_matrices(rest, weights, self.by_point))
-        return rigid + backend_of(values).xp.reshape(
-            estimate.T if self.by_point else estimate, values.shape
-        )
+        xp, (rest, rigid) = backend_of(values).xp, _less(self.anchor, values, weights)
+        if self.by_point:
+            rows = xp.reshape(rest * weights[:, None, :], (-1, values.shape[2]))
+            estimate = self.model.predict_in_pairs(rows, weights)
+        else:
+            estimate = self.model.predict(*_matrices(rest, weights, False))
+        estimate = xp.reshape(estimate, values.shape)
+        return estimate + rigid if self.anchor else estimate
 
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
         """The values, each moved to its estimate as far as it is not trusted; and the outliers."""
         xp = backend_of(values).xp
         weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
-        estimate, outliers = self._estimate(values, weights), weights < 0
+        excess, outliers = self._estimate(values, weights) - values, weights < 0
         if self.least is not None:
             limit = max(self.least, OUTLIER_SCORE * self.model.noise)
-            misses = _squares(values - estimate) * weights
+            misses = _squares(excess) * weights
             # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
             if bool(xp.any(misses > limit / 4)):
                 for _ in range(_REFITS):
-                    estimate = self._estimate(
-                        values, weights * self.model.trust(xp.sqrt(misses / 2))
-                    )
-                    misses = _squares(values - estimate) * weights
+                    trust = weights * self.model.trust(xp.sqrt(misses / 2))
+                    excess = self._estimate(values, trust) - values
+                    misses = _squares(excess) * weights
                 outliers = misses > limit
-        trust = xp.where(outliers, 0.0, weights)[:, None, :]
-        return xp.where(trust == 1, values, estimate + trust * (values - estimate)), outliers
+                weights = xp.where(outliers, 0.0, weights)
+        excess *= (1 - weights)[:, None, :]
+        excess += values
+        return excess, outliers
 
 
 def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, Array | float]:
@@ -211,7 +215,7 @@ class Guard:
 def _outside(basis: Array, values: Array) -> Array:
     be = backend_of(values)
     matrix = be.xp.reshape(values, (-1, values.shape[2]))
-    energies = (be.zeros(matrix.shape[0]) + 1) @ (matrix * matrix)
+    energies = be.xp.ones_like(basis[:, 0]) @ (matrix * matrix)
     return energies - be.xp.sum((basis.T @ matrix) ** 2, axis=0)
 
 

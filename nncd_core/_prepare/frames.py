@@ -49,9 +49,8 @@ class Reading(NamedTuple):
 
 def read(block: Block) -> Reading:
     """A block's checked values in the caller's coordinates, in memory of their own."""
-    xp = backend_of(block.tracks).xp
-    values = xp.stack([block.tracks[..., 0], block.tracks[..., 1]], axis=1)
-    values, seen = double(values), None
+    be, seen = backend_of(block.tracks), None
+    xp, values = be.xp, be.kernels.swap_axes(double(block.tracks))
     if block.mask is not None or block.confidence is not None or not xp.all(xp.isfinite(values)):
         seen = ~(xp.isnan(values[:, 0, :]) | xp.isnan(values[:, 1, :]))
     if seen is None:

@@ -69,11 +69,9 @@ class Placement:
     def __call__(self, points: Array) -> Array:
         """It takes over the memory of `points`."""
         xp, frames, k = backend_of(points).xp, self.frames, self.inverse_focal
-        points *= frames.unit
-        points[:, :2, :] += frames.origins
-        points[:, 2:, :] -= self.middles
-        if self.depth_scale != 1:
-            points[:, 2:, :] *= self.depth_scale
+        gains = backend_of(points).asarray([[1.0], [1.0], [self.depth_scale]])
+        points *= frames.unit * gains
+        points += gains * xp.concat([frames.origins, -self.middles], axis=1)
         if not k:
             return points
         away = xp.maximum(1 + points[:, 2:, :] * (k / (1 + k * self.middles)), NEAREST / 2)

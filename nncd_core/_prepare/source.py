@@ -85,14 +85,7 @@ class Source:
     def _fetch(self, indices: np.ndarray) -> Block:
         if len(indices) == self.shape[1]:
             return self.arrays.each(self.be.asarray)
-
-        def pick(array: Array) -> Array:
-            own = backend_of(array)
-            if isinstance(array, np.ndarray):  # NumPy's take would first copy a strided array whole
-                return self.be.asarray(array[:, indices, :])
-            return self.be.asarray(own.xp.take(array, own.asarray(indices), axis=1))
-
-        return self.arrays.each(pick)
+        return self.arrays.each(lambda a: self.be.asarray(backend_of(a).take(a, indices, 1)))
 
     def total(self, function: Callable[[Block, int], Sequence[Any]]) -> list[Any]:
         """The sums over blocks of `function(block, index of its first point)`."""
@@ -118,8 +111,7 @@ class Source:
                 if array.ndim == 2:
                     array[:, points] = part
                 else:
-                    for axis in range(3):
-                        array[:, points, axis] = part[:, axis, :]
+                    array[:, points, :] = be.kernels.swap_axes(part)
 
         be.map(write, self._slices())
         return arrays

@@ -147,15 +147,15 @@ STAGES = (
 
 # A nearly rigid surface, whose many points have taken the noise out, gains nothing from more.
 BRIEF = (Stage(6, (settle_focus,)), Stage(4, (mend_mirrors,)))
+_BRIEF_FIRST = Annealing(floor=1e-5, isotropy=0.02, symmetry=LAST.symmetry)
 
 
-def stages_for(run: Refinement) -> tuple[Stage, ...]:
+def _is_plain(run: Refinement) -> bool:
     if run.scene.own_share > _DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
-        return STAGES
+        return False
     xp, state = run.be.xp, run.state
     deformation = float(xp.mean((state.shapes - state.mean) ** 2) / xp.mean(state.mean**2))
-    plain = deformation < _NEARLY_RIGID**2 and shows_no_lens(replace(run, annealing=FIRST))
-    return BRIEF if plain else STAGES
+    return deformation < _NEARLY_RIGID**2 and shows_no_lens(replace(run, annealing=FIRST))
 
 
 def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
@@ -184,8 +184,9 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
 
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
-    rounds = plan(stages_for(run), options)
-    objective, annealings = [], between(FIRST, LAST, len(rounds))
+    stages, first = (BRIEF, _BRIEF_FIRST) if _is_plain(run) else (STAGES, FIRST)
+    rounds = plan(stages, options)
+    objective, annealings = [], between(first, LAST, len(rounds))
     for done, changes in enumerate(rounds, 1):
         run = run.refitted(annealings[done - 1])
         objective.append(run.surprise)

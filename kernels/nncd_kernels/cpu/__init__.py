@@ -6,6 +6,7 @@ from .chains import chain_margins
 from .frames import solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
+from .layout import swap_axes
 from .moments import free_directions, mirror_moments, project_out
 from .moves import move_points, multiply_banded
 from .polar import project_rows
@@ -31,4 +32,5 @@ __all__ = [
     "project_out",
     "project_rows",
     "solve_frames",
+    "swap_axes",
 ]

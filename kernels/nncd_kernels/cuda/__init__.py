@@ -342,3 +342,12 @@ def move_points(
     inputs = points, rotations, sizes, moves, blocks, *moves.shape[1:], float(inverse_focal)
     _launch("move_points", points.dtype, len(points), *inputs, LONGEST_STEP, NEAREST, *outputs)
     return tuple(outputs)
+
+
+def swap_axes(array: Array) -> Array:
+    """A contiguous (F, b, a) copy of an (F, a, b) array, between tracks' layout and shapes'.
+
+    One launch of CuPy's own copy.
+    `definitions.swap_axes` gives the arguments.
+    """
+    return _fresh(array.transpose(0, 2, 1))

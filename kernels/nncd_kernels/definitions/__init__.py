@@ -10,7 +10,14 @@ from .published import (
     triplet_gradient,
     triplet_loss,
 )
-from .shapes import align_shapes, body_shapes, free_directions, mirror_moments, project_out
+from .shapes import (
+    align_shapes,
+    body_shapes,
+    free_directions,
+    mirror_moments,
+    project_out,
+    swap_axes,
+)
 from .systems import (
     add_springs,
     distances,
@@ -47,6 +54,7 @@ __all__ = [
     "pythagoras",
     "solve_frames",
     "summarise",
+    "swap_axes",
     "triplet_gradient",
     "triplet_loss",
 ]
