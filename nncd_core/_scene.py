@@ -33,7 +33,7 @@ class Scene:
     jumps: Array | float = 0.0  # (F, 2, P): from `tracks` to what was seen, where they differ
     own_share: float = 1.0  # of what is known about each track, the part not lent by other points
     edges: Edges = ()  # pairs known to keep their distance
-    doubt: str | None = None  # why no depth from these tracks can be trusted
+    anchor_misfit: float = 0.0  # how poorly a rigid shape ties short-lived tracks together
 
     @property
     def confidence(self) -> Array:
@@ -42,6 +42,14 @@ class Scene:
             return self.weights
         be, (frames, _, count) = backend_of(self.tracks), self.tracks.shape
         return be.xp.broadcast_to(be.zeros(1) + 1, (frames, count))
+
+    @cached_property
+    def is_spoiled(self) -> bool:
+        """Whether some observations are missing, doubtful or outliers."""
+        xp = backend_of(self.tracks).xp
+        return self.weights is not None or (
+            self.outliers is not None and bool(xp.any(self.outliers))
+        )
 
     @cached_property
     def seen(self) -> Array:

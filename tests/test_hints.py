@@ -88,7 +88,7 @@ def test_gradients_are_those_of_the_energies(seed, kind):
         term = term.refit(state, None, None)
     parts, moves = term.linearise(state, slice(0, 4)), rng.normal(size=points.shape)
     moves -= moves.mean(axis=2, keepdims=True)
-    gradient = step.assemble(parts, step.Coordinates(state.rotations), state.sizes, 19)[1]
+    gradient = step.assemble(parts, step.Coordinates(state.rotations), state)[1]
     shift = 1e-6 * state.sizes[:, None, None] * state.rotations @ moves
     more, less = (term.energy(replace(state, points=points + s * shift)) for s in (1, -1))
     np.testing.assert_allclose(

@@ -25,7 +25,7 @@ class Conditional:
     def __call__(self, state: State, verticals: Array | None) -> tuple[Array, Array, Array]:
         """For an aligned state: the points on their rays, their depths' variances, and energies."""
         be, (frames, _, count) = backend_of(state.points), state.points.shape
-        xp, unknowns, sizes = be.xp, Depths(state.rotations), state.sizes[:, None]
+        xp, unknowns = be.xp, Depths(state.rotations)
         pulls, squares = replace(self.prior, verticals=verticals).pulls(state, slice(None))
         shares = self.prior.shares_of(squares)
         gradient = shares[:, None, :] @ xp.permute_dims(pulls, (1, 0, 2))
@@ -35,6 +35,6 @@ class Conditional:
         inverses = be.kernels.invert_positive(hessians)[0]
         moves = gradient @ inverses
         energies = (xp.vecdot(shares, squares) - xp.vecdot(gradient, moves)[:, 0]) / 2
-        # The prior gives the centroid a variance of 1 / P, and depths are known about it only.
-        variances = sizes**2 * (xp.linalg.diagonal(inverses) - 1 / count)
-        return unknowns.moved(state, -sizes[..., None] * moves), variances, energies
+        own, k = xp.linalg.diagonal(inverses)[:, None, None, :], state.camera.inverse_focal
+        moved = be.kernels.move_points(state.points, state.rotations, state.sizes, moves, own, k)
+        return moved[0], moved[1], energies

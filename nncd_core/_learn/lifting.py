@@ -21,7 +21,7 @@ from .._refine.terms import Term
 from .._refine.terms.model import Mixture, ModelPrior, leans
 from .._refine.terms.observations import Observations
 from .._refine.terms.shape import ShapePrior, without
-from .._refine.terms.time import Smoothness, is_ordered
+from .._refine.terms.time import Smoothness, order_for
 from .._refine.terms.turning import Turning
 from .._scene import Scene
 from ..options import RefineOptions
@@ -35,6 +35,7 @@ from .skeleton import fit_pairs
 
 _MOST_LEAN = 2.5  # times the rig's: a clip that leans further was filmed by another camera
 _LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
+_ROUNDS = 7  # after the first three, under all the terms
 _ROUNDS_A_ROUND = 3  # of `RefineOptions.rounds`, for one here: a model needs few
 
 
@@ -159,7 +160,7 @@ def with_skeleton(
     run: Refinement, anatomy: Anatomy, clips: np.ndarray, strength: float
 ) -> Refinement:
     noise = observations_of(run).noise
-    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, run.seen, clips, noise, strength)
+    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, clips, noise, strength)
     return replace(run, state=run.state.with_zoom(zoom)).with_term(pairs)
 
 
@@ -188,12 +189,14 @@ def adapted(run: Refinement, lifter: Lifter) -> Refinement:
 
 def with_time(run: Refinement, links: Array | None = None) -> Refinement:
     """`links` are (F − 1,) weights of the steps between frames: zero where a clip ends."""
-    if not is_ordered(run.state):
+    order = run.be.on_host(order_for, run.state)
+    if not order:
         return run
-    run = run.with_term(Turning.fit(run.state, 1.0 if links is None else links))
-    return run.with_term(
-        Smoothness.fit(run.state) if links is None else Smoothness.of_order(1, run.state, links)
-    )
+    if links is not None:  # a sample's frames are too far apart for second differences
+        return run.with_term(Smoothness.of_order(1, run.state, links)).with_term(
+            Turning.fit(run.state, links)
+        )
+    return run.with_term(Smoothness.of_order(order, run.state)).with_term(Turning.fit(run.state))
 
 
 def is_mirrored(run: Refinement) -> bool:
@@ -201,7 +204,7 @@ def is_mirrored(run: Refinement) -> bool:
     images = run.state.camera.project(run.state.points)  # with their gaps filled
     camera = replace(run.state.camera, offsets=0 * run.state.camera.offsets)
     state = replace(run.state, camera=camera)
-    return newton_step(replace(run, scene=replace(run.scene, tracks=images), state=state)) < 0
+    return newton_step(replace(run, scene=replace(run.scene, tracks=images), state=state))[0] < 0
 
 
 def in_perspective(scene: Scene, lifter: Lifter) -> tuple[Scene, Lifter]:
@@ -239,7 +242,7 @@ def lift(
     if options.rigid_pairs:
         strength = tuning.PAIR_STRENGTH if single else tuning.LEARNING_PAIR_STRENGTH
         run = with_skeleton(run, lifter.anatomy, clips, strength)
-    objective, rounds = [], -(-options.rounds // _ROUNDS_A_ROUND)
+    objective, rounds = [], -(-options.rounds // _ROUNDS_A_ROUND) if options.rounds else _ROUNDS
     for done in range(rounds):
         if single and done == 1 and options.temporal:
             run = with_time(run)

@@ -7,20 +7,20 @@ from typing import NamedTuple, TypeAlias
 
 from nncd_kernels import Array
 
-from .._backend import backend_of
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
-from .focal import refocus, settle_focus
+from .focal import refocus, settle_focus, shows_no_lens
 from .handedness import same_handed
 from .refinement import Refinement
 from .rigidity import find_pairs
+from .state import State
 from .symmetry import find_partners
 from .terms import Annealing
 from .terms.observations import Observations
 from .terms.pairs import Pairs
 from .terms.shape import ShapePrior
-from .terms.time import Smoothness, is_ordered
+from .terms.time import Smoothness, is_ordered, order_for
 
 Change: TypeAlias = Callable[[Refinement], Refinement]
 
@@ -28,11 +28,17 @@ Change: TypeAlias = Callable[[Refinement], Refinement]
 FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
 LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
+_DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
+_NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
 
+def _mirrors_mended(state: State) -> State | None:
+    return same_handed(state, is_ordered(state))
+
+
 def mend_mirrors(run: Refinement) -> Refinement:
-    state = same_handed(run.state, is_ordered(run.state))
+    state = run.be.on_host(_mirrors_mended, run.state)
     return replace(run, state=state, previous=None).refitted(run.annealing) if state else run
 
 
@@ -49,26 +55,23 @@ def _is_noisy(run: Refinement) -> bool:
 def denoise(run: Refinement) -> Refinement:
     if not _is_noisy(run) or Pairs in run.terms:
         return run
-    scene, camera = (
-        replace(run.scene, tracks=denoised(run.scene.tracks, run.scene.noise)),
-        run.state.camera,
-    )
+    tracks, camera = run.be.on_host(denoised, run.scene.tracks, run.scene.noise), run.state.camera
+    scene = replace(run.scene, tracks=tracks)
     points = camera.lift(camera.face(scene.tracks), run.state.points[:, 2:, :])
     return replace(run, scene=scene, state=replace(run.state, points=points))
 
 
 def add_symmetry(run: Refinement) -> Refinement:
-    partners = find_partners(run.state)
-    partners = None if partners is None else backend_of(run.state.points).asarray(partners)
+    partners = run.be.on_host(find_partners, run.state.mean)
     return run.with_term(ShapePrior.fit(run.state, run.posterior, run.annealing, partners))
 
 
 def add_time(run: Refinement) -> Refinement:
     """Under noise, a prior on first differences takes depth away and gives nothing back."""
-    smoothness = Smoothness.fit(run.state) if is_ordered(run.state) else None
-    if smoothness is None or (smoothness.order == 1 and _is_noisy(run)):
+    order = run.be.on_host(order_for, run.state)
+    if not order or (order == 1 and _is_noisy(run)):
         return run.without(Smoothness)
-    return run.with_term(smoothness)
+    return run.with_term(Smoothness.of_order(order, run.state))
 
 
 def add_observations(run: Refinement, least_own_share: float) -> Refinement:
@@ -77,11 +80,10 @@ def add_observations(run: Refinement, least_own_share: float) -> Refinement:
 
     That costs 27 times the arithmetic, so it starts later the more that other points have lent.
     """
-    scene, xp = run.scene, backend_of(run.scene.tracks).xp
+    scene, xp = run.scene, run.be.xp
     if Observations in run.terms or scene.own_share < least_own_share:
         return run
-    spoiled = scene.weights is not None or _is_noisy(run) or not bool(xp.all(scene.seen))
-    if not (spoiled or run.state.camera.inverse_focal):
+    if not (scene.is_spoiled or _is_noisy(run) or run.state.camera.inverse_focal):
         return run
     # Lengths cannot recur exactly through noise, unless only some observations are noisy.
     exact = _has_skeleton(run) and bool(xp.all((scene.confidence == 0) | (scene.confidence == 1)))
@@ -91,15 +93,15 @@ def add_observations(run: Refinement, least_own_share: float) -> Refinement:
 def _with_signs(run: Refinement, pairs: Pairs, depths: Array, covariance: Array) -> Refinement:
     if not pairs.bones:
         return run.with_term(pairs)
-    predicted, ordered = run.state.with_depths(depths), is_ordered(run.state)
-    pairs = replace(pairs, seen=run.seen).with_signs(predicted, covariance, ordered)
+    predicted, ordered = run.state.with_depths(depths), run.be.on_host(is_ordered, run.state)
+    pairs = pairs.with_signs(predicted, run.seen, covariance, ordered)
     return replace(run.with_term(pairs), previous=None)
 
 
 def renew_pairs(run: Refinement) -> Refinement:
     """Pairs are judged by a step without them, or they would confirm themselves."""
     trial, posterior, _ = run.without(Pairs).without(Smoothness).trial()
-    pairs, zoom = find_pairs(run.scene, run.seen, trial)
+    pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, trial)
     run = replace(run, state=run.state.with_zoom(zoom))
     if pairs is None:
         return run.without(Pairs)
@@ -143,6 +145,19 @@ STAGES = (
 )
 
 
+# A nearly rigid surface, whose many points have taken the noise out, gains nothing from more.
+BRIEF = (Stage(6, (settle_focus,)), Stage(4, (mend_mirrors,)))
+_BRIEF_FIRST = Annealing(floor=1e-5, isotropy=0.02, symmetry=LAST.symmetry)
+
+
+def _is_plain(run: Refinement) -> bool:
+    if run.scene.own_share > _DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
+        return False
+    xp, state = run.be.xp, run.state
+    deformation = float(xp.mean((state.shapes - state.mean) ** 2) / xp.mean(state.mean**2))
+    return deformation < _NEARLY_RIGID**2 and shows_no_lens(replace(run, annealing=FIRST))
+
+
 def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
     """So many settings, falling geometrically. A single one is the last."""
     shares = [1 - left / max(rounds - 1, 1) for left in reversed(range(rounds))]
@@ -156,10 +171,10 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     """What is done before each round."""
     skipped: list[Change] = [] if options.temporal else [add_time, denoise]
     skipped += [] if options.rigid_pairs else [seek_bones, renew_pairs, renew_signs]
-    rounds: list[list[Change]] = [[] for _ in range(options.rounds)]
     total, done = sum(stage.rounds for stage in stages), 0
+    rounds: list[list[Change]] = [[] for _ in range(options.rounds or total)]
     for stage in stages:
-        start, stop = (count * options.rounds // total for count in (done, done + stage.rounds))
+        start, stop = (count * len(rounds) // total for count in (done, done + stage.rounds))
         rounds[start] += stage.opening
         for changes in rounds[start:stop]:
             changes += stage.each
@@ -169,12 +184,14 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
 
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
-    objective, annealings = [], between(FIRST, LAST, options.rounds)
-    for done, changes in enumerate(plan(STAGES, options), 1):
+    stages, first = (BRIEF, _BRIEF_FIRST) if _is_plain(run) else (STAGES, FIRST)
+    rounds = plan(stages, options)
+    objective, annealings = [], between(first, LAST, len(rounds))
+    for done, changes in enumerate(rounds, 1):
         run = run.refitted(annealings[done - 1])
         objective.append(run.surprise)
         for change in changes:
             run = change(run)
-        run = run.stepped(MOMENTUM if done < options.rounds else 0.0)
-        report(done / options.rounds)
-    return run, backend_of(run.state.points).xp.stack(objective)
+        run = run.stepped(MOMENTUM if done < len(rounds) else 0.0)
+        report(done / len(rounds))
+    return run, run.be.xp.stack(objective)

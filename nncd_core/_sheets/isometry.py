@@ -1,7 +1,7 @@
 """The energy of a sheet that keeps its lengths, and a Newton step on it.
 
 The unknowns are the logarithms s of the landmarks' ranges z along their unit rays r. With
-a = ‖rᵢ − rⱼ‖², an edge's chord is d² = (zᵢ − zⱼ)² + a zᵢ zⱼ. Lengths L average 1. A frame's energy is
+a = ‖rᵢ − rⱼ‖², an edge's chord is d² = (zᵢ − zⱼ)² + a zᵢ zⱼ. Lengths L average 1. A frame costs
 
     Σ ½ w c² log(1 + (d − L)² / c²) + ½ b · bending − p Σ s,
 
@@ -24,13 +24,14 @@ BENDING = 0.04  # b: it irons out the bumps that noise leaves. Half as much or t
 _LEAST_STIFFNESS = 0.03  # a step treats a slack edge as this stiff, since it may soon be taut
 _DAMPING = 1e-3
 _STEP_SHARES = (0.4, 0.1)  # tried where the whole step fails
+_LEAST_COSINE = 0.05  # a landmark that is carried far off may not meet the plane at all
 _SHARPEST = 1.5  # radians: an edge is not taken to bend by more
 
 
 class Loss(NamedTuple):
     width: float  # c: an edge that misses by more is taken for a mistake
     slack: float = 1.0  # the weight of an edge that is shorter than its length
-    pressure: float = 0.0  # p, for each unit of trust in a landmark's edges
+    pressure: Array = 0.0  # p, for each unit of trust in a landmark's edges
 
 
 class Chords(NamedTuple):
@@ -60,7 +61,8 @@ class Isometry:
     def frontal(self) -> Array:
         """(F, L): s on a plane that faces the camera, but for a constant."""
         xp = backend_of(self.rays).xp
-        return -xp.log(xp.sum(self.rays * xp.mean(self.rays, axis=2, keepdims=True), axis=1))
+        cosines = xp.sum(self.rays * xp.mean(self.rays, axis=2, keepdims=True), axis=1)
+        return -xp.log(xp.maximum(cosines, _LEAST_COSINE))
 
     @cached_property
     def _angles(self) -> Array:
@@ -98,6 +100,11 @@ class Isometry:
         first, second = self._at_ends(xp.exp(ranges))
         across = self._angles * first * second
         return Chords(xp.sqrt((first - second) ** 2 + across), first, second, across)
+
+    def breadths(self, chords: Chords) -> Array:
+        """(F,): the mean extent of an edge across the view."""
+        xp = backend_of(self.weights).xp
+        return xp.vecdot(self.weights, xp.sqrt(chords.across)) / xp.sum(self.weights, axis=1)
 
     def normals(self, points: Array) -> Array:
         """(F, 3, L), of unit length and pointing away from the camera."""

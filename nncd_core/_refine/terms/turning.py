@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nncd_kernels import Array
 
 from ..._backend import backend_of
-from ..._linalg import banded, cross
+from ..._linalg import cross
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 from .model import turned
@@ -46,7 +46,8 @@ class Turning:
         covariance += (_FLOOR * xp.linalg.trace(covariance) + _LEAST_VARIANCE) * be.eye(4)
         moves = xp.concat([turned(be.eye(3), state.mean), xp.reshape(state.mean, (1, -1))])
         reader = xp.linalg.solve(moves @ moves.T, moves)
-        return cls(weights, _STRENGTH * xp.linalg.inv(covariance), reader, links)
+        precision = be.kernels.invert_positive(covariance[None, ...])[0][0, ...]
+        return cls(weights, _STRENGTH * precision, reader, links)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Turning":
         return self.fit(state, self.links)
@@ -66,14 +67,10 @@ class Turning:
     def linearise(self, state: State, window: slice) -> Quadratic:
         be, (frames, _, count) = backend_of(self.weights), state.points.shape
         xp, padded = be.xp, be.xp.concat([be.zeros(1), self.weights, be.zeros(1)])
-
-        def bands(own: slice) -> tuple[Array, Array]:
-            ends = padded[own.start : own.stop + 1]
-            return ends[:-1] + ends[1:], -ends[1:-1]
-
+        bands = xp.stack([padded[:-1] + padded[1:], -padded[1:]])
         wide = slice(max(0, window.start - 1), min(frames, window.stop + 1))
-        mixed = banded(bands(wide), self._path(state.in_window(wide)))
+        mixed = be.kernels.multiply_banded(bands[:, wide], self._path(state.in_window(wide)), 0.0)
         pull = self.precision @ self.reader
         gradient = mixed[window.start - wide.start : window.stop - wide.start, :] @ pull
         gradient = xp.reshape(gradient, (-1, 3, count))
-        return (Gaussian(gradient, self.reader.T @ pull, bands(window), _SHARE),)
+        return (Gaussian(gradient, self.reader.T @ pull, bands[:, window], _SHARE),)

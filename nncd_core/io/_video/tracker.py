@@ -69,17 +69,20 @@ class Tracker:
         free = ~(subject | discs(grey.shape, places, gap))
         self._scenery.add(Patches.at_corners(grey, free, _SCENERY - len(places), gap))
 
-    def _seed(self) -> None:
+    def _seed(self, speed: float) -> None:
+        """`speed` is the subject's against the background, in pixels a frame."""
         shape, gap, places = self._grey.shape, self._gap, self._subject.patches.places
         moving = self._moving[self._subject.numbers]
         # Until the subject shows itself by moving, its outline is held where it is.
         known = moving.mean() >= _LEAST_MOVING_SHARE
         remembered = discs(shape, np.concatenate(self._lost), gap)
-        near = discs(shape, places[moving] if known else places, (_GROWTH if known else 1.5) * gap)
+        # A turning subject shows new surface about as fast as its points move.
+        reach = _GROWTH * gap + _RESEEDING * speed if known else 1.5 * gap
+        near = discs(shape, places[moving] if known else places, reach)
         near = remembered | near & ~discs(shape, self._scenery.patches.places, 2 * gap)
         if len(self._scenery.numbers) < _SCENERY / 2:
             self._seed_scenery(
-                discs(shape, np.concatenate([places, *self._lost]), _GROWTH * gap + 4 * REACH)
+                discs(shape, np.concatenate([places, *self._lost]), reach + 4 * REACH)
             )
         free = near & ~discs(shape, places, gap)
         self._subject.add(Patches.at_corners(self._grey, free, self._points - len(places), gap))
@@ -91,19 +94,19 @@ class Tracker:
         move = common_move(before[good], self._subject.patches.places, LEAST_SHIFT)
         self._lost.append(before[~good & self._moving[numbers]])
         self._lost = [moved(places, move) for places in self._lost[-_MEMORY:]]
-        before = self._scenery.patches.places
-        move = common_move(
-            before[self._scenery.follow(self._grey, grey)], self._scenery.patches.places
-        )
+        scenery = self._scenery.patches.places
+        scenery = scenery[self._scenery.follow(self._grey, grey)]
+        move = common_move(scenery, self._scenery.patches.places)
         errors, self._grey = self._scenery.shifts(move), grey
         least = max(LEAST_SHIFT, _SCENERY_ERRORS * np.median(errors) if len(errors) else 0)
         self._moving[self._subject.numbers] |= self._subject.shifts(move) > least
         if self.alive and len(self.rows) % _RESEEDING == 0:
-            self._seed()
+            steps = self._subject.patches.places - moved(before[good], move)
+            self._seed(float(np.median(np.linalg.norm(steps, axis=1))))
         self.rows.append((self._subject.numbers, self._subject.patches.places))
 
     def worth_keeping(self) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the tracks that last and are on the subject, and the frames they stop at."""
+        """The numbers of the tracks that last and are on the subject, and where they stop."""
         lives, stops = np.zeros((2, self._subject.started), int)
         for frame, (numbers, _) in enumerate(self.rows):
             lives[numbers] += 1
