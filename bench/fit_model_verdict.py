@@ -53,22 +53,23 @@ def spoiled(case, rng):
     return footage.Case(case.data_set, case.name, tracks, truth)
 
 
+def first_frames(case, count):
+    options = {k: v[:count] if k == "confidence" else v for k, v in case.options.items()}
+    return replace(case, tracks=case.tracks[:count], truth=case.truth[:count], options=options)
+
+
 def try_model(rows, model, own, new, recorded, rng):
     kind, species = "poses" if "poses" in model.evidence else "clips", new[0].data_set
     index, errors = len(rows["models"]), []
-    cases = [*new, *own[:3], spoiled(new[0], rng)]
+    brief = [] if recorded else [first_frames(new[-1], rng.integers(1, 5))]
+    cases = [*new, *own[:5], *brief, spoiled(new[0], rng)]
     for place, case in enumerate(cases):
         result = nncd.solve(case.tracks, model=model, refine=AS_FOUND, **case.options)
         errors.append(case.error(result.points))
         row = Row(species, recorded, result.diagnostics.evidence, errors[-1], case.error(), index)
         rows["model_clip"].append(row)
         if place < 3 or case is cases[-1]:
-            case = replace(
-                case,
-                tracks=case.tracks[:60],
-                truth=case.truth[:60],
-                options={k: v[:60] for k, v in case.options.items()},
-            )
+            case = first_frames(case, 60)
             pose = herds.streamed(model, case)
             for frame in rng.permutation(len(case.tracks))[:6]:
                 one = replace(case, tracks=case.tracks[[frame]], truth=case.truth[[frame]])
@@ -109,8 +110,8 @@ def gather(data, count, rng):
         [*herds.RECORDED, "people", *herds.GENERATED],
     )
     for index in range(count):
-        species, wanted = kinds[index % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30]))
-        worlds = herds.motions(data, species, int(rng.integers(20, 45)), wanted + 6, rng)
+        species, wanted = kinds[index % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
+        worlds = herds.motions(data, species, int(rng.integers(20, 40 if species == "cheetah" else 70)), wanted + 6, rng)
         cases = herds.film(species, worlds, setup := herds.Setup.drawn(rng), rng)
         own, new = cases[:-6], cases[-6:]
         if setup.headings < 360 and rng.random() < 0.5:
@@ -122,7 +123,7 @@ def gather(data, count, rng):
         for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
             try_model(rows, herds.learned(own), own, new, True, rng)
             try_model(rows, nncd.learn(poses=[case.truth for case in own]), [], new, True, rng)
-    for _ in range(2 * count):
+    for _ in range(3 * count // 2):
         case = footage.film(data, rng, ("fixed", "fixed", "slow"))
         if case.tracks.shape[1] < 50:
             try_hint(rows, case, hinted(case, rng), False)
@@ -194,7 +195,7 @@ def report(gathered):
 
 def main():
     own = parser(__doc__, data=True)
-    own.add_argument("--herds", type=int, default=180, help="how many to film")
+    own.add_argument("--herds", type=int, default=162, help="how many to film")
     own.add_argument("--seed", type=int, default=1)
     own.add_argument("--reuse", action="store_true", help="take the last run's solves")
     own.add_argument("--write", action="store_true", help="replace the library's calibrations")

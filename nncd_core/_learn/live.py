@@ -163,6 +163,7 @@ class Stream:
             "posterior": np.sqrt(total) / norms,
             "from_search": np.sqrt(np.vecdot(moves, moves)) / norms,
             "surprise": surprises(energies, seen),
+            "deformation": np.linalg.matrix_norm(be.host(state.shapes - lifter.mixture.mean)),
             "ambiguity": found.ambiguity,
             "missing": 1 - seen.mean(axis=1),
             "model_error": np.full(len(norms), self._model.expected_error),

@@ -1,9 +1,9 @@
 """The constants that bear on a model's accuracy. `bench/learning.py --vary` shows what each does."""
 
 # The mixture.
-COMPONENTS = 12  # at most
-FRAMES_A_COMPONENT = 80  # fewer frames than this cannot fill one
-POOLED_SHARE = 0.1  # of each component's covariance, which is that of all the frames
+COMPONENTS = 16  # at most
+FRAMES_A_COMPONENT = 40  # fewer frames than this cannot fill one
+POOLED_SHARE = 0.15  # of each component's covariance, which is that of all the frames
 ISOTROPY = 0.05  # the share that is alike on all axes: it allows poses that were never seen
 LEARNING_ISOTROPY = 0.01  # the same while learning, when all the poses are at hand
 FLOOR = 1.5e-4  # the least variance of a shape, summed over its points, on each axis
@@ -12,7 +12,7 @@ FLOOR = 1.5e-4  # the least variance of a shape, summed over its points, on each
 EXTRA_PAIRS = 0.7  # for each point: so many of the steadiest pairs join those of a spanning tree
 ACROSS = 0.6  # the sine of the tilt within which a pair's length counts as seen
 PAIR_STRENGTH = 1.6  # of their energy, against the mixture's
-LEARNING_PAIR_STRENGTH = 0.75  # less, or round after round would turn tracking errors into depth
+LEARNING_PAIR_STRENGTH = 0.7  # less, or round after round would turn tracking errors into depth
 LEAST_STRENGTH = 0.2  # the share of that left to a pair which the mixture already holds
 SIZE_DOUBT = 0.04  # the share by which the mixture alone misjudges a frame's size
 NOISE_TOLERANCE = 1.5  # variances of a tracked coordinate that are added to a pair's
