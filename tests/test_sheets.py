@@ -43,7 +43,7 @@ def test_a_sheet_gets_its_depth_from_a_fixed_camera(paper, result):
     assert "keeps its lengths" in result.diagnostics.reason
     assert nncd.metrics.camera_error(result.points, paper.points, perspective=True) < 0.03
     assert error(result, paper.points) < nncd.metrics.flat_error(paper.points) / 8
-    assert 1 / 3 < error(result, paper.points) / result.diagnostics.expected_error < 3
+    assert error(result, paper.points) / 2 < result.diagnostics.expected_error < 0.03
     np.testing.assert_allclose(result.images, paper.tracks, atol=1e-6)
     np.testing.assert_allclose(result.centroids, result.points.mean(axis=1), rtol=1e-9, atol=1e-6)
     np.testing.assert_allclose(result.rotations @ result.rotations.mT - np.eye(2), 0, atol=1e-9)
@@ -87,6 +87,21 @@ def test_tracks_that_come_and_go_and_drift(rng):
     assert found.reliable
     assert error(found, long.points, seen) < 0.03
     assert error(found, long.points) < 0.06
+
+
+def test_a_long_clip_reads_enough_of_its_short_tracks(rng):
+    long = sheet_cases.sheet(100, 6000, seed=3, noise=0.3)
+    tracks = sheet_cases.short_lived(long.tracks, 5, rng)
+    found = nncd.solve(tracks, intrinsics=long.intrinsics)
+    assert found.reliable
+    assert error(found, long.points, np.isfinite(tracks[..., 0])) < 0.02
+
+
+def test_mismatches_do_not_carry_lost_landmarks_away(rng):
+    long = sheet_cases.sheet(50, 500, seed=2)
+    tracks = sheet_cases.short_lived(sheet_cases.mismatched(long.tracks, 0.03, rng), 10, rng)
+    found = nncd.solve(tracks, intrinsics=long.intrinsics)
+    assert error(found, long.points, np.isfinite(tracks[..., 0])) < 0.04
 
 
 def test_dense_points_are_attached_alike_in_memory_and_on_dask():

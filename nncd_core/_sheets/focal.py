@@ -24,11 +24,11 @@ def rough_focus(net: Net, radius: float, rng: np.random.Generator) -> float:
     best = min(
         (tighten(start, _ROUNDS, from_slack=True) for start in starts), key=lambda own: own.energy
     )
-    return refocus(rebend(best, rng, 0), radius, _ROUGH_STRIDE).term.inverse_focal
+    return refocus(rebend(best, rng, 0), radius, _ROUGH_STRIDE)
 
 
-def refocus(estimate: Estimate, radius: float, stride: float) -> Estimate:
-    """Walk downhill by factors of `stride`, and end at the vertex of a parabola."""
+def refocus(estimate: Estimate, radius: float, stride: float) -> float:
+    """The inverse focal length downhill by factors of `stride`, at the vertex of a parabola."""
     start, tried = estimate.term.inverse_focal, {0: tighten(estimate, _ROUNDS)}
     low, high = (math.log(bound / radius / start, stride) for bound in _BOUNDS)
     best = 0
@@ -38,8 +38,8 @@ def refocus(estimate: Estimate, radius: float, stride: float) -> Estimate:
         below, own, above = (tried[best + side].energy for side in (-1, 0, 1))
         if own <= min(below, above):
             shift = (below - above) / (2 * (below + above - 2 * own) + 1e-300)
-            return tried[best].refocused(start * stride ** (best + shift))
+            return start * stride ** (best + shift)
         if not low <= (lower := best + (1 if above < below else -1)) <= high:
             break
         best = lower
-    return tried[best]
+    return start * stride**best

@@ -6,11 +6,12 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import spaced
-from .._prepare.frames import Frames, Reading, Sample
+from .._prepare.frames import Frames, Reading, Sample, read
 from .._prepare.output import Judged
+from .._prepare.source import drawn
 from .._problem import Problem
 from .._progress import Report
-from .._scene import Fit, Settings
+from .._scene import Fit
 from .._verdict.judge import FLAWED_ERROR, Verdict, calibration
 from ..options import RefineOptions
 from .descent import Estimate, converge, inflate, rebend, tighten
@@ -24,6 +25,8 @@ from .sheet import Sheet, attachment_of, rotations_of
 
 LANDMARKS = 96  # more gain little, and a step's cost grows with their cube
 _DENSE = 1.5  # with so many tracks for each landmark, the others take out its noise
+_A_FRAME = 300  # tracks that a frame should show, to carry the landmarks whose own are lost
+_MOST_CELLS = 2**22  # frames times tracks that are read for that
 _FOCUS_FRAMES, _FOCUSINGS, _FINE_STRIDE = 16, 2, 1.15
 _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
@@ -43,17 +46,15 @@ def _inverse_focal(frames: Frames) -> float | None:
 
 def _seen(reading: Reading) -> np.ndarray:
     frames, _, count = reading.values.shape
-    host = backend_of(reading.values).host
-    return np.ones((frames, count), bool) if reading.weights is None else host(reading.weights) > 0
+    return np.ones((frames, count), bool) if reading.weights is None else reading.weights > 0
 
 
 def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
     if rival.reliable and rival.expected_error < _GOOD_ENOUGH:
         return False
-    be = backend_of(frames.origins)
-    some, points = map(be.asarray, glimpse(_seen(sample.reading)))
+    some, points = glimpse(_seen(sample.reading))
     few = sample.reading.take(some, 0).take(points, -1)
-    images = be.host(few.values + be.xp.take(_offsets(frames), some, axis=0)).mT
+    images = (few.values + _offsets(frames)[some]).mT
     return could_be_a_sheet(images, _seen(few), _inverse_focal(frames), rival.expected_error)
 
 
@@ -67,15 +68,16 @@ def _descend(
 ) -> tuple[Estimate, Estimate, list[float]]:
     """The estimate before and after other bends are tried, and its energy along the way."""
     rng, some = np.random.default_rng(seed), spaced(net.trust.shape[0], _FOCUS_FRAMES, net.trust)
-    term = Isometry(net, known or rough_focus(net.in_frames(some), radius, rng))
+    on_host = backend_of(some).on_host  # the search is many small steps that branch
+    term = Isometry(net, known or on_host(rough_focus, net.in_frames(some), radius, rng))
     start = estimate = tighten(inflate(term, _INFLATING), _TIGHTENING, from_slack=True)
     energies = [estimate.energy]
     for index in range(_MOST_REBENDS):
         report((index + 1) / (index + 3))
         estimate = rebend(estimate, rng, _CUTS)
         if not known and index < _FOCUSINGS:
-            focused = refocus(estimate.in_frames(some), radius, _FINE_STRIDE)
-            estimate = estimate.refocused(focused.term.inverse_focal)
+            focus = on_host(refocus, estimate.in_frames(some), radius, _FINE_STRIDE)
+            estimate = estimate.refocused(focus)
         estimate = converge(estimate)
         energies.append(estimate.energy)
         if not energies[-1] < (1 - _LEAST_GAIN) * energies[-2]:
@@ -83,12 +85,23 @@ def _descend(
     return start, estimate, energies
 
 
-def solve_sheet(
-    frames: Frames, sample: Sample, settings: Settings, report: Report
-) -> tuple[Sheet, Fit] | None:
+def _widened(problem: Problem) -> tuple[Reading, np.ndarray]:
+    """The sample, with more tracks if each frame shows few of it; and its own columns in that."""
+    source, sample = problem.source, problem.sample
+    seen, own = _seen(sample.reading), sample.indices
+    wanted = min(len(own) * _A_FRAME / seen.sum(axis=1).mean(), _MOST_CELLS / len(seen))
+    if sample.whole or wanted <= len(own):
+        return sample.reading, np.arange(len(own))
+    indices = drawn(source.shape[1], int(wanted), own.tolist())
+    reading = source.be.fetch(read(source.take(indices)))
+    return problem.frames.normalise(reading), np.searchsorted(indices, own)
+
+
+def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
     """None if too few tracks agree with their neighbours."""
-    be, seen, offsets = backend_of(frames.origins), _seen(sample.reading), _offsets(frames)
-    images = be.host(sample.reading.values + offsets).mT
+    frames, settings, (reading, sampled) = problem.frames, problem.settings, _widened(problem)
+    be, seen, offsets = problem.source.be, _seen(reading), _offsets(frames)
+    images = (reading.values + offsets).mT
     trusted, misses = screen(images, seen)
     if np.median(seen.sum(axis=1)) >= _DENSE * LANDMARKS:
         images = images + misses.pulls
@@ -100,23 +113,23 @@ def solve_sheet(
     start, estimate, energies = _descend(net, known, radius, settings.seed, report)
     if not np.isfinite(energies[-1]):
         return None
-    attach = attachment_of(estimate, offsets, be.asarray(sizes))
+    attach = be.fetch(attachment_of(estimate, be.asarray(offsets), be.asarray(sizes)))
     miss = float(np.median(misses.sizes[misses.judged]))
-    sheet = Sheet.of(attach, sample.reading, be.asarray(trusted), miss)
-    points = estimate.term.points(estimate.ranges)
+    sheet = Sheet.of(attach, problem.sample.reading, trusted[:, sampled], miss)
+    points = be.host(estimate.term.points(estimate.ranges))
     cameras = rotations_of(points)[:, :2, :]
     return sheet, Fit(
         points=sheet.at_sample.points,
         rotations=cameras,
         rank=1,
-        objective=be.asarray(energies),
+        objective=np.array(energies),
         calibration=calibration("sheet", by_lengths),
         evidence=examine(start, estimate, radius),
         hold_back=(settings.refine or RefineOptions()).hold_back,
         faced=(points, cameras),
         depth_variances=sheet.at_sample.depth_variances,
         inverse_focal=attach.inverse_focal,
-        distances=be.xp.mean(points[:, 2, :], axis=1),
+        distances=points[:, 2].mean(axis=1),
     )
 
 
@@ -127,7 +140,7 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
     if not wanted or not is_worth_trying(frames, sample, rival.verdict):
         return rival
     with problem.stages("sheet") as report:
-        found = solve_sheet(*problem.source.be.send((frames, sample)), settings, report)
+        found = solve_sheet(problem, report)
         if found is None or not prevails((own := problem.judged(*found)).verdict, rival.verdict):
             return rival
         sheet = own.columns.surveyed(problem.source, frames, sample)

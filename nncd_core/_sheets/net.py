@@ -34,7 +34,6 @@ class Net:
     tangents: tuple[Array, Array]  # (L, L) each: from points to two directions along the sheet
     bending: Array  # (L, L): the quadratic form of the points' distances from tangent planes
     axes: Array  # (2, L): two smooth coordinates across the sheet, with unit variance
-    columns: np.ndarray  # (L,): the tracks that the landmarks lie on
 
     def in_frames(self, frames: Array) -> "Net":
         take = backend_of(self.images).xp.take
@@ -117,5 +116,4 @@ def weave(
         (put(tangents[0]), put(tangents[1])),
         put(bending),
         put(axes),
-        columns[kept],
     )

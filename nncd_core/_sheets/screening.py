@@ -73,17 +73,20 @@ class Misses(NamedTuple):
         neighbours = np.where(neighbours < 0, points[:, None], neighbours)
         offsets = images[anchors[:, None], neighbours] - images[anchors, points][:, None]
         by_point, usable = np.ascontiguousarray(images.T), np.ascontiguousarray(trusted.T)
-        sizes, judged = np.empty((count, frames)), np.empty((count, frames), bool)
-        pulls = np.empty((count, frames, 2))
-        for part in NUMPY.slices(count, 300 * frames):
+        sizes, judged = np.zeros((count, frames)), np.zeros((count, frames), bool)
+        pulls, by_anchor = np.zeros((count, frames, 2)), np.argsort(anchors, kind="stable")
+        for part in (by_anchor[some] for some in NUMPY.slices(count, 300 * frames)):
+            alive = np.flatnonzero(seen[:, part].any(axis=1))
+            span = slice(alive[0], alive[-1] + 1) if len(alive) else slice(1)
             patches, near = Patches.of(offsets[part, :, 0], offsets[part, :, 1]), neighbours[part]
-            shown = usable[near].mT & (near != points[part, None])[:, None]
+            shown = usable[near, span].mT & (near != part[:, None])[:, None]
             mixtures = patches.mixtures(shown * patches.nearness[:, None])
-            misses = np.stack([np.vecdot(mixtures, a[near].mT) - a[part] for a in by_point], axis=2)
-            spread = 1 + np.vecdot(mixtures, mixtures)
-            sizes[part] = np.sqrt(np.vecdot(misses, misses) / spread)
-            judged[part] = shown.sum(axis=2) >= _FEWEST
-            pulls[part] = misses * (judged[part] / spread)[..., None]
+            misses = np.stack(
+                [np.vecdot(mixtures, a[near, span].mT) - a[part, span] for a in by_point], axis=2
+            )
+            spread, enough = 1 + np.vecdot(mixtures, mixtures), shown.sum(axis=2) >= _FEWEST
+            sizes[part, span] = np.sqrt(np.vecdot(misses, misses) / spread)
+            judged[part, span], pulls[part, span] = enough, misses * (enough / spread)[..., None]
         judged[points, anchors] = False
         reach = np.median(np.linalg.norm(offsets, axis=2), axis=1)
         return cls(sizes.T, pulls.swapaxes(0, 1), judged.T & seen, anchors, neighbours, reach)

@@ -22,16 +22,15 @@ from .screening import LEAST_MISS
 _OUTLYING = 8.0  # an outlier misses the sheet by this many times the median
 
 
-def rotations_of(points: Array) -> Array:
-    """(F, 3, 3): those that best take a mean shape to each of (F, 3, L) shapes, on the host."""
-    be = backend_of(points)
-    shapes = centred(be.host(points))
+def rotations_of(points: np.ndarray) -> np.ndarray:
+    """(F, 3, 3): those that best take a mean shape to each of (F, 3, L) shapes."""
+    shapes = centred(points)
     mean = shapes[0, ...]
     for _ in range(2):
         left, _, right = np.linalg.svd(shapes @ mean.T)
         rotations = with_third_row(left[..., :2].mT).mT @ with_third_row(right[:, :2, :])
         mean = np.mean(rotations.mT @ shapes, axis=0)
-    return be.asarray(rotations)
+    return rotations
 
 
 def attachment_of(estimate: Estimate, offsets: Array, radii: Array) -> Attachment:
