@@ -21,7 +21,7 @@ _PATCH = 7  # landmarks that show the tangent plane at one of them, itself inclu
 _CANDIDATES = 4  # tracks that are carried through all frames, for each landmark wanted
 _COMPARED_FRAMES = 64  # in which distances are compared
 _CERTAIN = 0.004  # a landmark this uncertain, as a share of the subject's radius, counts half
-_LEAST_TRUST = 1e-4
+_LEAST_TRUST, _DOUBTFUL = 1e-4, 0.01  # a place with less trust than the second is not compared
 _ERRATIC = 3.0  # a track that misses by this many times the usual is half as good a landmark
 
 
@@ -100,6 +100,9 @@ def weave(
     shapes = np.where(known[some, :, None], shapes, usual)
     places = np.where(known[..., None], places, middles + sizes[..., None] * usual)
     worth = merit[columns] * np.sqrt(trust.mean(axis=0))
+    if variances.any():  # a mismatch at the end of a track shows only in the path that is carried on
+        sure = trust[some] > _DOUBTFUL
+        worth = worth * merits(Misses.of(shapes, sure, sure, np.zeros_like(sure)), sure, sure)
     stacked = shapes.mT.reshape(-1, len(columns))
     kept = farthest_points(stacked, worth, min(wanted, len(columns)))
     ends, tangents, bending, axes = _linked(shapes[:, kept], trust[np.ix_(some, kept)])
