@@ -12,6 +12,7 @@ from .._refine.refinement import Refinement
 from .._refine.schedule import refine
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
+from .._refine.terms.shape import without
 from .._scene import Fit, Scene, Settings
 from .._verdict.judge import Calibration, calibration
 from .._verdict.reasons import by_motion
@@ -21,10 +22,22 @@ _POSTERIOR_SHARE = 0.8  # of a depth's doubt; the rest goes with how far its poi
 _TINY = 1e-16
 
 
+def _usual_variances(run: Refinement) -> Array:
+    """(F, P): the depths' variances under the average posterior, with the alignment held."""
+    xp, state, count = run.be.xp, run.state, run.state.points.shape[2]
+    covariance = xp.reshape(without(state.free, run.posterior.covariance), (3, count, 3, count))
+    blocks, views = xp.linalg.diagonal(xp.permute_dims(covariance, (0, 2, 1, 3))), state.rotations
+    outer = views[:, 2, :, None] * views[:, 2, None, :] * state.sizes[:, None, None] ** 2
+    return xp.reshape(outer, (-1, 9)) @ xp.reshape(blocks, (9, count))
+
+
 def _doubt_by_point(run: Refinement) -> Array:
     """(F, P) depth variances, up to one factor."""
     xp, state = backend_of(run.state.points).xp, run.state
-    posterior = xp.maximum(run.posterior.depth_variances, _TINY)
+    posterior = run.posterior.depth_variances
+    if state.camera.inverse_focal:  # a frame's own are then mostly those of its distance
+        posterior = _usual_variances(run) + run.posterior.image_variances
+    posterior = xp.maximum(posterior, _TINY)
     motion = sum((state.shapes[:, a, :] - state.mean[a, :]) ** 2 for a in range(3)) + _TINY
     return posterior * (_POSTERIOR_SHARE / xp.sum(posterior)) + motion * (
         (1 - _POSTERIOR_SHARE) / xp.sum(motion)
@@ -46,7 +59,7 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     return {
         "from_rival": _distance(raced, outcome.rival),
         "from_start": _distance(raced, outcome.winner),
-        "posterior": math.sqrt(abs(float(xp.sum(run.posterior.depth_variances))) / frames),
+        "posterior": math.sqrt(abs(float(xp.sum(_usual_variances(run)))) / frames),
         "bones": (pairs.bones if pairs else 0) / count,
         "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(count),
     }
