@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,10 +22,12 @@ from .._refine.terms.model import Mixture, ModelPrior, leans
 from .._refine.terms.observations import Observations
 from .._refine.terms.shape import ShapePrior, without
 from .._refine.terms.time import Smoothness, order_for
+from .._refine.terms.turning import Turning
 from .._scene import Scene
 from ..options import RefineOptions
 from . import tuning
 from .anatomy import Anatomy
+from .conditional import Conditional
 from .following import Found, find_views
 from .hints import Hint, measured
 from .search import Guess, Views
@@ -33,6 +35,7 @@ from .skeleton import fit_pairs
 
 _MOST_LEAN = 2.5  # times the rig's: a clip that leans further was filmed by another camera
 _LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
+_ROUNDS = 7  # after the first three, under all the terms
 _ROUNDS_A_ROUND = 3  # of `RefineOptions.rounds`, for one here: a model needs few
 
 
@@ -42,6 +45,7 @@ class Lifter:
 
     anatomy: Anatomy
     be: Backend
+    _conditionals: dict[bool, Conditional] = field(default_factory=dict, init=False)
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -59,6 +63,12 @@ class Lifter:
         rig = self.anatomy.rig
         up = self.be.asarray(rig.up) if rig and on_rig else None
         return ModelPrior.of(self.mixture, up, self.floor + noise)
+
+    def conditional(self, on_rig: bool) -> Conditional:
+        """For live frames, whose images are taken as they are: the noise goes into the prior."""
+        if on_rig not in self._conditionals:
+            self._conditionals[on_rig] = Conditional.of(self.prior(on_rig, self.anatomy.noise))
+        return self._conditionals[on_rig]
 
     @cached_property
     def free_prior(self) -> ModelPrior:
@@ -100,10 +110,12 @@ def with_model(scene: Scene, state: State, lifter: Lifter) -> Refinement:
     return Refinement(scene, state, Posterior.certain(state), LAST, terms)
 
 
-def searched(scene: Scene, lifter: Lifter) -> tuple[Refinement, Found]:
+def searched(
+    scene: Scene, lifter: Lifter, cuts: np.ndarray | bool = False
+) -> tuple[Refinement, Found]:
     camera, given = scene.camera, scene.confidence > 0
     images, verticals = camera.face(scene.tracks), lifter.verticals(camera)
-    found = find_views(lifter.views, images, given, lifter.anatomy.rig, verticals)
+    found = find_views(lifter.views, images, given, lifter.anatomy.rig, verticals, cuts=cuts)
     scene = replace(scene, outliers=given & ~found.seen)
     return with_model(scene, first_state(found.guess, camera), lifter), found
 
@@ -126,7 +138,9 @@ def _with_own_noise(run: Refinement) -> Refinement:
     explained = xp.minimum(own.weights / own.noise * run.posterior.image_variances, 1.0)
     freedom = xp.maximum(xp.sum(xp.sign(own.weights) - explained), 1e-9)
     noise = own.noise * float(xp.sum(own.energy(run.state)) / freedom)
-    noise = max(min(noise, tuning.NU * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
+    noise = max(
+        min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2]
+    )
     return run.with_term(replace(own, noise=noise))
 
 
@@ -138,17 +152,15 @@ def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
         kind: term if first and kind is Observations else term.refit(state, run.posterior, LAST)
         for kind, term in run.terms.items()
     }
-    if Smoothness in terms:
-        terms[Smoothness] = replace(
-            terms[Smoothness], precision=tuning.TIME * terms[Smoothness].precision
-        )
     run = _with_own_noise(replace(run, state=state, terms=terms).stepped(momentum))
     return replace(run, state=run.state.aligned(mean))
 
 
-def with_skeleton(run: Refinement, anatomy: Anatomy, clips: np.ndarray) -> Refinement:
+def with_skeleton(
+    run: Refinement, anatomy: Anatomy, clips: np.ndarray, strength: float
+) -> Refinement:
     noise = observations_of(run).noise
-    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, run.seen, clips, noise)
+    pairs, zoom = fit_pairs(anatomy.skeleton, run.state, clips, noise, strength)
     return replace(run, state=run.state.with_zoom(zoom)).with_term(pairs)
 
 
@@ -180,9 +192,11 @@ def with_time(run: Refinement, links: Array | None = None) -> Refinement:
     order = run.be.on_host(order_for, run.state)
     if not order:
         return run
-    if links is None:
-        return run.with_term(Smoothness.of_order(order, run.state))
-    return run.with_term(Smoothness.of_order(1, run.state, links))
+    if links is not None:  # a sample's frames are too far apart for second differences
+        return run.with_term(Smoothness.of_order(1, run.state, links)).with_term(
+            Turning.fit(run.state, links)
+        )
+    return run.with_term(Smoothness.of_order(order, run.state)).with_term(Turning.fit(run.state))
 
 
 def is_mirrored(run: Refinement) -> bool:
@@ -220,14 +234,15 @@ def lift(
     report: Callable[[float], None] = lambda share: None,
 ) -> Lifted:
     """`clips` numbers each frame's clip. The model adapts to a single one."""
-    run, found = searched(scene, lifter)
+    (run, found), single = searched(scene, lifter, np.diff(clips) != 0), clips[0] == clips[-1]
     run = stepped(stepped(run))
     run = unadapted = stepped(with_rig(run, lifter) if found.on_rig.all() else run)
     if hint and (term := measured(hint, run.state, lasting=1.0)[0]):
         run = run.with_term(term)
     if options.rigid_pairs:
-        run = with_skeleton(run, lifter.anatomy, clips)
-    objective, rounds, single = [], -(-(options.rounds or 20) // tuning.RR), clips[0] == clips[-1]
+        strength = tuning.PAIR_STRENGTH if single else tuning.LEARNING_PAIR_STRENGTH
+        run = with_skeleton(run, lifter.anatomy, clips, strength)
+    objective, rounds = [], -(-options.rounds // _ROUNDS_A_ROUND) if options.rounds else _ROUNDS
     for done in range(rounds):
         if single and done == 1 and options.temporal:
             run = with_time(run)
