@@ -188,7 +188,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--data", type=Path, help="the folder that docs/benchmarks.md describes")
-    parser.add_argument("--cases", type=int, default=600, help="how many to make")
+    parser.add_argument("--cases", type=int, default=480, help="how many to make")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--reuse", action="store_true", help="take the last run's solves")
     parser.add_argument("--write", action="store_true", help="replace the library's calibration")

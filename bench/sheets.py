@@ -17,6 +17,7 @@ from fit_sheets import recorded
 from footage import Case
 
 WITHOUT = nncd.RefineOptions(isometry=False)
+BOXES = {"cat": (40, 125, 200, 290), "teddy": (85, 140, 200, 270)}
 
 
 def millimetres(points, truth):
@@ -91,7 +92,7 @@ def speed(data):
 
 def video(data):
     def row(name, path, made=None):
-        box = made.box() if made else None
+        box = made.box() if made else BOXES.get(name)
         tracks, tracking = timed(lambda: nncd.io.track_video(path, box=box))
         result, solving = timed(lambda: nncd.solve(tracks))
         errors = [None, None]
