@@ -12,6 +12,7 @@ import pytest
 from scipy.io import savemat
 
 import nncd_core as nncd
+from bench import sheet_cases
 from nncd_core._backend import gpu_problem
 from nncd_core.cli import main
 
@@ -44,6 +45,8 @@ def write_the_readers_files():
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_the_readers_files()
+    if "clip.mp4" in str(examples(page)):
+        sheet_cases.paper_video(12).write("clip.mp4")
     names = {}
     for kind, code in examples(page):
         if kind == "sh":

@@ -94,7 +94,7 @@ def _widened(problem: Problem) -> tuple[Reading, np.ndarray]:
         return sample.reading, np.arange(len(own))
     indices = drawn(source.shape[1], int(wanted), own.tolist())
     reading = source.be.fetch(read(source.take(indices)))
-    return problem.frames.normalise(reading), np.searchsorted(indices, own)
+    return problem.frames.normalise(reading), np.flatnonzero(np.isin(indices, own))
 
 
 def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
@@ -143,5 +143,6 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
         found = solve_sheet(problem, report)
         if found is None or not prevails((own := problem.judged(*found)).verdict, rival.verdict):
             return rival
+        assert isinstance(own.columns, Sheet)
         sheet = own.columns.surveyed(problem.source, frames, sample)
     return own._replace(columns=sheet, expand=sheet)

@@ -50,7 +50,7 @@ class Tracker:
     def __init__(self, grey: np.ndarray, region: np.ndarray, points: int, exact: bool) -> None:
         """`region` is a mask of bytes. If it is `exact`, all of it is the subject."""
         self._grey, self._points = grey, points
-        self._gap = gap_for(np.count_nonzero(region), points)
+        self._gap = gap_for(int(np.count_nonzero(region)), points)
         self._subject, self._scenery = _Group(), _Group()
         self._subject.add(Patches.at_corners(grey, region, points, self._gap))
         self._seed_scenery(region)
