@@ -15,7 +15,7 @@ from nncd_kernels import Array
 from nncd_kernels.threads import thread_map
 
 from ._errors import BackendFallbackWarning, InputError, SolverError
-from ._memory import allowance
+from ._memory import Allowance, allowance
 from ._nested import map_arrays
 from ._process import SOLVING
 from .options import Route
@@ -107,7 +107,7 @@ class Backend:
         parts = max(1, min(-(-count * item_bytes // self.block_bytes), count // least))
         return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
-    def free_bytes(self) -> int | None:
+    def allowance(self) -> Allowance | None:
         """Memory that a job could have, where that is known."""
         return None
 
@@ -157,9 +157,8 @@ class _Numpy(Backend):
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return thread_map(function, items)
 
-    def free_bytes(self) -> int | None:
-        left = allowance()
-        return None if left is None else left.bytes
+    def allowance(self) -> Allowance | None:
+        return allowance()
 
     def _settings(self) -> AbstractContextManager[Any]:
         return SOLVING
@@ -172,10 +171,11 @@ class _Cupy(Backend):
     def host(self, array: Array) -> np.ndarray:
         return array.get()
 
-    def free_bytes(self) -> int | None:
-        return (
-            self.device.mem_info[0] + import_module("cupy").get_default_memory_pool().free_bytes()
-        )
+    def allowance(self) -> Allowance | None:
+        (free, total), allocate = self.device.mem_info, import_module("cupy").cuda.get_allocator()
+        # A pool that is shared with another library, and does not say what it holds, may hold all.
+        held = getattr(getattr(allocate, "__self__", None), "free_bytes", lambda: total)()
+        return Allowance(min(free + held, total), "the GPU")
 
     def wait(self) -> None:
         import_module("cupy").cuda.get_current_stream().synchronize()

@@ -66,10 +66,11 @@ def check_integer(name: str, value: Any, least: int) -> None:
 
 
 def check_memory(be: Backend, needed: float, what: str) -> None:
-    available = be.free_bytes()
-    if available is not None and needed > available:
+    left = be.allowance()
+    if left is not None and needed > left.bytes:
         raise TooLargeError(
-            f"{what} needs about {needed / 1e9:.1f} GB, and there are {available / 1e9:.1f} GB"
+            f"{what} needs about {needed / 1e9:.1f} GB, and {left.cause} allows "
+            f"{left.bytes / 1e9:.1f} GB"
         )
 
 

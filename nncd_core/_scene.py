@@ -10,6 +10,7 @@ from nncd_kernels import Array
 
 from ._backend import backend_of
 from ._camera import Camera
+from ._linalg import with_third_row
 from ._verdict.judge import Calibration
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty
@@ -71,6 +72,7 @@ class Settings:
     shape: ShapeOptions | None = None
     admm: AdmmOptions | None = None
     refine: RefineOptions | None = None
+    start: Array | None = None  # (F, P) depths to refine, in place of the race's
 
 
 class Fit(NamedTuple):
@@ -91,3 +93,8 @@ class Fit(NamedTuple):
     bones: Edges = ()
     posed: bool = False  # whether a model or a hint has settled the mirror and the object's axes
     examined: bool = False  # whether `evidence` has all that is to be measured of the points
+
+    def unmirrored(self) -> "Fit":
+        """In the first frame's axes, and never to be swapped for its mirror image."""
+        first = with_third_row(self.rotations[:1, ...])[0, ...]
+        return self._replace(rotations=self.rotations @ first.T, posed=True)

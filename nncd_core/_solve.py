@@ -13,6 +13,7 @@ from ._mend import mend
 from ._methods import auto, published
 from ._prepare import input as arguments
 from ._prepare import output, reduction
+from ._prepare.start import checked_start, start_depths
 from ._problem import Problem
 from ._progress import Callback, Stages, reporter
 from ._result import Reconstruction
@@ -30,6 +31,7 @@ _TAKEN_BY = {
     "refine": (RefineOptions, ("auto",)),
     "penalty": (Penalty, ("paper", "unified")),
     "intrinsics": (object, ("auto",)),
+    "start": (object, ("auto",)),
     "model": (Model, ("auto",)),
     "depth_hint": (object, ("auto",)),
 }
@@ -63,6 +65,7 @@ def solve(
     edges: Any = None,
     model: Model | None = None,
     depth_hint: Any = None,
+    start: Any = None,
     penalty: Penalty | None = None,
     camera: CameraOptions | None = None,
     shape: ShapeOptions | None = None,
@@ -91,6 +94,8 @@ def solve(
         model: from `learn`. It gives depth from a fixed camera, and from a single frame.
         depth_hint: (F, P) rough depths from elsewhere, in any unit and offset, NaN where there
             are none. None takes those of a `Tracks`.
+        start: an earlier result, or (F, P, 3) or (P, 3) points in any frame and unit, to refine.
+            NaN where unknown.
         penalty: one of `nncd_core.penalties`, in W's units, on the matrix with one shape a row.
         camera, shape, admm, refine: settings for each stage, from `nncd_core.options`.
         dtype: float32 or float64, for the result. None gives float32 only for float32 input.
@@ -103,9 +108,9 @@ def solve(
     """
     options: dict[str, Any] = {"camera": camera, "shape": shape, "admm": admm, "refine": refine}
     given = {"penalty": penalty, "intrinsics": intrinsics, "model": model, "depth_hint": depth_hint}
-    _check_options(method, seed, unknown, **given, **options)
+    _check_options(method, seed, unknown, start=start, **given, **options)
     if model:
-        with_model.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape)
+        with_model.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape, start=start)
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
     be = choose_backend(backend, tracks)
@@ -115,6 +120,7 @@ def solve(
     )
     depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint
     depth_hint = hints.checked_hint(depth_hint, source.shape)
+    start = checked_start(start, source.shape)
     arguments.check_rank(rank, *source.shape)
     rotations = arguments.known_rotations(rotations, source.shape[0])
     intrinsics = arguments.camera_matrix(intrinsics)
@@ -136,7 +142,8 @@ def solve(
             )
         known, exact = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
-        settings = Settings(rank, exact, penalty, seed, dtype, **options)
+        start = None if start is None else start_depths(start, frames, columns)
+        settings = Settings(rank, exact, penalty, seed, dtype, **options, start=start)
         problem = Problem(source, frames, sample, settings, stages)
         hint = hints.read_hint(depth_hint, frames, columns)
         scene, settings, hint = be.send((columns.scene, settings, hint))

@@ -71,12 +71,14 @@ def estimate_shapes(
     options: ShapeOptions | None = None,
     penalty: Penalty | None = None,
     report: Callable[[float], None] = lambda share: None,
+    start: Array | None = None,
 ) -> ShapeFit:
     """Minimise ½ ‖M ⊙ (W − RS)‖² + Σ w_i σ_i(S♯) by FISTA with restart and continuation.
 
     tracks is W, centred, (F, 2, P); rotations is R, (F, 2, 3); weights is M, (F, P), within
     [0, 1]. Unseen entries of W only seed the start and should hold an estimate. A `penalty`, in
-    W's units, takes the place of the weighted sum, as ½ R_h(S♯).
+    W's units, takes the place of the weighted sum, as ½ R_h(S♯). `start` is (F, 3, P) shapes to go
+    on from, in place of Rᵀ W; the objective's weights still come from that.
     """
     be, options = backend_of(tracks), options or ShapeOptions()
     xp, frames = be.xp, tracks.shape[0]
@@ -84,18 +86,21 @@ def estimate_shapes(
     unit = float(xp.linalg.vector_norm(tracks)) / options.data_norm
     tracks = tracks / unit
     shapes = rotations.mT @ tracks
-    start = singular_values(xp.reshape(shapes, (frames, -1)))
+    spectrum = singular_values(xp.reshape(shapes, (frames, -1)))
     prior = (
-        _Chosen(start, options, layers, penalty.scaled(1 / unit))
+        _Chosen(spectrum, options, layers, penalty.scaled(1 / unit))
         if penalty
-        else _Published(start, options, layers)
+        else _Published(spectrum, options, layers)
     )
+    if start is not None:
+        shapes = be.asarray(start, tracks.dtype) / unit
+        spectrum = singular_values(xp.reshape(shapes, (frames, -1)))
     shrinker = Shrinker(options.route or prior.route, prior.tail)
 
     # The gradient step is affine, so momentum can act after it: one kernel call then gives both
     # this layer's objective and the next layer's step.
     ahead, squares = be.kernels.gradient_step(shapes, rotations, tracks, weights, options.step)
-    first = xp.sum(double(squares)) / 2 + prior.cost(start)
+    first = xp.sum(double(squares)) / 2 + prior.cost(spectrum)
     stepped, history = ahead, [xp.stack([first, xp.ones_like(first)])]
     for layer in range(layers):
         flat, spectrum = shrinker(xp.reshape(ahead, (frames, -1)), prior.rule(layer))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from nncd_core import RefineOptions, datasets
@@ -252,3 +253,35 @@ def test_held_out_points_of_real_tracks(data, name, limit, rng):
 def test_ahead_of_the_best_known(data, name, best_known):
     points = np.load(data / "mocap" / f"{name}.npz")["points"].astype(float)
     assert e3d(nncd.solve(points[..., :2]).points, points) < best_known
+
+
+def test_a_start_is_refined_in_any_frame_and_keeps_its_mirror(rng):
+    slow = datasets.figure(80, "fixed").with_noise(0.002)
+    plain = RefineOptions(hold_back=False)
+    cold = e3d(nncd.solve(slow.tracks, refine=plain).points, slow.points)
+    for mirror in ([1, 1, 1], [1, 1, -1]):
+        start = 7 * (slow.points * mirror) @ Rotation.random(80, rng).as_matrix() + 100
+        start[5], start[9, 3] = np.nan, np.nan
+        warm = nncd.solve(slow.tracks, start=start, refine=plain)
+        assert e3d(warm.points, slow.points) < 0.6 * cold
+        assert np.sum(warm.points[..., 2] * (slow.points * mirror)[..., 2]) > 0
+
+
+def test_a_start_may_be_a_result_or_one_shape(figure):
+    first = nncd.solve(figure.tracks, refine=RefineOptions(rounds=2))
+    assert error(figure, start=first) < e3d(first.points, figure.points)
+    assert error(figure, start=first.shapes.mean(axis=0)) < 0.3 * flat_error(figure.points)
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        (np.ones((3, 19, 3)), "shape"),
+        (np.full((19, 3), np.nan), "no frame"),
+        (np.full((19, 3), np.inf), "infinite"),
+        (np.ones((19, 3)), "one place"),
+    ],
+)
+def test_a_bad_start_is_refused(figure, start, cause):
+    with pytest.raises(nncd.InputError, match=cause):
+        nncd.solve(figure.tracks, start=start)

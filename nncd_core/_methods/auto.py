@@ -7,9 +7,11 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._progress import Stages
+from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
 from .._refine.schedule import refine
+from .._refine.state import Posterior
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
 from .._refine.terms.shape import without
@@ -95,12 +97,22 @@ def fit_of(
     )
 
 
+def _started(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
+    """The race is run even for the caller's start, since the verdict needs other opinions."""
+    run, outcome = race(scene, settings)
+    if settings.start is None:
+        return run, outcome
+    state = aligned_afresh(run.state.with_depths(settings.start[:, None, :]).points, scene.camera)
+    return Refinement.start(scene, state, Posterior.certain(state), run.annealing), outcome
+
+
 def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     """Race the starts, refine the winner, and judge the result."""
     be, options = backend_of(scene.tracks), settings.refine or RefineOptions()
     with stages("starts"):
-        run, outcome = be.on_host(race, scene, settings)
+        run, outcome = be.on_host(_started, scene, settings)
     with stages("refinement") as report:
         (run, objective), outcome = be.fetch((refine(run, options, report), outcome))
     judged_by, evidence = calibration("auto", by_motion), _evidence(run, outcome)
-    return fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
+    fit = fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
+    return fit if settings.start is None else fit.unmirrored()

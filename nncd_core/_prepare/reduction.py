@@ -3,22 +3,37 @@
 from typing import Any
 
 from .. import _checks as checks
+from .._refine.chains import batches
 from .._scene import Edges
 from .compressed import Compressed
 from .frames import Frames, Sample, survey
-from .landmarks import Landmarks, affordable
+from .landmarks import MOST_LANDMARKS, Landmarks, affordable
 from .source import Source
 
 _LEAST_COMPRESSED = 140  # points; with fewer, compression saves the published methods nothing
 _SAMPLE = 1024  # points that stand for dense tracks
+# Bytes for each frame: of a point in the result, in either precision; of a column of the scene;
+# of a sampled point; and of a column's springs, beside its share of the frame's float64 system.
+_SINGLE_BYTES, _DOUBLE_BYTES, _COLUMN_BYTES, _SAMPLED_BYTES, _SPRING_BYTES = 18, 34, 260, 100, 2000
+_BLOCK_COPIES = 12  # of a block of tracks, while its gaps are filled
+
+
+def needed_bytes(source: Source, method: str, dtype: Any) -> int:
+    """About the most that a solve holds at once, as measured with tracks that have gaps."""
+    (frames, points), be = source.shape, source.be
+    width = min(points, MOST_LANDMARKS if method == "auto" else max(2 * frames, _LEAST_COMPRESSED))
+    result = (_SINGLE_BYTES if dtype == be.xp.float32 else _DOUBLE_BYTES) * source.held
+    work = frames * (_COLUMN_BYTES * width + _SAMPLED_BYTES * min(points, _SAMPLE))
+    blocks = _BLOCK_COPIES * min(be.block_bytes, 16 * frames * points)
+    if method != "auto":
+        return result + work + blocks
+    first, *_, last = batches(be, frames, 3 * width)[0]
+    return result + work + max(blocks, (last - first) * width * (72 * width + _SPRING_BYTES))
 
 
 def check_memory(source: Source, method: str, dtype: Any) -> None:
-    frames, points = source.shape
-    width = min(points, 140 if method == "auto" else max(2 * frames, _LEAST_COMPRESSED))
-    result = (18 if dtype == source.be.xp.float32 else 34) * source.held
-    work = frames * (260 * width + 100 * min(points, _SAMPLE))
-    checks.check_memory(source.be, result + work, f"solving {frames} frames of {points} points")
+    what = "solving {} frames of {} points".format(*source.shape)
+    checks.check_memory(source.be, needed_bytes(source, method, dtype), what)
 
 
 def for_published(source: Source, seed: int) -> tuple[Frames, Sample, Landmarks | Compressed]:

@@ -1,0 +1,99 @@
+"""What the CuPy path asks of a device. On small problems, launches and waits set the time."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nncd_core as nncd
+from nncd_core import datasets
+from nncd_core._backend import choose_backend
+from nncd_core._prepare import input as arguments
+from nncd_core._prepare.reduction import needed_bytes
+
+pytestmark = pytest.mark.gpu
+
+KEYPOINTS = datasets.figure(357, extra=22).with_noise(0.002)
+DENSE = datasets.sheet(99, 28887)
+
+
+@pytest.fixture
+def spent():
+    """A function that gives what a job has asked of the device."""
+    if "null_device" not in sys.modules:
+        pytest.skip("only the null device counts calls")
+    counts = sys.modules["null_device"].counts
+
+    def measure(job):
+        before = counts()
+        job()
+        return {name: count - before[name] for name, count in counts().items()}
+
+    return measure
+
+
+@pytest.mark.parametrize(
+    ("tracks", "method", "calls", "waits"),
+    [
+        (KEYPOINTS.tracks, "auto", 4000, 80),
+        (KEYPOINTS.with_missing(0.2).tracks, "auto", 5000, 80),
+        (DENSE.tracks, "auto", 2000, 50),
+        (KEYPOINTS.tracks, "paper", 2500, 180),
+    ],
+    ids=["keypoints", "gaps", "dense", "paper"],
+)
+def test_a_solve_keeps_to_its_budget(spent, tracks, method, calls, waits):
+    used = spent(lambda: nncd.solve(tracks, backend="cupy", method=method))
+    assert used["calls"] <= calls
+    assert used["waits"] <= waits
+
+
+def test_a_first_solve_compiles_few_kernels(spent, tmp_path):
+    code = (
+        "import null_device, nncd_core as nncd\n"
+        "nncd.solve(nncd.datasets.figure(357, extra=22).tracks, backend='cupy')\n"
+        "print(null_device.counts()['compiled'])"
+    )
+    fresh = os.environ | {"CUPY_CACHE_DIR": str(tmp_path)}
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=fresh, cwd=Path(__file__).parent, capture_output=True
+    )
+    assert 0 < int(run.stdout) <= 100
+
+
+@pytest.mark.parametrize(
+    "tracks",
+    [KEYPOINTS.with_missing(0.2).tracks, datasets.sheet(40, 9000).with_missing(0.2).tracks],
+    ids=["keypoints", "dense"],
+)
+def test_the_memory_check_is_about_what_a_solve_takes(tracks):
+    cupy, peak = pytest.importorskip("cupy"), [0]
+    pool = cupy.cuda.MemoryPool()
+
+    def allocate(size):
+        memory = pool.malloc(size)
+        peak[0] = max(peak[0], pool.used_bytes())
+        return memory
+
+    with cupy.cuda.using_allocator(allocate):
+        nncd.solve(tracks, backend="cupy")
+    source = arguments.open_source(tracks, None, None, choose_backend("cupy", tracks))
+    assert 0.8 < needed_bytes(source, "auto", np.float64) / peak[0] < 3
+
+
+def test_a_dask_array_of_cupy_chunks_is_solved_on_the_gpu():
+    cupy, da = pytest.importorskip("cupy"), pytest.importorskip("dask.array")
+    tracks = datasets.sheet(12, 1500).tracks
+    lazy = da.from_array(tracks, (-1, 500, -1)).map_blocks(cupy.asarray, meta=cupy.empty((0, 0, 0)))
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        result = nncd.solve(lazy).on_host()
+    assert result.backend == "cupy"
+    np.testing.assert_allclose(result.points, nncd.solve(tracks).points, atol=1e-4)
+
+
+def test_windows_make_no_difference_between_backends():
+    on_gpu, on_cpu = (nncd.solve(KEYPOINTS.tracks, backend=b).points for b in ("cupy", "numpy"))
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-5 * KEYPOINTS.radius)
