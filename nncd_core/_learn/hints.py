@@ -23,6 +23,7 @@ from .._prepare.frames import Frames
 from .._prepare.landmarks import Landmarks
 from .._prepare.output import Judged
 from .._progress import Report
+from .._refine.procrustes import aligned_afresh
 from .._refine.refinement import Refinement
 from .._refine.schedule import FIRST, refine
 from .._refine.state import Posterior, State
@@ -30,7 +31,6 @@ from .._refine.terms.hint import DepthHint, along_axis
 from .._scene import Fit, Scene, Settings
 from .._verdict.judge import calibration
 from ..options import RefineOptions
-from .aligning import aligned_afresh
 from .reasons import by_hint
 
 RELIEFS = np.geomspace(0.05, 1.6, 31)  # that are tried, as shares of the image's norm
@@ -155,5 +155,4 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
     evidence["from_hint"] = math.sqrt(max(1 - measured(hint, run.state)[1] ** 2, 0))
     hold_back = options.hold_back and judged_by is plain.calibration
     fit = fit_of(run, plain.rank, objective, judged_by, {**plain.evidence, **evidence}, hold_back)
-    first = with_third_row(fit.rotations[:1, ...])[0, ...]
-    return fit._replace(rotations=fit.rotations @ first.T, posed=True)
+    return fit.unmirrored()

@@ -16,6 +16,7 @@ from .._prepare.expansion import check_depth
 from .._prepare.frames import Reading
 from .._progress import Report, Stages
 from .._refine.coarse import orthographic
+from .._refine.procrustes import aligned_afresh
 from .._refine.race import race
 from .._refine.refinement import Refinement
 from .._refine.schedule import LAST, refine
@@ -26,7 +27,7 @@ from .._verdict.evidence import disagreement
 from ..cameras import factorise
 from ..options import RefineOptions
 from . import tuning
-from .aligning import aligned_afresh, moved, same_handed
+from .aligning import moved, same_handed
 from .anatomy import Anatomy, Rig, fit_mixture
 from .lifting import (
     Lifter,

@@ -9,8 +9,8 @@ from .._backend import NUMPY, to_host
 from .._errors import DegenerateInputError, InputError
 from .._prepare.input import MIN_POINTS
 from .._refine.coarse import orthographic
+from .._refine.procrustes import aligned_afresh, nearest_rotations
 from .._refine.state import State
-from .aligning import aligned_afresh, nearest_rotations
 from .clips import about, check_points
 from .excerpts import Excerpt, Pooled, priorities
 from .following import LEAST_SEEN

@@ -137,7 +137,8 @@ def _checking(compile_kernel):
         types = {"real": dtype, "double": np.float64, "whole": np.int64}
         signature = re.search(rf"void {name}\(([^)]*)", cuda.source(name))[1]
         declared = [
-            (types[kind], bool(star)) for kind, star in re.findall(r"(\w+)(\*?) \w+(?:,|$)", signature)
+            (types[kind], bool(star))
+            for kind, star in re.findall(r"(\w+)(\*?) \w+(?:,|$)", signature)
         ]
 
         def launch(grid, block, arguments):
