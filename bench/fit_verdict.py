@@ -23,12 +23,12 @@ ACCURATE, POOR = 0.10, 0.15
 SCALES = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.85, 1])  # of the depth, at which errors are measured
 RECORDED_WEIGHT = 3.0  # real detectors err in ways that no filmed case does
 RIDGE = 10.0
-COMMON = "frames points turn thickness width deformation miss stretch worst_stretch foreshortening withheld"
+COMMON = "frames points turn width deformation stretch foreshortening hidden_length withheld"
 MEASUREMENTS = {
     "auto": [*COMMON.split(), "from_rival", "from_start"],
     "published": COMMON.split(),
 }
-LIMITS = {"auto": 0.11, "published": 0.10}
+LIMITS = {"auto": 0.105, "published": 0.10}
 
 
 class Solved(NamedTuple):
@@ -161,6 +161,22 @@ def report(solved, method):
     )
 
 
+def compare_holdings(solved, calibration):
+    """What other ways of holding back would give."""
+    flat, recorded = (np.array([getattr(own, n) for own in solved]) for n in ("flat", "recorded"))
+    own, rows = calibration.holding, []
+    changes = [
+        {name: factor * value} for name, value in own._asdict().items() for factor in (0.8, 1.25)
+    ]
+    for change in ({}, {"least": 1.0}, *changes):
+        errors = judged(solved, calibration._replace(holding=own._replace(**change)), "auto")[1]
+        rows.append([", ".join(f"{n} {v:.2f}" for n, v in change.items()) or "none"])
+        for ratios in ((errors / flat)[chosen] for chosen in (recorded, ~recorded)):
+            rows[-1] += [f"{np.exp(np.log(ratios).mean()):.3f}", f"{np.mean(ratios > 1.2):.1%}"]
+    header = ["change", "recorded: error / flat", "over 1.2", "filmed: error / flat", "over 1.2"]
+    table("holding-back", header, rows)
+
+
 def write(name, calibration):
     intercept, factors, limit, *_ = calibration
     factors = {key: factor._asdict() for key, factor in factors.items()}
@@ -186,6 +202,8 @@ def main():
         kept.write_bytes(pickle.dumps(rows))
     solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
     report(solved, method)
+    if method == "auto":
+        compare_holdings(solved, calibrate(solved, method))
     if arguments.write:
         write(method, calibrate(solved, method))
 

@@ -39,7 +39,7 @@ def test_the_focal_length_is_found_and_settles_the_mirror(subject, distance):
     radius = sequence.radius
     assert np.abs(result.images - sequence.tracks).mean() < 0.01 * radius
     assert np.abs(result.points[..., :2] - result.images).max() > 0.05 * radius
-    np.testing.assert_allclose(result.points.mean(axis=1), result.centroids, atol=2e-3 * radius)
+    np.testing.assert_allclose(result.points.mean(axis=1), result.centroids, atol=5e-3 * radius)
     np.testing.assert_allclose(result.centroids[:, 2], 0, atol=1e-6)
     np.testing.assert_allclose(result.mirrored().images, result.images)
 

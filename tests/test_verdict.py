@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from nncd_core import datasets
-from nncd_core._verdict.judge import calibration, judge
+from nncd_core._verdict.judge import RMS_OVER_TYPICAL, calibration, judge
 from nncd_core._verdict.reasons import by_motion
 from nncd_core.metrics import e3d, flat_error
 
@@ -26,7 +26,9 @@ def test_the_error_is_about_as_expected_and_depth_std_has_its_size(path, noise):
     expected = result.diagnostics.expected_error
     assert 1 / 2.5 < e3d(result.points, sequence.points) / expected < 2.5
     size = np.sqrt(result.points.var(axis=1).sum(axis=1).mean())
-    assert np.sqrt(np.mean(result.depth_std**2)) / size == pytest.approx(expected, rel=0.02)
+    assert np.sqrt(np.mean(result.depth_std**2)) / size == pytest.approx(
+        RMS_OVER_TYPICAL * expected, rel=0.02
+    )
     assert result.reliable == (expected <= calibration("auto", by_motion).limit)
 
 

@@ -29,5 +29,5 @@ def mend(
         if points <= _MOST_KEYPOINTS:
             mender, mending = mend_keypoints(block, fully, edges, one_object)
         else:
-            mender, mending = mend_dense(source, block, sample, fully)
+            mender, mending = mend_dense(source, block, sample, fully, joined)
     return replace(source, mender=mender, taken=(sample, block)), mending

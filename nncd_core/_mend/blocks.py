@@ -1,6 +1,7 @@
 """Mending dense tracks, a block of points at a time. One pass over them finds the faults."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,7 @@ class _Inspector:
     subject: Subject | None
     frames: np.ndarray  # that the subject was learned from
     unit: float  # of its paths, which keeps their squares finite
+    joined: Sequence[int]  # points that the caller's edges say are the subject's
 
     def _suspects(self, block: Block, start: int) -> np.ndarray:
         be, (low, high) = backend_of(block.tracks), self.bounds
@@ -88,12 +90,13 @@ class _Inspector:
             return [Counter(), []]
         paths = paths_of(columns_of(block, points))[0]
         spans = self._spans(steady(apply_rules(self.rules, paths)[0], self.frames), count)
+        spans[np.isin(start + points, self.joined)] = 0, count
         faults = _faults(self.rules, paths, spans)
         faulty = ~spans.any(axis=1) | np.any([*faults.values()], axis=(0, 1))
         return [counted(faults), [np.c_[start + points, spans][faulty]]]
 
 
-def _inspector(block: Block, sample: np.ndarray, fully: bool) -> _Inspector:
+def _inspector(block: Block, sample: np.ndarray, fully: bool, joined: Sequence[int]) -> _Inspector:
     given, weights = paths_of(block)
     rules, paths, faults = learn_rules(given, weights, fully)
     shown, subject = np.flatnonzero(np.isfinite(paths).any(axis=1)), None
@@ -113,15 +116,21 @@ def _inspector(block: Block, sample: np.ndarray, fully: bool) -> _Inspector:
     )
     bounds = float(2 * low - high), float(2 * high - low)
     return _Inspector(
-        rules, sample[np.any([*faults.values()], axis=(0, 1))], bounds, subject, frames, unit
+        rules,
+        sample[np.any([*faults.values()], axis=(0, 1))],
+        bounds,
+        subject,
+        frames,
+        unit,
+        joined,
     )
 
 
 def mend_dense(
-    source: Source, block: Block, sample: np.ndarray, fully: bool
+    source: Source, block: Block, sample: np.ndarray, fully: bool, joined: Sequence[int]
 ) -> tuple[Mender | None, Mending]:
     """`block` holds the points of the `sample`."""
-    inspector = _inspector(block, sample, fully)
+    inspector = _inspector(block, sample, fully, joined)
     counts, parts = source.total(inspector)
     found = np.concatenate([np.empty((0, 3), int), *parts])
     points, spans = found[:, 0], found[:, 1:]

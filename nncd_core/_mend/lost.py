@@ -41,7 +41,8 @@ def absent_frames(weights: np.ndarray | None) -> np.ndarray:
         return np.zeros((1, 1), bool)
     scores = np.where(weights > 0, weights, np.nan)
     best = usual(scores, 1, 0.9)  # one lucky guess does not make the subject present
-    return (best < _ABSENT_SCORE * usual(best, share=0.9))[:, None]
+    low = best < _ABSENT_SCORE * usual(best, share=0.9)
+    return (low & (best < usual(scores[~low])))[:, None]  # a few huge scores make none low
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The default method, from a scene to a fit."""
 
-import math
 from collections.abc import Mapping
 
 from nncd_kernels import Array
@@ -56,14 +55,10 @@ def _distance(depths: Array, other: Array) -> float:
 
 
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
-    xp, (frames, _, count) = backend_of(run.state.points).xp, run.state.points.shape
-    raced, pairs = xp.take(run.state.depths, outcome.frames, axis=0), run.term(Pairs)
+    raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
     return {
         "from_rival": _distance(raced, outcome.rival),
         "from_start": _distance(raced, outcome.winner),
-        "posterior": math.sqrt(abs(float(xp.sum(_usual_variances(run)))) / frames),
-        "bones": (pairs.bones if pairs else 0) / count,
-        "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(count),
     }
 
 

@@ -9,11 +9,14 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import quantile, spaced, with_third_row
 from .expansion import Expansion
-from .frames import Frames, Sample
+from .frames import Frames, Reading, Sample
 
 _INSIDE = 0.9  # of the coordinates; a detector puts a few beyond the image's edge
 _LARGEST_FRACTION = 2.0  # a subject that leaves the image is still followed for a while
 _LEAST_PIXEL = 1.0
+# Along a path in time, a step is below this share of a stride of some steps, and within so many
+# times the mean step. Points that are listed as frames jump by more than so many longest steps.
+_SMOOTH, _STRIDE, _EVEN, _JUMPY = 0.7, 4, 4.0, 1.5
 _SOME = 64  # points that are searched for slips
 _BRISK = math.radians(30)  # a subject does not turn further than this from frame to frame
 _STILL = math.radians(1)  # turns below this are estimation error
@@ -57,22 +60,38 @@ def _rows_alike(values: np.ndarray, weights: np.ndarray | None) -> float:
     return apart(values[:-1, 0] - values[1:, 0]) / apart(values[:-1, 0] - values[:-1, 1])
 
 
+def _is_transposed(images: np.ndarray) -> bool:
+    """Whether (F, P, 2) images run smoothly from point to point, and jump from frame to frame."""
+
+    def sizes(moves: np.ndarray, axis: int) -> np.ndarray:
+        return np.ma.masked_invalid(np.abs(moves).max(axis=2)).mean(axis=axis).compressed()
+
+    steps, strides = (sizes(images[:, lag:] - images[:, :-lag], 0) for lag in (1, _STRIDE))
+    jolts = sizes(np.diff(images, 2, axis=0), 1)
+    if not (len(steps) and len(strides) and len(jolts)):
+        return False
+    smooth = np.median(steps) < _SMOOTH * np.median(strides) and steps.max() < _EVEN * steps.mean()
+    return bool(smooth and np.median(jolts) > _JUMPY * steps.max())
+
+
 def slips(frames: Frames, sample: Sample) -> dict[str, float]:
     """Signs of mistakes that the geometry may not show. All but `rows_alike` are 0 or 1."""
-    be, lens, (length, _, count) = backend_of(frames.origins), frames.lens, sample.reading[0].shape
-    some = sample.reading.take(spaced(count, _SOME, frames.origins), -1)
-    values, weights = (None if array is None else be.host(array) for array in some)
-    assert values is not None
-    images = (frames.unit * values + be.host(frames.origins)).mT
-    images = images.reshape(-1, 2) if weights is None else images[weights > 0]
+    lens, (length, _, count) = frames.lens, sample.reading.values.shape
+    values, weights = sample.reading.take(spaced(count, _SOME, frames.origins), -1)
+    given = (frames.unit * values + frames.origins).mT
+    images = given.reshape(-1, 2) if weights is None else given[weights > 0]
+    first = Reading(*(a if a is None else a[:_SOME] for a in sample.reading))
+    whole = (first.values + frames.origins[:_SOME] / frames.unit).mT
+    whole = whole if first.weights is None else np.where(first.weights[..., None], whole, np.nan)
 
     def within(low: float, high: float) -> bool:
         return bool(np.mean(np.all((images >= low) & (images <= high), axis=1)) >= _INSIDE)
 
     evidence = {"rows_alike": _rows_alike(values, weights)} if length > 1 else {}
+    evidence["transposed"] = float(sample.whole and _is_transposed(whole))
     if lens.focal is None:
         return evidence | {"fractions": float(not lens.is_known and within(0, _LARGEST_FRACTION))}
-    cornered = not be.host(lens.centre).any() and within(_LEAST_PIXEL, math.inf)
+    cornered = not lens.centre.any() and within(_LEAST_PIXEL, math.inf)
     return evidence | {"corner_centre": float(cornered)}
 
 

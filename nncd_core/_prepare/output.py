@@ -13,7 +13,7 @@ from .._linalg import with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
 from .._sheets.sheet import Sheet
-from .._verdict.judge import Verdict
+from .._verdict.judge import RMS_OVER_TYPICAL, Verdict
 from .compressed import Compressed
 from .expansion import Expander
 from .frames import Frames, read
@@ -109,7 +109,8 @@ class Restorer:
         if variances is not None:
             squares = xp.mean(xp.var(points, axis=2), axis=0)
             size = squares[0] + squares[1] + verdict.depth_scale**2 * squares[2]
-            spread = verdict.expected_error * math.sqrt(float(size / xp.mean(variances)))
+            spread = math.sqrt(float(size / xp.mean(variances)))
+            spread *= RMS_OVER_TYPICAL * verdict.expected_error
         place = Placement(frames, k, middles, distances, mirror * verdict.depth_scale)
         return cls(frames, expand, place, spread)
 

@@ -21,7 +21,8 @@ from .terms.pairs import Pairs
 
 FRAMES = 128  # are enough for one number
 USUAL_STRENGTH = 0.15  # the prior's standard deviation: a person four metres away
-LEAST_STRENGTH = 0.02  # orthographic tracks give estimates up to about this
+LEAST_STRENGTH = 0.02  # orthographic tracks give estimates up to about this,
+MIMICRY = 0.2  # or to this share of their deformation, some of which looks like perspective
 MOST_STRENGTH = 0.5  # a subject that fills a very wide lens
 WIDEST, _MOST_FRAMES = 1.2, 0.9  # so many frames lie within this tangent, 50 degrees, of the axis
 # The prior has learned part of the distortion, so a Newton step falls short. The secant says by
@@ -136,7 +137,9 @@ def settle_focus(run: Refinement) -> Refinement:
     camera = run.state.camera
     if camera.calibration:
         final = math.copysign(camera.calibration, camera.inverse_focal)
-    elif abs(camera.inverse_focal) < LEAST_STRENGTH * _unit(run):
+    elif abs(camera.inverse_focal) < max(LEAST_STRENGTH, MIMICRY * run.state.deformation) * _unit(
+        run
+    ):
         final = 0.0
     else:
         return run

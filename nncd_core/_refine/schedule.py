@@ -153,9 +153,7 @@ _BRIEF_FIRST = Annealing(floor=1e-5, isotropy=0.02, symmetry=LAST.symmetry)
 def _is_plain(run: Refinement) -> bool:
     if run.scene.own_share > _DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
         return False
-    xp, state = run.be.xp, run.state
-    deformation = float(xp.mean((state.shapes - state.mean) ** 2) / xp.mean(state.mean**2))
-    return deformation < _NEARLY_RIGID**2 and shows_no_lens(replace(run, annealing=FIRST))
+    return run.state.deformation < _NEARLY_RIGID and shows_no_lens(replace(run, annealing=FIRST))
 
 
 def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:

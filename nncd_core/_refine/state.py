@@ -1,5 +1,6 @@
 """What the refinement works on: each frame's points, and how they align with a mean shape."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -41,6 +42,12 @@ class State:
     def free(self) -> Array:
         """The directions in which alignment, not deformation, moves the mean shape."""
         return free_directions(self.mean)
+
+    @property
+    def deformation(self) -> float:
+        """The shapes' RMS distance from their mean, as a share of it."""
+        xp = backend_of(self.points).xp
+        return math.sqrt(float(xp.mean((self.shapes - self.mean) ** 2) / xp.mean(self.mean**2)))
 
     def aligned(self, mean: Array = None) -> "State":
         """With rotations and sizes that fit this mean shape better; by default, the state's own."""

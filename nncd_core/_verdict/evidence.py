@@ -22,7 +22,6 @@ from .._refine.race import run_from
 from .._refine.starts import rigid_start
 
 FRAMES, POINTS = 96, 32  # of a fit that are examined; more add time and no evidence
-_LAG = 3  # frames over which the shape's change is compared with the view's
 _KEPT_FRAMES, _KEPT_POINTS = 0.8, 0.75  # by the re-solve
 _MODES, _ROUNDS = 15, 4  # of a re-solve
 _LEAST_FRAMES, _LEAST_POINTS = 3, 5  # that can be solved
@@ -34,8 +33,6 @@ class Witness(NamedTuple):
 
     points: np.ndarray  # (n, 3, m), centred, each frame of unit norm
     rotations: np.ndarray  # (n, 3, 3)
-    later: np.ndarray  # the same, `_LAG` frames on
-    later_rotations: np.ndarray
 
     @classmethod
     def of(cls, points: Array, rotations: Array, rng: np.random.Generator) -> "Witness":
@@ -44,14 +41,9 @@ class Witness(NamedTuple):
         frames, columns = (
             np.sort(rng.permutation(n)[:m]) for n, m in ((length, FRAMES), (count, POINTS))
         )
-        lag = min(_LAG, length // 2)
-        both = be.asarray(
-            np.r_[frames, np.where(frames + lag < length, frames + lag, frames - lag)]
-        )
-        points = be.xp.take(be.xp.take(points, both, axis=0), be.asarray(columns), axis=2)
-        own = _unit(centred(be.host(points)))
-        full, n = with_third_row(be.host(be.xp.take(rotations, both, axis=0))), len(frames)
-        return cls(own[:n], full[:n], own[n:], full[n:])
+        points = be.take(be.take(points, frames, 0), columns, 2)
+        full = with_third_row(be.host(be.take(rotations, frames, 0)))
+        return cls(_unit(centred(be.host(points))), full)
 
 
 def _unit(frames: np.ndarray) -> np.ndarray:
@@ -77,18 +69,20 @@ def stability(witness: Witness, rng: np.random.Generator) -> dict[str, float]:
     columns = rng.permutation(count)[: max(_LEAST_POINTS, round(_KEPT_POINTS * count))]
     points = centred(witness.points[kept][..., columns])
     points = points / (_rms(points[:, :2]) + _TINY)
-    again, turn = points * [[1], [1], [0]], 0.0
+    again = points * [[1], [1], [0]]
     with NUMPY.running():
         tracks, basis = coarsened(points[:, :2], _MODES)
         motion = cameras.factorise(tracks)[1]
         if motion.shape[2] >= 3:  # else the depth lay wholly in what was withheld
             state = run_from(tracks, rigid_start(tracks, motion, rng), _ROUNDS).run.state
-            again[:, 2], turn = state.depths @ basis.T, cameras.view_spread(state.rotations[:, :2])
-    return {"withheld": disagreement(points, again), "withheld_turn": turn}
+            again[:, 2] = state.depths @ basis.T
+    return {"withheld": disagreement(points, again)}
 
 
 def rigidity(witness: Witness) -> dict[str, float]:
-    """How much the steadiest pairs' lengths change in space, and how much they do in the image."""
+    """How much the steadiest pairs' lengths change in space, and how much they do in the image;
+    and how much of their length no image shows.
+    """
     first, second = np.triu_indices(witness.points.shape[2], 1)
     squares = (witness.points[..., first] - witness.points[..., second]) ** 2
     seen = squares[:, 0] + squares[:, 1]
@@ -97,50 +91,21 @@ def rigidity(witness: Witness) -> dict[str, float]:
     lengths, seen = lengths[:, tree], np.sqrt(seen[:, tree])
     zoom = lengths.sum(axis=1, keepdims=True) + _TINY
     lengths, seen = lengths / zoom, seen / zoom
-    stretch, shortening = lengths.std(axis=0), seen.std(axis=0)
-    shapes = witness.rotations.mT @ witness.points
-    swing = (shapes[..., first[tree]] - shapes[..., second[tree]]).var(axis=0).sum(axis=0)
-    core = np.argsort(np.argsort(swing / (lengths.mean(axis=0) ** 2 + _TINY))) < len(swing) / 2
+    usual = lengths.mean(axis=0)
     return {
-        "stretch": float(stretch.sum()),
-        "worst_stretch": float(stretch.max() * len(stretch)),
-        "typical_stretch": float(np.median(stretch) * len(stretch)),
-        "foreshortening": float(shortening.sum()),
-        "typical_foreshortening": float(np.median(shortening) * len(stretch)),
-        "core_foreshortening": float(shortening @ core / (lengths.mean(axis=0) @ core + _TINY)),
-        "hidden_length": float(
-            (lengths.mean(axis=0) - np.minimum(seen.max(axis=0), lengths.mean(axis=0))).sum()
-        ),
-        "overshoot": float(np.maximum(seen - lengths.mean(axis=0), 0).mean(axis=0).sum()),
+        "stretch": float(lengths.std(axis=0).sum()),
+        "foreshortening": float(seen.std(axis=0).sum()),
+        "hidden_length": float(np.maximum(usual - seen.max(axis=0), 0).sum()),
     }
 
 
 def geometry(witness: Witness) -> dict[str, float]:
-    points, rotations, later, later_rotations = witness
-    shapes = rotations.mT @ points
-    mean, depths = shapes.mean(axis=0), np.linalg.norm(points[:, 2], axis=1)
-    deviations = np.linalg.matrix_norm(shapes - mean)
-    changed, turned = (
-        _rms(later_rotations.mT @ later - shapes),
-        _rms(later_rotations[:, 2] - rotations[:, 2]),
-    )
-    images = _unit(points[:, :2])
-    spectrum = np.linalg.svdvals(images.reshape(2 * len(points), -1)) / math.sqrt(len(points))
-    axes = np.linalg.svdvals(mean)
-    moves = later - points
+    shapes = witness.rotations.mT @ witness.points
+    mean = shapes.mean(axis=0)
     return {
-        "relief": _rms(points[:, 2]),
-        "uneven_relief": float(depths.std() / (depths.mean() + _TINY)),
-        "thickness": float(axes[2]),
-        "width": float(axes[1]),
-        "deformation": float(deviations.mean()),
-        "worst_deformation": float(np.quantile(deviations, 0.9)),
-        "pace": changed / (turned + _TINY),
-        "step": changed,
-        "depth_motion": _rms(moves[:, 2]) / (_rms(moves[:, :2]) + _TINY),
-        "third_mode": float(spectrum[2]),
-        "other_modes": float(np.linalg.norm(spectrum[3:])),
-        "late_modes": float(np.linalg.norm(spectrum[len(spectrum) * 2 // 3 :])),
+        "relief": _rms(witness.points[:, 2]),
+        "width": float(np.linalg.svdvals(mean)[1]),
+        "deformation": float(np.linalg.matrix_norm(shapes - mean).mean()),
     }
 
 

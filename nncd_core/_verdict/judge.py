@@ -12,10 +12,23 @@ from .reasons import Evidence, flaw
 OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on tiny errors
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
 FLAWED_ERROR = 0.2  # the least that is expected of tracks with a flaw: about the flat answer's
-# Doubtful depths keep their size until the expected error is the first share of the relief, and
-# have the least at the second. bench/fit_verdict.py prints the errors that these were read from.
-HOLDING = (0.25, 0.7)
-LEAST_DEPTH = 0.3  # even the most doubtful depths are better than none, at this scale
+_MISSED = 0.85  # a result errs by at least this share of how far it misses its own tracks
+RMS_OVER_TYPICAL = 1.15  # errors scatter round the expected one, and `depth_std` is their RMS
+
+
+class Holding(NamedTuple):
+    """How doubtful depths are held back. `bench/fit_verdict.py` compares other values."""
+
+    first: float = 0.115  # the expected error from which they shrink,
+    last: float = 0.25  # and that at which they have the least scale
+    least: float = 0.4  # even the most doubtful depths are better than none, at this scale
+    deepest: float = 0.45  # as a share of the image's size; great depth needs good evidence
+
+    def scale(self, expected_error: float, relief: float) -> float:
+        """`relief` is the depths' share of the shape's norm."""
+        doubt = max(expected_error - self.first, 0) / (self.last - self.first)
+        capped = self.deepest * math.sqrt(max(1 - relief**2, 0)) / max(relief, OFFSET)
+        return max(min(1 - (1 - self.least) * doubt, capped), self.least)
 
 
 class Factor(NamedTuple):
@@ -35,12 +48,13 @@ class Calibration(NamedTuple):
     factors: Mapping[str, Factor]
     limit: float  # the greatest expected error of a reliable result
     explain: Callable[[Evidence, bool], str]  # the reason, given whether the result is reliable
-    holding: tuple[float, float] = HOLDING
+    holding: Holding = Holding()
 
     def expected_error(self, evidence: Evidence) -> float:
         effects = (factor.effect(evidence[name]) for name, factor in self.factors.items())
         shifted = math.exp(self.intercept + sum(effects))
-        return min(max(shifted - OFFSET, _LEAST_SHARE * shifted), 1.0)
+        least = max(_LEAST_SHARE * shifted, _MISSED * evidence.get("miss", 0))
+        return min(max(shifted - OFFSET, least), 1.0)
 
 
 @cache
@@ -58,16 +72,10 @@ class Verdict(NamedTuple):
     depth_scale: float  # by how much to hold the depths back
 
 
-def depth_scale(expected_error: float, relief: float, holding: tuple[float, float]) -> float:
-    first, last = holding
-    doubt = (expected_error / max(relief, OFFSET) - first) / (last - first)
-    return 1 - (1 - LEAST_DEPTH) * min(max(doubt, 0.0), 1.0)
-
-
 def judge(evidence: Evidence, calibration: Calibration) -> Verdict:
     expected = calibration.expected_error(evidence)
     reliable = expected <= calibration.limit
-    scale = 1.0 if reliable else depth_scale(expected, evidence["relief"], calibration.holding)
+    scale = 1.0 if reliable else calibration.holding.scale(expected, evidence["relief"])
     if reason := flaw(evidence):
         return Verdict(max(expected, FLAWED_ERROR), False, reason, scale)
     return Verdict(expected, reliable, calibration.explain(evidence, reliable), scale)

@@ -38,6 +38,11 @@ def flaw(evidence: Evidence) -> str | None:
             "each frame's y row looks like a later x row, as when all the x rows come before all "
             "the y rows; give each frame's x row followed by its y row"
         )
+    if evidence.get("transposed"):
+        return (
+            "the points run smoothly as frames would, and the frames jump about as points would; "
+            "give W as (frames, points, 2), not points first"
+        )
     if evidence.get("own_turn", 0) > _MOST_OWN_TURN:
         return (
             "the given rotations do not explain how the view changes; check their order, and that "
