@@ -1,5 +1,7 @@
 """What goes with a sheet's error, and the reason in words. `judge` does the doubting."""
 
+import numpy as np
+
 from nncd_kernels import Array
 
 from .._backend import backend_of
@@ -8,6 +10,7 @@ from .._verdict.reasons import Evidence
 from .descent import Estimate, settled
 from .warps import TINY
 
+_LAG = 3  # frames over which moves in depth are compared with moves in the image
 # These only choose among sentences.
 _STRETCHED, _FAR, _FEW = 0.008, 0.1, 8
 
@@ -50,6 +53,22 @@ def examine(start: Estimate, estimate: Estimate, radius: float) -> dict[str, flo
         ),
         "ambiguity": float(xp.mean(_apart(estimate, mirrored) * xp.minimum(likeness, 1.0) ** 2)),
         "least_slope": float(xp.mean(xp.min(slopes, axis=0))),
+    }
+
+
+def shaping(points: np.ndarray, rotations: np.ndarray) -> dict[str, float]:
+    """From (F, 3, L) landmarks and their (F, 3, 3) rotations.
+
+    A wrong depth tends to be the same in every frame: a thick mean shape, and an even relief.
+    """
+    shapes = centred(points)
+    shapes = shapes / np.linalg.matrix_norm(shapes, keepdims=True)
+    lag, reliefs = min(_LAG, len(shapes) // 2), np.linalg.norm(shapes[:, 2], axis=1)
+    moves = shapes[lag:] - shapes[:-lag]
+    return {
+        "thickness": float(np.linalg.svdvals(np.mean(rotations.mT @ shapes, axis=0))[2]),
+        "uneven_relief": float(reliefs.std() / (reliefs.mean() + TINY)),
+        "depth_motion": float(np.linalg.norm(moves[:, 2]) / (np.linalg.norm(moves[:, :2]) + TINY)),
     }
 
 

@@ -15,7 +15,7 @@ from .._scene import Fit
 from .._verdict.judge import FLAWED_ERROR, Verdict, calibration
 from ..options import RefineOptions
 from .descent import Estimate, converge, inflate, rebend, tighten
-from .evidence import by_lengths, examine
+from .evidence import by_lengths, examine, shaping
 from .focal import refocus, rough_focus
 from .isometry import Isometry
 from .net import Net, merits, weave
@@ -117,14 +117,15 @@ def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
     miss = float(np.median(misses.sizes[misses.judged]))
     sheet = Sheet.of(attach, problem.sample.reading, trusted[:, sampled], miss)
     points = be.host(estimate.term.points(estimate.ranges))
-    cameras = rotations_of(points)[:, :2, :]
+    rotations = rotations_of(points)
+    cameras = rotations[:, :2, :]
     return sheet, Fit(
         points=sheet.at_sample.points,
         rotations=cameras,
         rank=1,
         objective=np.array(energies),
         calibration=calibration("sheet", by_lengths),
-        evidence=examine(start, estimate, radius),
+        evidence=examine(start, estimate, radius) | shaping(points, rotations),
         hold_back=(settings.refine or RefineOptions()).hold_back,
         faced=(points, cameras),
         depth_variances=sheet.at_sample.depth_variances,
