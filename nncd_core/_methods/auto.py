@@ -1,17 +1,19 @@
 """The default method, from a scene to a fit."""
 
-import math
 from collections.abc import Mapping
 
 from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._progress import Stages
+from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
 from .._refine.schedule import refine
+from .._refine.state import Posterior
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
+from .._refine.terms.shape import without
 from .._scene import Fit, Scene, Settings
 from .._verdict.judge import Calibration, calibration
 from .._verdict.reasons import by_motion
@@ -21,10 +23,22 @@ _POSTERIOR_SHARE = 0.8  # of a depth's doubt; the rest goes with how far its poi
 _TINY = 1e-16
 
 
+def _usual_variances(run: Refinement) -> Array:
+    """(F, P): the depths' variances under the average posterior, with the alignment held."""
+    xp, state, count = run.be.xp, run.state, run.state.points.shape[2]
+    covariance = xp.reshape(without(state.free, run.posterior.covariance), (3, count, 3, count))
+    blocks, views = xp.linalg.diagonal(xp.permute_dims(covariance, (0, 2, 1, 3))), state.rotations
+    outer = views[:, 2, :, None] * views[:, 2, None, :] * state.sizes[:, None, None] ** 2
+    return xp.reshape(outer, (-1, 9)) @ xp.reshape(blocks, (9, count))
+
+
 def _doubt_by_point(run: Refinement) -> Array:
     """(F, P) depth variances, up to one factor."""
     xp, state = backend_of(run.state.points).xp, run.state
-    posterior = xp.maximum(run.posterior.depth_variances, _TINY)
+    posterior = run.posterior.depth_variances
+    if state.camera.inverse_focal:  # a frame's own are then mostly those of its distance
+        posterior = _usual_variances(run) + run.posterior.image_variances
+    posterior = xp.maximum(posterior, _TINY)
     motion = sum((state.shapes[:, a, :] - state.mean[a, :]) ** 2 for a in range(3)) + _TINY
     return posterior * (_POSTERIOR_SHARE / xp.sum(posterior)) + motion * (
         (1 - _POSTERIOR_SHARE) / xp.sum(motion)
@@ -41,14 +55,10 @@ def _distance(depths: Array, other: Array) -> float:
 
 
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
-    xp, (frames, _, count) = backend_of(run.state.points).xp, run.state.points.shape
-    raced, pairs = xp.take(run.state.depths, outcome.frames, axis=0), run.term(Pairs)
+    raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
     return {
         "from_rival": _distance(raced, outcome.rival),
         "from_start": _distance(raced, outcome.winner),
-        "posterior": math.sqrt(abs(float(xp.sum(run.posterior.depth_variances))) / frames),
-        "bones": (pairs.bones if pairs else 0) / count,
-        "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(count),
     }
 
 
@@ -82,12 +92,22 @@ def fit_of(
     )
 
 
+def _started(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
+    """The race is run even for the caller's start, since the verdict needs other opinions."""
+    run, outcome = race(scene, settings)
+    if settings.start is None:
+        return run, outcome
+    state = aligned_afresh(run.state.with_depths(settings.start[:, None, :]).points, scene.camera)
+    return Refinement.start(scene, state, Posterior.certain(state), run.annealing), outcome
+
+
 def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     """Race the starts, refine the winner, and judge the result."""
     be, options = backend_of(scene.tracks), settings.refine or RefineOptions()
     with stages("starts"):
-        run, outcome = be.on_host(race, scene, settings)
+        run, outcome = be.on_host(_started, scene, settings)
     with stages("refinement") as report:
         (run, objective), outcome = be.fetch((refine(run, options, report), outcome))
     judged_by, evidence = calibration("auto", by_motion), _evidence(run, outcome)
-    return fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
+    fit = fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
+    return fit if settings.start is None else fit.unmirrored()

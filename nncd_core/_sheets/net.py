@@ -21,7 +21,7 @@ _PATCH = 7  # landmarks that show the tangent plane at one of them, itself inclu
 _CANDIDATES = 4  # tracks that are carried through all frames, for each landmark wanted
 _COMPARED_FRAMES = 64  # in which distances are compared
 _CERTAIN = 0.004  # a landmark this uncertain, as a share of the subject's radius, counts half
-_LEAST_TRUST = 1e-4
+_LEAST_TRUST, _DOUBTFUL = 1e-4, 0.01  # a place with less trust than the second is not compared
 _ERRATIC = 3.0  # a track that misses by this many times the usual is half as good a landmark
 
 
@@ -34,7 +34,6 @@ class Net:
     tangents: tuple[Array, Array]  # (L, L) each: from points to two directions along the sheet
     bending: Array  # (L, L): the quadratic form of the points' distances from tangent planes
     axes: Array  # (2, L): two smooth coordinates across the sheet, with unit variance
-    columns: np.ndarray  # (L,): the tracks that the landmarks lie on
 
     def in_frames(self, frames: Array) -> "Net":
         take = backend_of(self.images).xp.take
@@ -101,6 +100,11 @@ def weave(
     shapes = np.where(known[some, :, None], shapes, usual)
     places = np.where(known[..., None], places, middles + sizes[..., None] * usual)
     worth = merit[columns] * np.sqrt(trust.mean(axis=0))
+    if (
+        variances.any()
+    ):  # a mismatch at the end of a track shows only in the path that is carried on
+        sure = trust[some] > _DOUBTFUL
+        worth = worth * merits(Misses.of(shapes, sure, sure, np.zeros_like(sure)), sure, sure)
     stacked = shapes.mT.reshape(-1, len(columns))
     kept = farthest_points(stacked, worth, min(wanted, len(columns)))
     ends, tangents, bending, axes = _linked(shapes[:, kept], trust[np.ix_(some, kept)])
@@ -117,5 +121,4 @@ def weave(
         (put(tangents[0]), put(tangents[1])),
         put(bending),
         put(axes),
-        columns[kept],
     )
