@@ -111,7 +111,13 @@ def gather(data, count, rng):
     )
     for index in range(count):
         species, wanted = kinds[index % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
-        worlds = herds.motions(data, species, int(rng.integers(20, 40 if species == "cheetah" else 70)), wanted + 6, rng)
+        worlds = herds.motions(
+            data,
+            species,
+            int(rng.integers(20, 40 if species == "cheetah" else 70)),
+            wanted + 6,
+            rng,
+        )
         cases = herds.film(species, worlds, setup := herds.Setup.drawn(rng), rng)
         own, new = cases[:-6], cases[-6:]
         if setup.headings < 360 and rng.random() < 0.5:

@@ -77,7 +77,7 @@ def film(species, worlds, setup, rng):
 
 
 def real(data):
-    """Real detectors' clips, as lists that share a skeleton: one camera's, or else all there are."""
+    """Real detectors' clips, as lists that share a skeleton: one camera's, or else all of them."""
     groups = {}
     for case in footage.recorded(data):
         camera = case.name.rpartition("_")[2] if case.data_set in ("humaneva", "mice") else ""

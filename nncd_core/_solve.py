@@ -118,6 +118,8 @@ def solve(
     source = arguments.open_source(
         tracks, mask, confidence, be, 1 if model else arguments.MIN_FRAMES
     )
+    if model:
+        with_model.check_skeleton(model, source, file.names)
     depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint
     depth_hint = hints.checked_hint(depth_hint, source.shape)
     start = checked_start(start, source.shape)

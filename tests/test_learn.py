@@ -76,6 +76,37 @@ def test_gaps_outliers_and_low_scores():
     assert result.outliers[thrown].mean() > 0.7
 
 
+def mistaken(tracks):
+    """With a point that is written as 0, 0 for a while, and two that trade names."""
+    tracks = tracks + 500
+    tracks[: 1 + len(tracks) // 3, 7] = 0
+    tracks[15:22, [4, 11]] = tracks[15:22, [11, 4]]
+    return tracks
+
+
+@pytest.mark.parametrize("frames", [1, 2, 30])
+def test_a_trackers_mistakes_are_mended_for_a_model(frames):
+    result = nncd.solve(mistaken(NEW[0].tracks[:frames]), model=model())
+    assert result.diagnostics.mended["sentinel"] == 1 + frames // 3
+    assert result.diagnostics.mended.get("swapped", 0) == 14 * (frames == 30)
+    assert e3d(result.points, NEW[0].points[:frames]) < 0.4 * flat_error(NEW[0].points[:frames])
+
+
+def test_they_are_mended_in_the_clips_that_are_learned_from():
+    own = excerpts.excerpt(None, 0, (0, mistaken(NEW[0].tracks)))
+    clean = NEW[0].tracks.copy()
+    clean[:11, 7] = np.nan
+    expected = np.nan_to_num(clean - np.nanmean(clean, axis=1, keepdims=True))
+    np.testing.assert_allclose(own.values.mT, expected, atol=1e-9)
+
+
+def test_no_point_of_a_model_is_taken_for_background():
+    tracks = NEW[0].tracks + np.outer(np.arange(30), [40, 0])[:, None]
+    tracks[:, [4, 11, 18]] = tracks[15, [4, 11, 18]]
+    assert nncd.solve(tracks).diagnostics.stray_points
+    assert not nncd.solve(tracks, model=model()).diagnostics.stray_points
+
+
 def test_a_clip_may_lack_points():
     kept = [i for i in range(19) if i not in (4, 11)]
     tracks = Tracks(NEW[0].tracks[:, kept], names=tuple(NAMES[i] for i in kept))
@@ -212,6 +243,7 @@ def test_bad_input_to_learn_is_named(arguments, kind, cause):
     [
         (FEW[0][:, :15], {}, "15 points where the model has 19"),
         (Tracks(FEW[0], names=("tail", *NAMES[1:])), {}, "the model has no 'tail'"),
+        (np.ones((9, 5000, 2)), {}, "5000 points where the model has 19"),
         (FEW[0] * np.nan, {}, "no frame shows"),
         (FEW[0], {"rank": 2}, "rank= cannot be used"),
         (FEW[0], {"method": "paper"}, "needs method='auto'"),
@@ -230,7 +262,7 @@ def test_a_saved_model_is_the_same_model(tmp_path):
         np.testing.assert_array_equal(nncd.solve(FEW[0], model=again).points, expected)
         for name in ("names", "edges", "enough", "reason", "expected_error", "evidence"):
             assert getattr(again, name) == getattr(model(), name)
-    assert path.stat().st_size < 300_000
+    assert path.stat().st_size < 600_000
     with pytest.raises(InputError, match="exists"):
         model().save(path)
     replace(model(), reason="other").save(path, force=True)

@@ -1,6 +1,7 @@
 """Live frames, and the search over views that they rest on."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ import nncd_core as nncd
 from herd import CLIPS, NAMES, NEW, error, model
 from nncd_core._backend import NUMPY, to_host
 from nncd_core._learn import search
+from nncd_core._learn.aligning import aligned_afresh
+from nncd_core._refine.coarse import orthographic
+from nncd_core._refine.step import Depths, step
 from nncd_core.metrics import camera_error
 
 
@@ -63,6 +67,14 @@ def test_names_scores_and_outliers():
     np.testing.assert_allclose(named.points[order], hidden, atol=1e-6)
 
 
+@pytest.mark.parametrize("sentinel", [0, -1])
+def test_a_sentinel_is_unseen_unless_it_is_the_root(sentinel):
+    frame, lost = NEW[0].tracks[0] + 150, np.arange(19)[:, None] % 4 == 1
+    marked, hidden = (model().live().push(np.where(lost, v, frame)) for v in (sentinel, np.nan))
+    np.testing.assert_allclose(marked.points, hidden.points)
+    assert model().live().push(frame - frame[0] + sentinel).evidence["missing"] == 0
+
+
 def test_a_frame_unlike_the_model_is_not_reliable(rng):
     frames = [NEW[0].tracks[0, rng.permutation(19)] for _ in range(20)]
     assert not model().live().push(np.array(frames)).reliable.any()
@@ -111,3 +123,26 @@ def test_unseen_points_are_integrated_out(seed):
         factor *= (mean @ mean) / (mean @ image)
         found = scores.real[frame, view], scores.imaginary[frame, view]
         np.testing.assert_allclose(found, factor, rtol=1e-4, atol=1e-9)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.integers(1, 9))
+def test_forms_are_those_of_their_matrices(seed, count):
+    rng = np.random.default_rng(seed)
+    matrices, images = rng.normal(size=(4, 2 * count, 2 * count)), rng.normal(size=(3, 2, count))
+    matrices += matrices.mT
+    a, b = images.reshape(3, -1), np.c_[-images[:, 1], images[:, 0]]
+    expected = [np.einsum("fi,vij,fj->fv", u, matrices, v) for u, v in ((a, a), (a, b), (b, b))]
+    np.testing.assert_allclose(search.Forms.of(matrices)(images), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("on_rig", [False, True])
+def test_the_conditional_is_a_step_of_the_refinement(on_rig):
+    lifter, points = model().lifter(NUMPY), NEW[0].points[:5].mT / 200
+    state = aligned_afresh(points, orthographic(points[:, :2]).camera, lifter.mixture.mean)
+    conditional, verticals = lifter.conditional(on_rig), lifter.verticals(state.camera)
+    prior = replace(conditional.prior, verticals=verticals).refit(state, None, None)
+    moved, posterior, _ = step(state, [prior], Depths)
+    expected = moved.points, posterior.depth_variances, prior.energy(moved)
+    for found, wanted in zip(conditional(state, verticals), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-9)

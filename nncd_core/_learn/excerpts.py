@@ -137,19 +137,18 @@ def sample(excerpts: Iterable[Excerpt]) -> list[Excerpt]:
 
 def all_names(excerpts: list[Excerpt]) -> tuple[Names, int]:
     """Those of every point in any clip, and their number."""
-    named = [own for own in excerpts if own.names]
+    named = [(own.label, own.names) for own in excerpts if own.names]
     if not named:
         return None, excerpts[0].weights.shape[1]
-    fullest = max(named, key=lambda own: own.weights.shape[1])
+    fullest_label, fullest = max(named, key=lambda pair: len(pair[1]))
     found: dict[str, str] = {}
-    for own in (fullest, *named):
-        assert own.names and fullest.names
-        if len({*keys(own.names)} & {*keys(fullest.names)}) < _LEAST_SHARED * len(own.names):
+    for label, names in ((fullest_label, fullest), *named):
+        if len({*keys(names)} & {*keys(fullest)}) < _LEAST_SHARED * len(names):
             raise InputError(
-                f"{own.label} and {fullest.label} have different skeletons: "
-                f"{listed(own.names)}, against {listed(fullest.names)}"
+                f"{label} and {fullest_label} have different skeletons: "
+                f"{listed(names)}, against {listed(fullest)}"
             )
-        found |= {k: n for k, n in zip(keys(own.names), own.names, strict=True) if k not in found}
+        found |= {k: n for k, n in zip(keys(names), names, strict=True) if k not in found}
     check_points(len(found))
     return tuple(found.values()), len(found)
 

@@ -78,8 +78,9 @@ def _check_enough_data(name: str, pooled: Pooled, names: Names, every_point: boo
         )
     rare = np.flatnonzero(np.count_nonzero(pooled.weights, axis=0) < _LEAST_SIGHTINGS).tolist()
     if rare and every_point:
+        which = listed([names[i] for i in rare] if names else rare)
         raise InputError(
-            f"the {name} hardly ever show point {listed([names[i] for i in rare] if names else rare)}, "
+            f"the {name} hardly ever show point {which}, "
             "so nothing can be learned of it; leave it out"
         )
 

@@ -44,6 +44,13 @@ class Pose:
     evidence: Any = field(repr=False)  # what the verdict was given
 
 
+def _sentinels(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """(n, P): points written as 0, 0 or -1, -1, among others that are all inside an image."""
+    x, y = values[:, 0], values[:, 1]
+    marked = (x == y) & ((x == 0) | (x == -1))
+    return marked & (marked | ~seen | (np.minimum(x, y) > 0)).all(axis=1, keepdims=True)
+
+
 class Stream:
     """What `Model.live` returns. It follows one subject, and is not for two threads at once."""
 
@@ -71,7 +78,8 @@ class Stream:
         shape = tuple(frames.shape)
         if shape[-2:] != (len(self._columns), 2) or len(shape) > 3:
             raise InputError(
-                f"a frame must have shape {(len(self._columns), 2)}, or be a batch of such, not {shape}"
+                f"a frame must have shape {(len(self._columns), 2)}, or be a batch of such, "
+                f"not {shape}"
             )
         values = NUMPY.asarray(frames).reshape(-1, *shape[-2:])
         if confidence is not None:
@@ -84,6 +92,7 @@ class Stream:
         reading = read(Block(values, None, confidence))
         weights = weights_of(reading)
         seen = weights > _FAINT * weights.max(axis=1, keepdims=True)
+        seen &= ~_sentinels(reading.values, seen)
         values = reading.values * seen[:, None, :]
         values = self._lens.squared(values) if self._lens else values
         return Reading(values @ self._spread, seen @ self._spread)

@@ -27,7 +27,8 @@ def pose_excerpt(seed: int, numbered: tuple[int, Any]) -> Excerpt:
     with about(label):
         if points.ndim != 3 or points.shape[2] != 3 or points.shape[1] < MIN_POINTS:
             raise InputError(
-                f"the shape must be (F, P, 3), with at least {MIN_POINTS} points, not {points.shape}"
+                f"the shape must be (F, P, 3), with at least {MIN_POINTS} points, "
+                f"not {points.shape}"
             )
         check_points(points.shape[1])
         if np.isinf(points).any():

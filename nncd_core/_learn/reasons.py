@@ -25,7 +25,8 @@ def by_model(evidence: Evidence, reliable: bool) -> str:
             "points are the same, or learn again with clips like this one"
         )
     if evidence["missing"] > _PATCHY:
-        return f"{evidence['missing']:.0%} of the model's points are unseen, too many to settle the depth"
+        unseen = f"{evidence['missing']:.0%} of the model's points are unseen"
+        return f"{unseen}, too many to settle the depth"
     if evidence["model_error"] > _POOR_MODEL:
         return "the model was learned from too little; its `reason` says what footage to add"
     if evidence["ambiguity"] > _AMBIGUOUS:

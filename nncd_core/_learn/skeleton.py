@@ -47,7 +47,7 @@ def clip_means(values: Array, clips: np.ndarray) -> Array:
 def _zoom(
     lengths: Array, weights: Array, usual: Array, tolerances: Array, clips: np.ndarray
 ) -> Array:
-    """(F,): each frame's size against the usual lengths. It varies only as far as it clearly does."""
+    """(F,): each frame's size against the usual lengths. It varies only where it clearly does."""
     xp, shares = backend_of(lengths).xp, weights * (usual / tolerances) ** 2
     totals = xp.sum(shares, axis=1)
     logs = xp.vecdot(shares, xp.log(lengths / usual)) / totals
@@ -73,7 +73,7 @@ def _gaussian_spreads(shapes: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def find_skeleton(state: State, clips: np.ndarray, known: Edges) -> Skeleton:
-    """The known pairs, the steadiest, and a tree that joins all points. The state is on the host."""
+    """The known pairs, the steadiest, and a tree that joins all points; on the host."""
     frames, _, count = state.points.shape
     edges = np.argwhere(np.triu(np.ones((count, count)), 1))
     chosen = spaced(frames, _MEASURED // len(edges), state.points)

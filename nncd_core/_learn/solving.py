@@ -35,10 +35,16 @@ if TYPE_CHECKING:
 _NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
 
 
+def check_skeleton(model: "Model", source: Source, names: Names) -> None:
+    places(names, source.shape[1], model.names, len(model.mean_shape))
+
+
 def refuse(**given: Any) -> None:
     """Refuse the arguments of `solve` that have no meaning with a model."""
-    if names := [name for name, value in given.items() if value is not None]:
-        raise InputError(f"{names[0]}= cannot be used with model=, which finds the cameras itself")
+    if useless := [name for name, value in given.items() if value is not None]:
+        raise InputError(
+            f"{useless[0]}= cannot be used with model=, which finds the cameras itself"
+        )
 
 
 def spreader(columns: np.ndarray, count: int, like: Array) -> Array:
@@ -87,7 +93,7 @@ def prepare(
 ) -> tuple[Frames, Sample, Landmarks]:
     """Every point of the clip is a landmark. The scene has the model's points, in its order."""
     be, own, count = source.be, source.shape[1], model.mean_shape.shape[0]
-    columns = places(file.names, own, model.names, count)
+    columns = _columns(model, file.names)
     frames, reading = clip = Clip.of(source, intrinsics, file.image_size)
     spread, scale = spreader(columns, count, reading.values), radius_of(reading) * math.sqrt(count)
     noise = clip.noise() / scale**2

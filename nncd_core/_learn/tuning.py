@@ -1,4 +1,4 @@
-"""The constants that bear on a model's accuracy. `bench/learning.py --vary` shows what each does."""
+"""The constants that bear on a model's accuracy. `bench/learning.py --vary` tries other values."""
 
 # The mixture.
 COMPONENTS = 16  # at most

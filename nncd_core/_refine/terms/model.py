@@ -4,6 +4,7 @@ Before a fixed camera, a subject turns freely about the vertical only. Its lean 
 then counted as part of its pose, so that the model knows how far it leans, and in which poses.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -106,6 +107,12 @@ class ModelPrior:
         pulls = offsets @ self.precisions
         return pulls, backend_of(pulls).xp.vecdot(pulls, offsets).T
 
+    def _squares(self, state: State) -> Array:
+        """(F, K), from a few frames at a time, since the gradients are K times their size."""
+        be, frames = backend_of(self.free), state.points.shape[0]
+        windows = be.slices(frames, 8 * math.prod(self.mixture.centres.shape))
+        return be.xp.concat(be.map(lambda window: self.pulls(state, window)[1], windows))
+
     def shares_of(self, squares: Array) -> Array:
         """(n, K): how frames at these squared distances are shared out among the components."""
         xp, seen = backend_of(self.free).xp, _IN_IMAGE * self.free.shape[0]
@@ -114,10 +121,10 @@ class ModelPrior:
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ModelPrior":
         """The model stays as it is."""
-        return replace(self, shares=self.shares_of(self.pulls(state, slice(None))[1]))
+        return replace(self, shares=self.shares_of(self._squares(state)))
 
     def energy(self, state: State) -> Array:
-        return backend_of(self.free).xp.vecdot(self.shares, self.pulls(state, slice(None))[1]) / 2
+        return backend_of(self.free).xp.vecdot(self.shares, self._squares(state)) / 2
 
     def linearise(self, state: State, window: slice) -> Quadratic:
         assert self.shares is not None
