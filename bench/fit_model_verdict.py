@@ -16,7 +16,8 @@ import footage
 import herds
 import nncd_core as nncd
 from common import OUT, parser, table
-from fit_verdict import ACCURATE, POOR, Solved, regression, write
+from fit_verdict import ACCURATE, POOR, SCALES, Solved, compare_holdings, held_back, regression, write
+from nncd_core._learn.reasons import HOLDING
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
@@ -26,7 +27,7 @@ MEASUREMENTS = {
     "poses": "held_out deformation",
     "model_clip": f"{SHARED} from_mixture deformation noise",
     "model_live": SHARED,
-    "hint": "steadying from_hint stretch relief turn",
+    "hint": "steadying from_hint relief turn agreement plain_error deformation",
 }
 LIMITS = {"clips": 0.13, "poses": 0.13, "model_clip": 0.11, "model_live": 0.11, "hint": 0.10}
 AS_FOUND = nncd.RefineOptions(hold_back=False)
@@ -39,11 +40,13 @@ class Row(NamedTuple):
     error: float
     flat: float
     model: int | None = None  # the index of the row of the model that solved it
+    scaled: tuple = ()  # the errors at each of SCALES
 
 
 def spoiled(case, rng):
     """The case as the model has never seen it: points mixed up, or another build."""
-    count, moved = case.truth.shape[1], case.truth - np.nanmean(case.truth, axis=1, keepdims=True)
+    count, known = case.truth.shape[1], np.ma.masked_invalid(case.truth)
+    moved = (known - known.mean(axis=1, keepdims=True)).filled(np.nan)
     order, some = np.arange(count), rng.permutation(count)[: rng.integers(3, count + 1)]
     if rng.random() < 0.5:
         order[some] = np.roll(some, 1)
@@ -67,7 +70,8 @@ def try_model(rows, model, own, new, recorded, rng):
         result = nncd.solve(case.tracks, model=model, refine=AS_FOUND, **case.options)
         errors.append(case.error(result.points))
         row = Row(species, recorded, result.diagnostics.evidence, errors[-1], case.error(), index)
-        rows["model_clip"].append(row)
+        scaled = tuple(case.error(held_back(result, scale)) for scale in SCALES)
+        rows["model_clip"].append(row._replace(scaled=scaled))
         if place < 3 or case is cases[-1]:
             case = first_frames(case, 60)
             pose = herds.streamed(model, case)
@@ -122,14 +126,14 @@ def gather(data, count, rng):
         own, new = cases[:-6], cases[-6:]
         if setup.headings < 360 and rng.random() < 0.5:
             new = herds.film(species, worlds[-6:], replace(setup, headings=360), rng)
-        model = nncd.learn(poses=worlds[:-6]) if rng.random() < 0.25 else herds.learned(own)
+        model = nncd.learn(poses=worlds[:-6]) if rng.random() < 0.2 else herds.learned(own)
         try_model(rows, model, own, new, False, rng)
     for cases in herds.real(data):
         cut = len(cases) - max(1, len(cases) // 3)
         for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
             try_model(rows, herds.learned(own), own, new, True, rng)
             try_model(rows, nncd.learn(poses=[case.truth for case in own]), [], new, True, rng)
-    for _ in range(3 * count // 2):
+    for _ in range(count):
         case = footage.film(data, rng, ("fixed", "fixed", "slow"))
         if case.tracks.shape[1] < 50:
             try_hint(rows, case, hinted(case, rng), False)
@@ -140,10 +144,13 @@ def gather(data, count, rng):
     return rows
 
 
+def as_solved(rows):
+    return [Solved(r.species, "", r.recorded, r.evidence, r.scaled, r.flat) for r in rows]
+
+
 def fit(rows, name):
-    solved = [Solved(r.species, "", r.recorded, r.evidence, [], r.flat) for r in rows]
     errors = np.array([row.error for row in rows])
-    return regression(solved, errors, MEASUREMENTS[name].split(), LIMITS[name])
+    return regression(as_solved(rows), errors, MEASUREMENTS[name].split(), LIMITS[name])
 
 
 def calibrate(gathered, left_out=None):
@@ -201,7 +208,7 @@ def report(gathered):
 
 def main():
     own = parser(__doc__, data=True)
-    own.add_argument("--herds", type=int, default=162, help="how many to film")
+    own.add_argument("--herds", type=int, default=198, help="how many to film")
     own.add_argument("--seed", type=int, default=1)
     own.add_argument("--reuse", action="store_true", help="take the last run's solves")
     own.add_argument("--write", action="store_true", help="replace the library's calibrations")
@@ -212,7 +219,9 @@ def main():
         kept.write_bytes(pickle.dumps(gather(arguments.data, arguments.herds, rng)))
     gathered = pickle.loads(kept.read_bytes())
     report(gathered)
-    for name, calibration in calibrate(gathered)[0].items() if arguments.write else ():
+    found, rows = calibrate(gathered)
+    compare_holdings(as_solved(rows["model_clip"]), found["model_clip"]._replace(holding=HOLDING))
+    for name, calibration in found.items() if arguments.write else ():
         write(name, calibration)
 
 

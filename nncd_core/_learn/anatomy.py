@@ -44,6 +44,7 @@ class Anatomy:
     mixture: Mixture
     skeleton: Skeleton
     rig: Rig | None
+    views: np.ndarray  # (3, 3): the second moment of the directions that it was seen from
     noise: float  # the variance of a coordinate in the tracks that it was learned from
     handed: bool  # whether it is known not to be the subject's mirror image
 
@@ -53,7 +54,11 @@ class Anatomy:
         covariances = covariances * np.outer(signs, signs)
         mixture = Mixture(flip[:, None] * mean, weights, centres * signs, covariances)
         rig = self.rig and Rig(flip * self.rig.up, flip * self.rig.vertical, self.rig.lean)
-        return replace(self, mixture=mixture, rig=rig)
+        return replace(self, mixture=mixture, rig=rig, views=self.views * np.outer(flip, flip))
+
+    def side_views(self, rotations: np.ndarray) -> np.ndarray:
+        """(F,): how far the learned frames showed, in their images, what these have as depth."""
+        return np.sqrt(np.abs(1 - np.vecdot(rotations[:, 2] @ self.views, rotations[:, 2])))
 
 
 def _clusters(rows: np.ndarray, count: int) -> np.ndarray:

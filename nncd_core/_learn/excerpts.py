@@ -22,6 +22,7 @@ from .._prepare import input as arguments
 from .._prepare.frames import Sample
 from .._scene import Edges, Scene
 from .._tracks import Tracks
+from .._verdict.reasons import flaw
 from .clips import MOST_NOISE, Clip, about, check_points, radius_of, weights_of
 from .names import Names, keys, listed, places
 
@@ -48,7 +49,6 @@ class Excerpt(NamedTuple):
     edges: Edges = ()
     radius: float = 1.0
     noise: float = 0.0
-    slips: dict[str, float] | None = None
 
     def before(self, priority: float) -> "Excerpt":
         kept = self.priorities <= priority
@@ -78,7 +78,7 @@ def _opened(clip: Any) -> tuple[Tracks, Any]:
 
 
 def excerpt(intrinsics: np.ndarray | None, seed: int, numbered: tuple[int, Any]) -> Excerpt | str:
-    """That of one clip; or a note that it shows nothing. A callable clip is a reader of its own."""
+    """That of one clip, or a note on why it is of no use. A callable clip reads itself."""
     index, given = numbered
     label = (
         str(given) if isinstance(given, os.PathLike | str) or callable(given) else f"clip {index}"
@@ -97,6 +97,8 @@ def excerpt(intrinsics: np.ndarray | None, seed: int, numbered: tuple[int, Any])
         except DegenerateInputError as error:
             return f"{label} was left out: {error}"
     (frames, reading), unit = clip, clip.frames.unit
+    if slip := flaw(audit.slips(frames, Sample(reading, None, True)) | {"relief": 0.0}):
+        return f"{label} was left out: {slip}"
     whole = Excerpt(
         label,
         index,
@@ -109,7 +111,6 @@ def excerpt(intrinsics: np.ndarray | None, seed: int, numbered: tuple[int, Any])
         edges,
         unit * radius_of(reading),
         unit**2 * clip.noise(),
-        audit.slips(frames, Sample(reading, None, True)),
     )
     return whole.before(FRAMES / _TOGETHER)
 

@@ -25,7 +25,7 @@ def save_model(model: Model, path: PathLike, force: bool) -> None:
     check_target(path, force, suffixes=(".npz",))
     header = {name: getattr(model, name) for name in _PLAIN}
     header |= {"format_version": FORMAT_VERSION, "noise": anatomy.noise, "handed": anatomy.handed}
-    arrays: dict[str, Any] = {_HEADER: json.dumps(header)}
+    arrays: dict[str, Any] = {_HEADER: json.dumps(header), "views": anatomy.views}
     for name in ("mixture", "skeleton", "rig"):
         if part := getattr(anatomy, name):
             arrays |= {f"{name}.{key}": value for key, value in part._asdict().items()}
@@ -37,9 +37,9 @@ def _check(anatomy: Anatomy, names: Any) -> None:
     mixture, skeleton, rig = anatomy.mixture, anatomy.skeleton, anatomy.rig
     count, parts, pairs = mixture.mean.shape[-1], mixture.weights.size, skeleton.lengths.size
     check_points(count)
-    arrays = [*mixture, *skeleton, anatomy.noise, *(rig or ())]
+    arrays = [*mixture, *skeleton, anatomy.views, anatomy.noise, *(rig or ())]
     shapes = [(3, count), (parts,), (parts, 3 * count), (parts, 3 * count, 3 * count)]
-    shapes += [(pairs, 2), (pairs,), (pairs,), (pairs,), (), (3,), (3,), ()]
+    shapes += [(pairs, 2), (pairs,), (pairs,), (pairs,), (3, 3), (), (3,), (3,), ()]
     if (
         any(
             np.shape(a) != s or not np.isfinite(a).all()
@@ -74,7 +74,8 @@ def load_model(path: PathLike) -> Model:
 
             rig = part("rig", Rig) if "rig.up" in arrays else None
             mixture, skeleton = part("mixture", Mixture), part("skeleton", Skeleton)
-        anatomy = Anatomy(mixture, skeleton, rig, header["noise"], header["handed"])
+            views = arrays["views"]
+        anatomy = Anatomy(mixture, skeleton, rig, views, header["noise"], header["handed"])
         _check(anatomy, header["names"])
         header |= {
             "names": header["names"] and tuple(header["names"]),

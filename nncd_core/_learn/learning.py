@@ -20,7 +20,7 @@ from .._scene import Edges
 from .._tracks import Tracks
 from .._verdict.evidence import examine
 from .._verdict.judge import calibration, judge
-from . import reasons
+from . import reasons, tuning
 from .excerpts import Excerpt, Pooled, all_names, excerpt, pooled_scene, sample
 from .lifting import observations_of
 from .model import Model
@@ -109,16 +109,19 @@ def _clip_evidence(learned: Learned, excerpts: list[Excerpt], seed: int) -> dict
     run, xp = learned.run, backend_of(learned.run.state.points).xp
     state, variances = run.state, xp.abs(run.posterior.depth_variances)
     evidence = examine(state.points, state.rotations[:, :2, :], ("withheld", "stretch"), seed)
-    for own in excerpts:
-        evidence |= {name: value for name, value in (own.slips or {}).items() if value}
-    return evidence | {
-        "clips": float(len(excerpts)),
-        "held_out": learned.held_out,
-        "posterior": float(xp.mean(xp.sqrt(xp.sum(variances, axis=1)) / state.sizes)),
-        "unseen_headings": _unseen_headings(learned),
-        "noise": math.sqrt(observations_of(run).noise * state.points.shape[2]),
-        "missing": 1 - float(xp.mean(xp.sign(run.scene.confidence))),
-    }
+    side_views = learned.anatomy.side_views(backend_of(state.points).host(state.rotations))
+    return (
+        evidence
+        | learned.evidence
+        | {
+            "clips": float(len(excerpts)),
+            "side_views": float(side_views.mean()),
+            "posterior": float(xp.mean(xp.sqrt(xp.sum(variances, axis=1)) / state.sizes)),
+            "unseen_headings": _unseen_headings(learned),
+            "noise": math.sqrt(observations_of(run).noise * state.points.shape[2]),
+            "missing": 1 - float(xp.mean(xp.sign(run.scene.confidence))),
+        }
+    )
 
 
 def learn(
@@ -175,7 +178,9 @@ def learn(
         if known:
             pooled = Pooled.of(known, names, count)
             _check_enough_data("poses", pooled, names, True)
-            examples = Examples(completed(pooled), pooled.clips, np.zeros((3 * count,) * 2))
+            examples = Examples(
+                completed(pooled), pooled.clips, tuning.POSE_BIAS / count * np.eye(3 * count)
+            )
         if filmed:
             pooled = Pooled.of(filmed, names, count)
             _check_enough_data("clips", pooled, names, not known)
@@ -194,7 +199,7 @@ def learn(
                 "held_out": held_out_poses(teacher, seed),
                 "poses": float(len(shapes)),
                 "deformation": float(np.linalg.matrix_norm(shapes - shapes.mean(axis=0)).mean()),
-                "relief": 1.0,
+                "relief": 0.0,
             }
             verdicts.append((judge(evidence, calibration("poses", reasons.by_poses)), evidence))
     verdict, evidence = min(verdicts, key=lambda pair: pair[0].expected_error)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ from .skeleton import fit_pairs
 
 _MOST_LEAN = 2.5  # times the rig's: a clip that leans further was filmed by another camera
 _LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
-_ROUNDS = 7  # after the first three, under all the terms
+_ROUNDS = 8  # after the first three, under all the terms
 _ROUNDS_A_ROUND = 3  # of `RefineOptions.rounds`, for one here: a model needs few
 
 
@@ -132,16 +132,19 @@ def observations_of(run: Refinement) -> Observations:
     return observations
 
 
-def _with_own_noise(run: Refinement) -> Refinement:
+def surprises(energies: Array, seen: Array) -> Array:
+    """(F,): the squared distance from the model, for each coordinate that is seen and not free."""
+    xp = backend_of(seen).xp
+    return energies / xp.maximum(xp.sum(xp.astype(seen, xp.float64), axis=1) - 3, 1.0)
+
+
+def _own_noise(run: Refinement) -> float:
     """The noise that the misses show, by MacKay's rule, but no more than the scene's."""
     own, xp = observations_of(run), backend_of(run.state.points).xp
     explained = xp.minimum(own.weights / own.noise * run.posterior.image_variances, 1.0)
     freedom = xp.maximum(xp.sum(xp.sign(own.weights) - explained), 1e-9)
     noise = own.noise * float(xp.sum(own.energy(run.state)) / freedom)
-    noise = max(
-        min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2]
-    )
-    return run.with_term(replace(own, noise=noise))
+    return max(min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
 
 
 def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
@@ -152,7 +155,11 @@ def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
         kind: term if first and kind is Observations else term.refit(state, run.posterior, LAST)
         for kind, term in run.terms.items()
     }
-    run = _with_own_noise(replace(run, state=state, terms=terms).stepped(momentum))
+    if not first:  # after the refit, which needs the noise that the posterior was found with
+        terms[Observations] = replace(
+            cast(Observations, terms[Observations]), noise=_own_noise(run)
+        )
+    run = replace(run, state=state, terms=terms).stepped(momentum)
     return replace(run, state=run.state.aligned(mean))
 
 

@@ -18,10 +18,9 @@ from .._prepare.source import Block
 from .._verdict.judge import judge
 from .clips import radius_of, shows_subject, weights_of
 from .following import LEAST_SEEN, Memory, find_views
-from .lifting import first_state
+from .lifting import first_state, surprises
 from .names import Names, places
 from .reasons import with_model
-from .solving import surprises
 
 if TYPE_CHECKING:
     from .model import Model
@@ -172,7 +171,7 @@ class Stream:
             "posterior": np.sqrt(total) / norms,
             "from_search": np.sqrt(np.vecdot(moves, moves)) / norms,
             "surprise": surprises(energies, seen),
-            "deformation": np.linalg.matrix_norm(be.host(state.shapes - lifter.mixture.mean)),
+            "side_views": lifter.anatomy.side_views(rotations),
             "ambiguity": found.ambiguity,
             "missing": 1 - seen.mean(axis=1),
             "model_error": np.full(len(norms), self._model.expected_error),

@@ -33,8 +33,10 @@ from .lifting import (
     Lifter,
     is_mirrored,
     lift,
+    model_of,
     observations_of,
     stepped,
+    surprises,
     with_model,
     with_rig,
     with_skeleton,
@@ -104,7 +106,10 @@ class Teacher:
         isotropy = isotropy or tuning.ISOTROPY
         mixture = fit_mixture(state, uncertainty, isotropy, up, verticals, components)
         skeleton = skeleton or find_skeleton(state, clips, self.edges)
-        return Anatomy(mixture, skeleton, rig or None, noise, self.handed)
+        # A true pose is as good as seen from every side.
+        ahead = state.rotations[: len(seen.clips) if seen else 0, 2]
+        views = (ahead.T @ ahead + (len(clips) - len(ahead)) / 3 * np.eye(3)) / len(clips)
+        return Anatomy(mixture, skeleton, rig or None, views, noise, self.handed)
 
 
 def _in_frames(scene: Scene, frames: np.ndarray) -> Scene:
@@ -158,23 +163,25 @@ def _folds(clips: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _held_out(
     scene: Scene, seen: Examples, teacher: Teacher, seed: int, report: Report
-) -> Examples:
-    """Each clip as a model of the others has it."""
+) -> tuple[Examples, float]:
+    """Each clip as a model of the others has it; and how unlike that model it is, on average."""
+    novelty = 0.0
     be, points, uncertainty = backend_of(scene.tracks), np.empty_like(seen.state.points), 0
     for done, (own, others) in enumerate(_folds(seen.clips, seed), 1):
         lifter = Lifter(teacher.anatomy(seen.in_frames(others), scene.noise, components=1), be)
         run = lift(_in_frames(scene, own), lifter, seen.clips[own], _BRIEFLY).run
         points[own] = be.host(run.state.points)
         uncertainty += be.host(run.posterior.covariance) / _FOLDS
+        novelty += float(be.xp.mean(surprises(model_of(run).energy(run.state), run.seen))) / _FOLDS
         report(done / _FOLDS)
     state = aligned_afresh(points, seen.state.camera, seen.state.mean)
-    return Examples(state, seen.clips, np.asarray(uncertainty))
+    return Examples(state, seen.clips, np.asarray(uncertainty)), novelty
 
 
 class Learned(NamedTuple):
     anatomy: Anatomy
     run: Refinement
-    held_out: float  # e3d between the clips as they end up, and as models of the others had them
+    evidence: dict[str, float]
 
 
 def pool(
@@ -190,7 +197,8 @@ def pool(
             seen = _as_one_sequence(scene, clips, seed, report)
     scene = _with_lens(scene)
     with stages("views") as report:
-        seen = held_out = _held_out(scene, seen, teacher, seed, report)
+        start, (held_out, novelty) = seen, _held_out(scene, seen, teacher, seed, report)
+        seen = held_out
     with stages("learning") as report:
         anatomy = teacher.anatomy(seen, scene.noise, components=1)
         run = with_model(scene, moved(seen.state, be), Lifter(anatomy, be))
@@ -211,8 +219,11 @@ def pool(
             components, kept = None if done >= _RENEWAL else 1, None if last else anatomy.skeleton
             anatomy = teacher.anatomy(seen, noise, isotropy, components, kept)
             report((done + 1) / rounds)
-    change = disagreement(centred(held_out.state.points), centred(seen.state.points))
-    return Learned(anatomy, run, change)
+    changes = {
+        name: disagreement(centred(before.state.points), centred(seen.state.points))
+        for name, before in (("from_start", start), ("held_out", held_out))
+    }
+    return Learned(anatomy, run, changes | {"novelty": novelty})
 
 
 def _with_new_skeleton(

@@ -18,14 +18,13 @@ from .._prepare.landmarks import Landmarks
 from .._prepare.source import Source
 from .._progress import Stages
 from .._refine.terms.pairs import Pairs
-from .._refine.terms.shape import ShapePrior
 from .._scene import Edges, Fit, Scene, Settings
 from .._tracks import Tracks
 from ..cameras import view_spread
 from ..options import RefineOptions
 from .clips import MOST_NOISE, Clip, radius_of, weights_of
 from .hints import Hint
-from .lifting import Lifted, in_perspective, lift, model_of, observations_of
+from .lifting import Lifted, Lifter, in_perspective, lift, model_of, observations_of, surprises
 from .names import Names, places
 from .reasons import with_model
 
@@ -52,13 +51,7 @@ def spreader(columns: np.ndarray, count: int, like: Array) -> Array:
     return backend_of(like).asarray(np.eye(count)[columns])
 
 
-def surprises(energies: Array, seen: Array) -> Array:
-    """(F,): the squared distance from the model, for each coordinate that is seen and not free."""
-    xp = backend_of(seen).xp
-    return energies / xp.maximum(xp.sum(xp.astype(seen, xp.float64), axis=1) - 3, 1.0)
-
-
-def _evidence(lifted: Lifted, whole: ShapePrior, model: "Model") -> dict[str, float]:
+def _evidence(lifted: Lifted, lifter: Lifter, model: "Model") -> dict[str, float]:
     run, found, unadapted, _ = lifted
     state, xp, pairs = run.state, backend_of(run.state.points).xp, run.term(Pairs)
     points, count = centred(state.points), state.points.shape[2]
@@ -71,7 +64,7 @@ def _evidence(lifted: Lifted, whole: ShapePrior, model: "Model") -> dict[str, fl
         "relief": relative(points[:, 2, :]),
         "posterior": relative(xp.sqrt(xp.abs(run.posterior.depth_variances))),
         "surprise": surprises(model_of(unadapted).energy(unadapted.state), unadapted.seen),
-        "rarity": surprises(whole.energy(unadapted.state), unadapted.seen),
+        "rarity": surprises(lifter.whole_prior.energy(unadapted.state), unadapted.seen),
         "from_search": relative(state.depths - centred(found.guess.points[:, 2, :])),
         "from_mixture": relative(state.depths - unadapted.state.depths),
         "strain": pairs.energy(state) / pairs.lengths.shape[0] if pairs else 0 * norms + 0.5,
@@ -81,6 +74,7 @@ def _evidence(lifted: Lifted, whole: ShapePrior, model: "Model") -> dict[str, fl
     means = backend_of(norms).host(xp.mean(xp.stack(list(by_frame.values())), axis=1))
     return dict(zip(by_frame, means.tolist(), strict=True)) | {
         "model_error": model.expected_error,
+        "side_views": float(lifter.anatomy.side_views(lifter.be.host(state.rotations)).mean()),
         "length": float(points.shape[0]),
         "ambiguity": float(found.ambiguity.mean()),
         "noise": math.sqrt(observations_of(run).noise * count),
@@ -145,7 +139,7 @@ def fit_clip(
         scene, lifter = in_perspective(scene, model.lifter(be))
         lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
     rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
-    evidence = _evidence(lifted, lifter.whole_prior, model)
+    evidence = _evidence(lifted, lifter, model)
     fit = fit_of(lifted.run, rank, objective, with_model("clip"), evidence, options.hold_back)
     arrays = {
         name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)
