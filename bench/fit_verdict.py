@@ -1,6 +1,6 @@
 """Fit the verdict's calibration, and report it with each data set left out of the fit.
 
-    python bench/fit_verdict.py DATA [--method published] [--write]
+    python bench/fit_verdict.py DATA [--method bones|published] [--write]
 
 It solves the recorded footage, with and without intrinsics, and many cases filmed here. A result
 is accurate below an e3d of 0.10, and wrong above both 0.15 and half the flat answer's.
@@ -23,12 +23,15 @@ ACCURATE, POOR = 0.10, 0.15
 SCALES = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.85, 1])  # of the depth, at which errors are measured
 RECORDED_WEIGHT = 3.0  # real detectors err in ways that no filmed case does
 RIDGE = 10.0
-COMMON = "frames points turn width deformation stretch foreshortening hidden_length withheld"
+COMMON = "frames points turn width deformation stretch foreshortening withheld"
 MEASUREMENTS = {
-    "auto": [*COMMON.split(), "from_rival", "from_start"],
+    "auto": f"{COMMON} from_rival from_start noise".split(),
+    "bones": f"{COMMON} from_rival from_start bones".split(),
     "published": COMMON.split(),
 }
-LIMITS = {"auto": 0.105, "published": 0.10}
+LIMITS = {"auto": 0.10, "bones": 0.08, "published": 0.10}
+SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador", "rat")
+BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs")
 
 
 class Solved(NamedTuple):
@@ -40,10 +43,14 @@ class Solved(NamedTuple):
     flat: float
 
 
-def cases(data, count, seed):
+def cases(data, count, seed, method):
+    rng = np.random.default_rng(seed)
+    if method == "bones":
+        for _ in range(count):
+            yield footage.film(data, rng, BRISK, SKELETONS, exact=1, lens=0), False
+        return
     for case in footage.recorded(data):
         yield from ((case, True), (case.uncalibrated(), True))
-    rng = np.random.default_rng(seed)
     for index in range(count):
         case = footage.film(data, rng)
         yield footage.slip(case, rng) if index % 25 == 0 and len(case.tracks) < 200 else case, False
@@ -60,7 +67,7 @@ def held_back(result, scale):
 
 
 def solve(case, recorded, method):
-    if method == "auto":
+    if method != "published":
         options = case.options | {"refine": nncd.RefineOptions(hold_back=False, isometry=False)}
     else:
         options = case.uncalibrated().options | {"method": "paper"}
@@ -96,7 +103,7 @@ def regression(solved, errors, names, limit):
 def judged(solved, calibration, method):
     """Each case's verdict, and its error once that has held it back."""
     verdicts = [judge.judge(own.evidence, calibration) for own in solved]
-    scales = [verdict.depth_scale if method == "auto" else 1 for verdict in verdicts]
+    scales = [1 if method == "published" else verdict.depth_scale for verdict in verdicts]
     return verdicts, np.array(
         [np.interp(s, SCALES, own.errors) for s, own in zip(scales, solved, strict=True)]
     )
@@ -148,16 +155,17 @@ def report(solved, method):
         "over 1.2 flat",
     ]
     header += ["error / expected, median", "95th percentile"]
+    kinds = {"recorded": recorded, "filmed": ~recorded}
     rows = [
         row(f"{name}, {kind}", chosen)
-        for kind, among in (("recorded", recorded), ("filmed", ~recorded))
+        for kind, among in kinds.items()
         for name in sorted(set(sets[among]))
         for chosen in [among & (sets == name)]
     ]
     table(
         f"verdict-{method}",
         header,
-        [*rows, row("all recorded", recorded), row("all filmed", ~recorded)],
+        rows + [row(f"all {kind}", among) for kind, among in kinds.items() if among.any()],
     )
 
 
@@ -197,10 +205,11 @@ def main():
         OUT.mkdir(exist_ok=True)
         rows = [
             tuple(solve(*case, method))
-            for case in cases(arguments.data, arguments.cases, arguments.seed)
+            for case in cases(arguments.data, arguments.cases, arguments.seed, method)
         ]
         kept.write_bytes(pickle.dumps(rows))
     solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
+    solved = [own for own in solved if bool(own.evidence.get("bones")) == (method == "bones")]
     report(solved, method)
     if method == "auto":
         compare_holdings(solved, calibrate(solved, method))

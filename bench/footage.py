@@ -13,23 +13,9 @@ from scipy.spatial.transform import Rotation
 
 from nncd_core import datasets, metrics
 
-LIMBS = [
-    0,
-    1,
-    2,
-    3,
-    6,
-    7,
-    8,
-    12,
-    14,
-    16,
-    17,
-    18,
-    22,
-    23,
-    24,
-]  # what a detector gives of CMU's joints
+# What a detector gives of CMU's joints.
+LIMBS = [0, 1, 2, 3, 6, 7, 8, 12, 14, 16, 17, 18, 22, 23, 24]
+PATHS = (*["fixed"] * 3, *["slow", "round"] * 2, "orbit", "handheld", "photographs")
 
 
 @dataclass(frozen=True)
@@ -167,32 +153,16 @@ def detected(tracks, level, lasting, rng):
     return tracks + level * radius * (np.sqrt(1 - lasting) * white + np.sqrt(lasting) * drift)
 
 
-def film(
-    data,
-    rng,
-    paths=(
-        "fixed",
-        "fixed",
-        "fixed",
-        "slow",
-        "slow",
-        "round",
-        "round",
-        "orbit",
-        "handheld",
-        "photographs",
-    ),
-    exact=0.15,
-):
-    """One random case. The share `exact` of them have no noise."""
-    source, path = rng.choice(_SOURCES), rng.choice(paths)
+def film(data, rng, paths=PATHS, sources=_SOURCES, exact=0.15, lens=0.55):
+    """One random case. The share `exact` of them have no noise, and the share `lens` a lens."""
+    source, path = rng.choice(sources), rng.choice(paths)
     world = _motion(data, source, int(np.exp(rng.uniform(np.log(25), np.log(500)))), rng)
     yaw, pitch = _views(len(world), path, rng)
     views = Rotation.from_euler("yx", np.c_[yaw + rng.uniform(0, 360), pitch], degrees=True)
     truth = (world - world.mean(axis=1, keepdims=True)) @ views.as_matrix().mT * [1, -1, -1]
     truth, options = truth / np.abs(truth).max(), {}
     tracks, time = 200 * truth[..., :2] + 500, np.linspace(-1, 1, len(truth))[:, None, None]
-    if rng.random() < 0.55:
+    if rng.random() < lens:
         distance = rng.uniform(2.8, 12)
         truth = truth + distance * (
             [0, 0, 1] + time * rng.normal(0, [0.2, 0.03, 0.1]).clip(-0.3, 0.3)

@@ -56,7 +56,9 @@ def _distance(depths: Array, other: Array) -> float:
 
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
+    pairs = run.term(Pairs)
     return {
+        "bones": (pairs.bones if pairs else 0) / raced.shape[1],
         "from_rival": _distance(raced, outcome.rival),
         "from_start": _distance(raced, outcome.winner),
     }
@@ -108,6 +110,8 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
         run, outcome = be.on_host(_started, scene, settings)
     with stages("refinement") as report:
         (run, objective), outcome = be.fetch((refine(run, options, report), outcome))
-    judged_by, evidence = calibration("auto", by_motion), _evidence(run, outcome)
+    evidence = _evidence(run, outcome)
+    # Exact bones, which only noise-free tracks have, change what all the other evidence means.
+    judged_by = calibration("bones" if evidence["bones"] else "auto", by_motion)
     fit = fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
     return fit if settings.start is None else fit.unmirrored()

@@ -28,7 +28,7 @@ WIDEST, _MOST_FRAMES = 1.2, 0.9  # so many frames lie within this tangent, 50 de
 # The prior has learned part of the distortion, so a Newton step falls short. The secant says by
 # how much; before there is one, this gain is safe, as any below 2 is.
 FIRST_GAIN, MOST_GAIN = 1.5, 4.0
-CLEAR = 0.4  # an estimate of this share of the caller's k leaves no doubt about its sign
+CLEAR = 0.15  # an estimate of this share of the caller's k leaves no doubt about its sign
 _LONGEST_STEP = 0.06  # in strength
 _SHRINKING = 1.5  # an image's size grows with this power of the obliquity
 # The prior of a nearly rigid subject learns the distortion, and then hardly objects to it. So a

@@ -80,9 +80,7 @@ def stability(witness: Witness, rng: np.random.Generator) -> dict[str, float]:
 
 
 def rigidity(witness: Witness) -> dict[str, float]:
-    """How much the steadiest pairs' lengths change in space, and how much they do in the image;
-    and how much of their length no image shows.
-    """
+    """How much the steadiest pairs' lengths change in space, and how much they do in the image."""
     first, second = np.triu_indices(witness.points.shape[2], 1)
     squares = (witness.points[..., first] - witness.points[..., second]) ** 2
     seen = squares[:, 0] + squares[:, 1]
@@ -91,12 +89,8 @@ def rigidity(witness: Witness) -> dict[str, float]:
     lengths, seen = lengths[:, tree], np.sqrt(seen[:, tree])
     zoom = lengths.sum(axis=1, keepdims=True) + _TINY
     lengths, seen = lengths / zoom, seen / zoom
-    usual = lengths.mean(axis=0)
-    return {
-        "stretch": float(lengths.std(axis=0).sum()),
-        "foreshortening": float(seen.std(axis=0).sum()),
-        "hidden_length": float(np.maximum(usual - seen.max(axis=0), 0).sum()),
-    }
+    stretch, shortening = (float(own.std(axis=0).sum()) for own in (lengths, seen))
+    return {"stretch": stretch, "foreshortening": shortening}
 
 
 def geometry(witness: Witness) -> dict[str, float]:
