@@ -23,6 +23,7 @@ ACCURATE, POOR = 0.10, 0.15
 SCALES = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.85, 1])  # of the depth, at which errors are measured
 RECORDED_WEIGHT = 3.0  # real detectors err in ways that no filmed case does
 RIDGE = 10.0
+FLOORS = (1 / 32, 1 / 4, 1)  # that are tried for each measurement, as shares of its median
 COMMON = "frames points turn width deformation stretch foreshortening withheld"
 MEASUREMENTS = {
     "auto": f"{COMMON} from_rival from_start noise".split(),
@@ -30,7 +31,7 @@ MEASUREMENTS = {
     "published": COMMON.split(),
 }
 LIMITS = {"auto": 0.10, "bones": 0.08, "published": 0.10}
-SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador", "rat")
+SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
 BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs")
 
 
@@ -81,23 +82,31 @@ def solve(case, recorded, method):
 def regression(solved, errors, names, limit):
     """Ridge regression of the log of the error on the logs of the measurements."""
     values = np.array([[own.evidence[name] for name in names] for own in solved])
-    floors = np.array([np.median(column[column > 0]) / 4 for column in values.T])
     least, most = np.quantile(values, [0.005, 0.995], axis=0)
-    logs = np.log(values.clip(least, most) + floors)
+    medians = np.array([np.median(column[column > 0]) for column in values.T])
     shares = np.where([own.recorded for own in solved], RECORDED_WEIGHT, 1)
     targets = np.log(errors + judge.OFFSET)
-    middle, mean = (np.average(a, axis=0, weights=shares) for a in (logs, targets))
-    rows = (logs - middle) / logs.std(axis=0)
-    normal = (rows.T * shares) @ rows + RIDGE * np.eye(len(names))
-    weights = np.linalg.solve(normal, (rows.T * shares) @ (targets - mean)) / logs.std(axis=0)
+
+    def fit(floors):
+        logs = np.log(values.clip(least, most) + floors)
+        middle, mean = (np.average(a, axis=0, weights=shares) for a in (logs, targets))
+        rows = (logs - middle) / logs.std(axis=0)
+        normal = (rows.T * shares) @ rows + RIDGE * np.eye(len(names))
+        weights = np.linalg.solve(normal, (rows.T * shares) @ (targets - mean))
+        loss = shares @ (rows @ weights + mean - targets) ** 2
+        return loss, mean - middle @ (weights / logs.std(axis=0)), weights / logs.std(axis=0)
+
+    floors = medians / 4
+    for index, median in enumerate(medians):
+        trials = [np.where(np.arange(len(names)) == index, s * median, floors) for s in FLOORS]
+        floors = min(trials, key=lambda trial: fit(trial)[0])
+    _, intercept, weights = fit(floors)
     columns = np.transpose([weights, floors, least, most]).tolist()
     factors = {
-        n: judge.Factor(*(float(f"{v:.4g}") for v in c))
-        for n, c in zip(names, columns, strict=True)
+        name: judge.Factor(*(float(f"{value:.4g}") for value in column))
+        for name, column in zip(names, columns, strict=True)
     }
-    return judge.Calibration(
-        round(float(mean - middle @ weights), 4), factors, limit, lambda *_: ""
-    )
+    return judge.Calibration(round(float(intercept), 4), factors, limit, lambda *_: "")
 
 
 def judged(solved, calibration, method):

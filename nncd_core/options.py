@@ -109,7 +109,7 @@ class AdmmOptions(_Checked):
 class RefineOptions(_Checked):
     """The default method's refinement. Each prior that is on is weighted from the data."""
 
-    rounds: int | None = None  # None is 20, or 10 for a nearly rigid dense surface
+    rounds: int | None = None  # None chooses from 10 to 30
     temporal: bool = True
     rigid_pairs: bool = True
     isometry: bool = True  # try whether the subject is a sheet that keeps its lengths

@@ -63,8 +63,8 @@ class Refinement:
     def with_term(self, term: Term) -> "Refinement":
         return replace(self, terms={**self.terms, type(term): term})
 
-    def without(self, kind: type) -> "Refinement":
-        return replace(self, terms={k: term for k, term in self.terms.items() if k is not kind})
+    def without(self, *kinds: type) -> "Refinement":
+        return replace(self, terms={k: term for k, term in self.terms.items() if k not in kinds})
 
     def refitted(self, annealing: Annealing) -> "Refinement":
         state = self.state.aligned()

@@ -21,15 +21,18 @@ from .terms.observations import Observations
 from .terms.pairs import Pairs
 from .terms.shape import ShapePrior
 from .terms.time import Smoothness, is_ordered, order_for
+from .terms.turning import Turning
 
 Change: TypeAlias = Callable[[Refinement], Refinement]
 
 # The floor starts high again after the race, so that pairs can move whole limbs before it sets.
 FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
 LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
+REHEARSAL = 10  # rounds
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 _DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
 _NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
+TURNING = 0.3  # the strength of that prior; with no model, more takes real sway for noise
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
 
@@ -67,10 +70,13 @@ def add_symmetry(run: Refinement) -> Refinement:
 
 
 def add_time(run: Refinement) -> Refinement:
-    """Under noise, a prior on first differences takes depth away and gives nothing back."""
+    """Under noise, a prior on first differences takes depth away, so only the view is smoothed."""
     order = run.be.on_host(order_for, run.state)
-    if not order or (order == 1 and _is_noisy(run)):
-        return run.without(Smoothness)
+    run = run.without(Smoothness, Turning)
+    if not order:
+        return run
+    if order == 1 and _is_noisy(run):
+        return run.with_term(Turning.fit(run.state, strength=TURNING))
     return run.with_term(Smoothness.of_order(order, run.state))
 
 
@@ -100,7 +106,7 @@ def _with_signs(run: Refinement, pairs: Pairs, depths: Array, covariance: Array)
 
 def renew_pairs(run: Refinement) -> Refinement:
     """Pairs are judged by a step without them, or they would confirm themselves."""
-    trial, posterior, _ = run.without(Pairs).without(Smoothness).trial()
+    trial, posterior, _ = run.without(Pairs, Smoothness, Turning).trial()
     pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, trial)
     run = replace(run, state=run.state.with_zoom(zoom))
     if pairs is None:
@@ -119,7 +125,7 @@ def renew_signs(run: Refinement) -> Refinement:
     pairs = run.term(Pairs)
     if pairs is None or not pairs.bones:
         return run
-    trial, posterior, _ = run.without(Pairs).without(Smoothness).trial()
+    trial, posterior, _ = run.without(Pairs, Smoothness, Turning).trial()
     return _with_signs(run, pairs, trial.points[:, 2:, :], posterior.covariance)
 
 
@@ -153,7 +159,7 @@ _BRIEF_FIRST = Annealing(floor=1e-5, isotropy=0.02, symmetry=LAST.symmetry)
 def _is_plain(run: Refinement) -> bool:
     if run.scene.own_share > _DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
         return False
-    return run.state.deformation < _NEARLY_RIGID and shows_no_lens(replace(run, annealing=FIRST))
+    return run.state.deformation < _NEARLY_RIGID
 
 
 def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
@@ -180,10 +186,9 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
 
 
-def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
-    """The run after all the stages, and its `surprise` at the start of each round."""
-    stages, first = (BRIEF, _BRIEF_FIRST) if _is_plain(run) else (STAGES, FIRST)
-    rounds = plan(stages, options)
+def _through(
+    run: Refinement, rounds: list[list[Change]], first: Annealing, report: Report
+) -> tuple[Refinement, Array]:
     objective, annealings = [], between(first, LAST, len(rounds))
     for done, changes in enumerate(rounds, 1):
         run = run.refitted(annealings[done - 1])
@@ -193,3 +198,17 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
         run = run.stepped(MOMENTUM if done < len(rounds) else 0.0)
         report(done / len(rounds))
     return run, run.be.xp.stack(objective)
+
+
+def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
+    """The run after all the stages, and its `surprise` at the start of each round."""
+    if shows_no_lens(replace(run, annealing=FIRST)):
+        if _is_plain(run):
+            return _through(run, plan(BRIEF, options), _BRIEF_FIRST, report)
+    elif options.rounds is None:
+        # The race knew no lens, and limbs set before one is found. So a rehearsal finds it first.
+        rehearsal = plan(STAGES, replace(options, rounds=REHEARSAL))
+        own = _through(run, rehearsal, FIRST, lambda share: None)[0]
+        terms = {kind: own.terms[kind] for kind in run.terms}
+        run = replace(own, scene=run.scene, terms=terms, previous=None, last_focus=None)
+    return _through(run, plan(STAGES, options), FIRST, report)

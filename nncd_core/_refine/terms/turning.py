@@ -36,9 +36,12 @@ class Turning:
     precision: Array  # Λ, (4, 4)
     reader: Array  # (4, 3P): from a move of the mean shape to the turn and growth in it
     links: Array | float  # (F − 1,): factors of w that are known, as where a clip ends
+    strength: float
 
     @classmethod
-    def fit(cls, state: State, links: Array | float = 1.0) -> "Turning":
+    def fit(
+        cls, state: State, links: Array | float = 1.0, strength: float = _STRENGTH
+    ) -> "Turning":
         be, steps = backend_of(state.sizes), _steps(state)
         xp, squares = be.xp, be.xp.vecdot(steps, steps) + _TINY
         weights = links * xp.minimum(_CUT * xp.mean(links * squares) / squares, 1.0)
@@ -47,10 +50,10 @@ class Turning:
         moves = xp.concat([turned(be.eye(3), state.mean), xp.reshape(state.mean, (1, -1))])
         reader = xp.linalg.solve(moves @ moves.T, moves)
         precision = be.kernels.invert_positive(covariance[None, ...])[0][0, ...]
-        return cls(weights, _STRENGTH * precision, reader, links)
+        return cls(weights, strength * precision, reader, links, strength)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Turning":
-        return self.fit(state, self.links)
+        return self.fit(state, self.links, self.strength)
 
     def _path(self, state: State) -> Array:
         """(F, 4): the steps added up, with what the alignment has left in the shapes."""
