@@ -247,7 +247,7 @@ def lift(
     if hint and (term := measured(hint, run.state, lasting=1.0)[0]):
         run = run.with_term(term)
     if options.rigid_pairs:
-        strength = tuning.PAIR_STRENGTH if single else tuning.LEARNING_PAIR_STRENGTH
+        strength = tuning.PAIR_STRENGTH if single else tuning.LEARNING_PAIR_STRENGTHS[0]
         run = with_skeleton(run, lifter.anatomy, clips, strength)
     objective, rounds = [], -(-options.rounds // _ROUNDS_A_ROUND) if options.rounds else _ROUNDS
     for done in range(rounds):

@@ -47,6 +47,7 @@ from .skeleton import Skeleton, clip_means, find_skeleton
 
 _FOLDS = 3  # into which the clips are split, for each to be solved by a model of the others
 _BRIEFLY = RefineOptions(rounds=6)
+_AS_ONE = RefineOptions(rounds=20, temporal=False)  # set rounds skip the rehearsal for a lens
 _RENEWAL = 4  # rounds between measurements of the skeleton. The mixture and time join after one.
 _TESTED_POSES = 600  # of the true poses, which are filmed to see how well the rest predict them
 _POSE_NOISE = 0.01  # as a share of the radius: what a model of poses alone expects of tracks
@@ -103,7 +104,7 @@ class Teacher:
             verticals = np.stack([clip_means(axis, clips) for axis in (state.rotations @ up).T], 1)
             verticals /= np.linalg.norm(verticals, axis=1, keepdims=True)
             verticals[: len(seen.clips)] = seen.state.camera.facing @ rig.vertical
-        isotropy = isotropy or tuning.ISOTROPY
+        isotropy = isotropy or (tuning.ISOTROPY if seen else tuning.POSE_ISOTROPY)
         mixture = fit_mixture(state, uncertainty, isotropy, up, verticals, components)
         skeleton = skeleton or find_skeleton(state, clips, self.edges)
         # A true pose is as good as seen from every side.
@@ -138,7 +139,7 @@ def _as_one_sequence(scene: Scene, clips: np.ndarray, seed: int, report: Report)
     images = scene.camera.face(tracks)
     plain = replace(orthographic(centred(images)), noise=scene.noise)
     check_depth(factorise(plain.tracks)[0], _ROUNDING, scene.weights is not None)
-    run = refine(race(plain, Settings(seed=seed))[0], RefineOptions(temporal=False), report)[0]
+    run = refine(race(plain, Settings(seed=seed))[0], _AS_ONE, report)[0]
     state = moved(same_handed(moved(run.state), clips), be)
     uncertainty = be.host(run.posterior.covariance)
     if scene.camera.calibration:
@@ -205,10 +206,11 @@ def pool(
         for done in range(rounds):
             run = with_rig(run, Lifter(anatomy, be))
             if done % _RENEWAL == 0:
+                strength = tuning.LEARNING_PAIR_STRENGTHS[min(done // _RENEWAL, 2)]
                 run = (
-                    _with_new_skeleton(run, anatomy, clips, teacher)
+                    _with_new_skeleton(run, anatomy, clips, teacher, strength)
                     if done
-                    else with_skeleton(run, anatomy, clips, tuning.LEARNING_PAIR_STRENGTH)
+                    else with_skeleton(run, anatomy, clips, strength)
                 )
             if done == _RENEWAL:
                 run = with_time(run, be.asarray(links))
@@ -227,12 +229,12 @@ def pool(
 
 
 def _with_new_skeleton(
-    run: Refinement, anatomy: Anatomy, clips: np.ndarray, teacher: Teacher
+    run: Refinement, anatomy: Anatomy, clips: np.ndarray, teacher: Teacher, strength: float
 ) -> Refinement:
     """Pairs are measured after a step without them, or they would confirm themselves."""
     free = stepped(run.without(Pairs))
     anatomy = teacher.anatomy(_examples(free, clips), anatomy.noise, components=1)
-    free = with_skeleton(free, anatomy, clips, tuning.LEARNING_PAIR_STRENGTH)
+    free = with_skeleton(free, anatomy, clips, strength)
     return replace(run, state=run.state.with_zoom(free.state.camera.zoom)).with_term(
         free.terms[Pairs]
     )

@@ -4,16 +4,19 @@
 COMPONENTS = 16  # at most
 FRAMES_A_COMPONENT = 40  # fewer frames than this cannot fill one
 POOLED_SHARE = 0.1  # of each component's covariance, which is that of all the frames
-ISOTROPY = 0.08  # the share that is alike on all axes: it allows poses that were never seen
+ISOTROPY = 0.03  # the share that is alike on all axes: it allows poses that were never seen
+POSE_ISOTROPY = 0.08  # the same for true poses alone, whose points a detector places otherwise
 LEARNING_ISOTROPY = 0.01  # the same while learning, when all the poses are at hand
-FLOOR = 1.5e-4  # the least variance of a shape, summed over its points, on each axis
-POSE_BIAS = 2e-4  # the same variance for true poses, which lack a detector's lasting errors
+FLOOR = 6e-5  # the least variance of a shape, summed over its points, on each axis
+POSE_BIAS = 3e-4  # the same variance for true poses, which lack a detector's lasting errors
 
 # Rigid pairs.
 EXTRA_PAIRS = 0.7  # for each point: so many of the steadiest pairs join those of a spanning tree
 ACROSS = 0.5  # the sine of the tilt within which a pair's length counts as seen
-PAIR_STRENGTH = 1.6  # of their energy, against the mixture's
-LEARNING_PAIR_STRENGTH = 0.6  # less, or round after round would turn tracking errors into depth
+PAIR_STRENGTH = 1.8  # of their energy, against the mixture's
+# The same while learning, at each measurement of the pairs. Early on, when their lengths are rough,
+# strong pairs would turn tracking errors into depth.
+LEARNING_PAIR_STRENGTHS = (0.25, 0.6, 1.2)
 LEAST_STRENGTH = 0.2  # the share of that left to a pair which the mixture already holds
 SIZE_DOUBT = 0.04  # the share by which the mixture alone misjudges a frame's size
 NOISE_TOLERANCE = 1.5  # variances of a tracked coordinate that are added to a pair's
