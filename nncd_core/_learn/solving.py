@@ -18,6 +18,7 @@ from .._prepare.landmarks import Landmarks
 from .._prepare.source import Source
 from .._progress import Stages
 from .._refine.terms.pairs import Pairs
+from .._refine.terms.shape import ShapePrior
 from .._scene import Edges, Fit, Scene, Settings
 from .._tracks import Tracks
 from ..cameras import view_spread
@@ -34,10 +35,16 @@ if TYPE_CHECKING:
 _NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
 
 
+def check_skeleton(model: "Model", source: Source, names: Names) -> None:
+    places(names, source.shape[1], model.names, len(model.mean_shape))
+
+
 def refuse(**given: Any) -> None:
     """Refuse the arguments of `solve` that have no meaning with a model."""
-    if names := [name for name, value in given.items() if value is not None]:
-        raise InputError(f"{names[0]}= cannot be used with model=, which finds the cameras itself")
+    if useless := [name for name, value in given.items() if value is not None]:
+        raise InputError(
+            f"{useless[0]}= cannot be used with model=, which finds the cameras itself"
+        )
 
 
 def spreader(columns: np.ndarray, count: int, like: Array) -> Array:
@@ -51,7 +58,7 @@ def surprises(energies: Array, seen: Array) -> Array:
     return energies / xp.maximum(xp.sum(xp.astype(seen, xp.float64), axis=1) - 3, 1.0)
 
 
-def _evidence(lifted: Lifted, model: "Model") -> dict[str, float]:
+def _evidence(lifted: Lifted, whole: ShapePrior, model: "Model") -> dict[str, float]:
     run, found, unadapted, _ = lifted
     state, xp, pairs = run.state, backend_of(run.state.points).xp, run.term(Pairs)
     points, count = centred(state.points), state.points.shape[2]
@@ -64,6 +71,7 @@ def _evidence(lifted: Lifted, model: "Model") -> dict[str, float]:
         "relief": relative(points[:, 2, :]),
         "posterior": relative(xp.sqrt(xp.abs(run.posterior.depth_variances))),
         "surprise": surprises(model_of(unadapted).energy(unadapted.state), unadapted.seen),
+        "rarity": surprises(whole.energy(unadapted.state), unadapted.seen),
         "from_search": relative(state.depths - centred(found.guess.points[:, 2, :])),
         "from_mixture": relative(state.depths - unadapted.state.depths),
         "strain": pairs.energy(state) / pairs.lengths.shape[0] if pairs else 0 * norms + 0.5,
@@ -73,6 +81,7 @@ def _evidence(lifted: Lifted, model: "Model") -> dict[str, float]:
     means = backend_of(norms).host(xp.mean(xp.stack(list(by_frame.values())), axis=1))
     return dict(zip(by_frame, means.tolist(), strict=True)) | {
         "model_error": model.expected_error,
+        "length": float(points.shape[0]),
         "ambiguity": float(found.ambiguity.mean()),
         "noise": math.sqrt(observations_of(run).noise * count),
         "turn": view_spread(state.rotations[:, :2, :]),
@@ -84,7 +93,7 @@ def prepare(
 ) -> tuple[Frames, Sample, Landmarks]:
     """Every point of the clip is a landmark. The scene has the model's points, in its order."""
     be, own, count = source.be, source.shape[1], model.mean_shape.shape[0]
-    columns = places(file.names, own, model.names, count)
+    columns = _columns(model, file.names)
     frames, reading = clip = Clip.of(source, intrinsics, file.image_size)
     spread, scale = spreader(columns, count, reading.values), radius_of(reading) * math.sqrt(count)
     noise = clip.noise() / scale**2
@@ -136,7 +145,7 @@ def fit_clip(
         scene, lifter = in_perspective(scene, model.lifter(be))
         lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
     rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
-    evidence = _evidence(lifted, model)
+    evidence = _evidence(lifted, lifter.whole_prior, model)
     fit = fit_of(lifted.run, rank, objective, with_model("clip"), evidence, options.hold_back)
     arrays = {
         name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)
