@@ -9,7 +9,8 @@ from itertools import chain, islice
 import numpy as np
 
 FRAMES = 12  # that are charts, and in which the edges' lengths are compared
-_RIVALS, _MOST_CHARTED = 3, 20_000  # up to so many points, several charts compete to be the first
+_FEW = 20_000  # points; with more, a chart takes a good part of a second
+_FOR_FEW, _FOR_MANY = (3, FRAMES), (1, 4)  # charts that compete to be the first, and charts in all
 _NEIGHBOURS = 8  # the distance to the last of these is a point's spacing
 _LONGEST = 2.0  # spacings. Among points scattered at random, hardly an edge is longer.
 _ENOUGH = 0.99  # with this share of the points in the mesh, no more charts are tried
@@ -59,8 +60,8 @@ def triangulate(points: np.ndarray, images: np.ndarray, seen: np.ndarray) -> np.
     spreads, seen = shapes.mT @ shapes, seen[:, columns]
     openness = np.linalg.det(spreads[:, :2, :2]) / np.linalg.trace(spreads) ** 2
     order = np.argsort(-openness * seen.sum(axis=1))
-    rivals = _RIVALS if len(columns) <= _MOST_CHARTED else 1
-    charts = (_charted(shapes, frame, images[frame], seen[frame]) for frame in order)
+    rivals, tried = _FOR_FEW if len(columns) <= _FEW else _FOR_MANY
+    charts = (_charted(shapes, frame, images[frame], seen[frame]) for frame in order[:tried])
     mesh, *others = sorted(islice(charts, rivals), key=len, reverse=True)
     rest = chain(others, charts)
     while np.count_nonzero(np.bincount(mesh.ravel())) < _ENOUGH * len(columns):

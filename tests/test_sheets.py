@@ -98,10 +98,10 @@ def test_a_long_clip_reads_enough_of_its_short_tracks(rng):
 
 
 def test_mismatches_do_not_carry_lost_landmarks_away(rng):
-    long = sheet_cases.sheet(50, 500, seed=2)
+    long = sheet_cases.sheet(50, 500, seed=3)
     tracks = sheet_cases.short_lived(sheet_cases.mismatched(long.tracks, 0.03, rng), 10, rng)
     found = nncd.solve(tracks, intrinsics=long.intrinsics)
-    assert error(found, long.points, np.isfinite(tracks[..., 0])) < 0.04
+    assert error(found, long.points, np.isfinite(tracks[..., 0])) < 0.015
 
 
 def test_dense_points_are_attached_alike_in_memory_and_on_dask():
@@ -148,6 +148,14 @@ def test_the_recorded_paper(data):
     found = nncd.solve(file["tracks"], intrinsics=file["intrinsics"])
     assert found.reliable
     assert error(found, file["points"]) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mismatches_among_few_points_do_not_hide_a_sheet(data, seed):
+    file, rng = np.load(data / "surfaces" / "bramante.npz"), np.random.default_rng(seed)
+    tracks = sheet_cases.mismatched(file["tracks"], 0.02, rng)
+    tracks[rng.random(tracks.shape[:2]) < 0.2] = np.nan
+    assert error(nncd.solve(tracks, intrinsics=file["intrinsics"]), file["points"]) < 0.04
 
 
 @given(seeds, st.sampled_from([Loss(0.03), Loss(0.5, 0.0, 0.05), Loss(0.1, 0.3)]))

@@ -61,6 +61,7 @@ def test_new_tracks_start_as_a_face_turns(tmp_path):
     assert seen.sum(axis=1).min() > seen[0].sum() / 2
     assert np.mean(~seen[0]) > 0.3
     result = nncd.solve(found)
+    assert result.diagnostics.stray_points == ()
     assert nncd.metrics.e3d(np.where(seen[..., None], result.points, np.nan), truth) < 0.08
 
 

@@ -8,12 +8,12 @@ from .evidence import straining
 from .focal import USUAL_PERSPECTIVE
 from .isometry import Isometry
 from .net import LEAST_LANDMARKS, merits, weave
-from .screening import LEAST_MISS, Misses, evenly, radii
+from .screening import Misses, evenly, radii, screen
 
 _FRAMES, _POINTS, _LANDMARKS, _ROUNDS = 8, 128, 32, 6
 _LEAST_OVERLAP = 1 / 3  # the share of the middle frame's points that another frame must show
 # Sheets that gain from the hypothesis stay below these; bench/fit_sheets.py counts those lost.
-_MOST_ROUGHNESS = 0.025
+_MOST_ROUGHNESS = 0.03
 _MOST_UNEXPLAINED = 0.75
 _MOST_UNEXPLAINED_AMONG_FEW = 0.45  # few points cannot average their noise out
 _UNEXPLAINED_PER_ERROR = 6.0  # a sheet's error is seldom less than this part of that share
@@ -37,11 +37,9 @@ def could_be_a_sheet(
     """Whether neighbours move together, and a rough solve keeps their distances."""
     if seen.shape[1] < LEAST_LANDMARKS:
         return False
-    misses = Misses.of(images, seen, seen, np.zeros_like(seen))
-    if not misses.roughness < _MOST_ROUGHNESS:
+    if not Misses.of(images, seen, seen, np.zeros_like(seen)).roughness < _MOST_ROUGHNESS:
         return False
-    sizes = radii(images, seen)
-    trusted, radius = seen & ~misses.outlying(LEAST_MISS * sizes), float(np.median(sizes))
+    (trusted, misses), radius = screen(images, seen), float(np.median(radii(images, seen)))
     net = weave(images, trusted, merits(misses, seen, trusted), _LANDMARKS, NUMPY)
     if net is None:
         return False
