@@ -1,7 +1,10 @@
-"""The default method's e3d on recorded motion, beside the published method's."""
+"""The default method's e3d on recorded footage and motion, beside the published method's."""
+
+from collections import defaultdict
 
 import numpy as np
 
+import footage
 import nncd_core as nncd
 from common import PUBLISHED, mocap, parser, table
 from nncd_core import datasets
@@ -18,6 +21,20 @@ FAULTS = {
 }
 
 
+def recorded_rows(data, backend):
+    """Each data set's mean errors, and how many of its clips are called reliable."""
+    sets = defaultdict(list)
+    for case in footage.recorded(data):
+        turns = case.data_set == "humaneva" and ("walking" in case.name or "jog" in case.name)
+        cases = case, case.uncalibrated()
+        results = [nncd.solve(case.tracks, backend=backend, **own.options) for own in cases]
+        errors = case.error(), *(case.error(result.points) for result in results)
+        sets[case.data_set + ", turning" * turns].append([*errors, results[1].reliable])
+    for name, rows in sorted(sets.items()):
+        *errors, reliable = np.sum(rows, axis=0)
+        yield name, len(rows), *(f"{error / len(rows):.3f}" for error in errors), int(reliable)
+
+
 def main(data, backend):
     def cell(sequence, **options):
         result = nncd.solve(
@@ -25,6 +42,8 @@ def main(data, backend):
         )
         return f"{e3d(result.points, sequence.points):.4f}{'' if result.reliable else ' ?'}"
 
+    header = ["data set", "clips", "flat", "with intrinsics", "without", "reliable without"]
+    table("Recorded footage", header, recorded_rows(data, backend))
     print("A question mark means reliable=False.")
     truth = {name: mocap(data, name) for name in PUBLISHED}
     rows = (

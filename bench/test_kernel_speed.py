@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nncd_kernels import Adam, FrameSystems, LossWeights, definitions
+from nncd_kernels import Adam, FrameSystems, LossWeights, RigidPairs, definitions
 
 
 @pytest.fixture(params=["fused", "definition"])
@@ -73,3 +73,38 @@ def test_pool(measure, kernels, normal, be, size):
     shrink = be.xp.sort(normal(size) ** 2)
     pooled = measure(kernels.pool, be.xp.sort(normal(size) ** 2)[::-1], shrink, 2 * shrink, 10.0)
     assert (pooled[1:] <= pooled[:-1]).all()
+
+
+@pytest.fixture
+def round_arguments(normal, be):
+    """For each kernel of a refinement round, at the size of a MoCap sequence."""
+    points, sizes, mean = normal(357, 3, 41), 1 + normal(357) ** 2, normal(3, 41)
+    rotations, edges = be.xp.linalg.qr(normal(357, 3, 3))[0], be.asarray(np.c_[:40, 1:41])
+    matrix, none = positive(normal, 1, 123)[0], normal(357, 0)
+    pairs = RigidPairs(edges, *(1 + normal(3, 40) ** 2), none, none)
+    springs = normal(357, 3, 40), normal(357, 40), normal(357, 40), edges
+    last = be.asarray([1.0, 1.0])
+    return {
+        "accelerate": (points, 2 * points, sizes, last[0], last, True),
+        "add_springs": (normal(357, 3, 3, 40), points, rotations, sizes, *springs),
+        "align_shapes": (points, rotations, sizes, mean),
+        "body_shapes": (points, rotations, sizes),
+        "free_directions": (mean,),
+        "measure_pairs": (points, edges),
+        "mirror_moments": (mean, matrix, be.asarray(np.arange(41)[::-1].copy()), 0.3),
+        "move_points": (points, rotations, sizes, points, normal(357, 3, 3, 41), 0.1),
+        "multiply_banded": (normal(3, 357), normal(357, 123), 0.5),
+        "pair_springs": (points, sizes, pairs),
+        "project_out": (definitions.free_directions(mean), matrix),
+        "swap_axes": (normal(99, 1300, 2),),
+    }
+
+
+ROUND = "accelerate add_springs align_shapes body_shapes free_directions measure_pairs"
+ROUND += " mirror_moments move_points multiply_banded pair_springs project_out swap_axes"
+
+
+@pytest.mark.parametrize("name", ROUND.split())
+def test_round(measure, kernels, round_arguments, be, name):
+    result = measure(getattr(kernels, name), *round_arguments[name])
+    assert be.xp.all(be.xp.isfinite(result[0]))
