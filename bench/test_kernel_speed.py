@@ -85,7 +85,7 @@ def round_arguments(normal, be):
     springs = normal(357, 3, 40), normal(357, 40), normal(357, 40), edges
     last = be.asarray([1.0, 1.0])
     return {
-        "accelerate": (points, 2 * points, sizes, last[0], last, True),
+        "accelerate": (points, 2 * points, sizes, last, last, True),
         "add_springs": (normal(357, 3, 3, 40), points, rotations, sizes, *springs),
         "align_shapes": (points, rotations, sizes, mean),
         "body_shapes": (points, rotations, sizes),

@@ -39,8 +39,9 @@ class _Published:
             spectrum - self.amounts[layer, : spectrum.shape[0]], self.tail * spectrum
         )
 
-    def cost(self, spectrum: Array) -> Array:
-        return (self.weights[None, : spectrum.shape[0]] @ spectrum[:, None])[0, 0]  # one launch
+    def costs(self, spectrum: Array) -> Array:
+        """A vector whose sum is the penalty."""
+        return self.weights[: spectrum.shape[0]] * spectrum
 
 
 class _Chosen:
@@ -60,8 +61,9 @@ class _Chosen:
         )
         return partial(self.terms.prox, rho=1 / self.options.step)
 
-    def cost(self, spectrum: Array) -> Array:
-        return self.terms.envelope(spectrum) / 2
+    def costs(self, spectrum: Array) -> Array:
+        """A vector whose sum is the penalty."""
+        return backend_of(spectrum).xp.reshape(self.terms.envelope(spectrum) / 2, (1,))
 
 
 def estimate_shapes(
@@ -100,7 +102,7 @@ def estimate_shapes(
     # The gradient step is affine, so momentum can act after it: one kernel call then gives both
     # this layer's objective and the next layer's step.
     ahead, squares = be.kernels.gradient_step(shapes, rotations, tracks, weights, options.step)
-    first = xp.sum(double(squares)) / 2 + prior.cost(spectrum)
+    first = xp.sum(double(squares)) / 2 + xp.sum(prior.costs(spectrum))
     stepped, history = ahead, [xp.stack([first, xp.ones_like(first)])]
     for layer in range(layers):
         flat, spectrum = shrinker(xp.reshape(ahead, (frames, -1)), prior.rule(layer))
@@ -109,7 +111,7 @@ def estimate_shapes(
             shapes, rotations, tracks, weights, options.step
         )
         ahead, latest = be.kernels.accelerate(
-            stepped, previous, squares, prior.cost(spectrum), history[-1], options.restart
+            stepped, previous, squares, prior.costs(spectrum), history[-1], options.restart
         )
         history.append(latest)
         report((layer + 1) / layers)

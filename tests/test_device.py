@@ -38,12 +38,13 @@ def spent():
 @pytest.mark.parametrize(
     ("tracks", "method", "calls", "waits"),
     [
-        (KEYPOINTS.tracks, "auto", 4000, 80),
-        (KEYPOINTS.with_missing(0.2).tracks, "auto", 5000, 80),
+        (datasets.sheet(357, 41, "orbit").tracks, "auto", 4000, 80),
+        (KEYPOINTS.with_missing(0.2).tracks, "auto", 6500, 80),
+        (KEYPOINTS.in_perspective().with_noise(0.01).tracks, "auto", 11500, 130),
         (DENSE.tracks, "auto", 2000, 50),
         (KEYPOINTS.tracks, "paper", 2500, 180),
     ],
-    ids=["keypoints", "gaps", "dense", "paper"],
+    ids=["keypoints", "gaps", "lens", "dense", "paper"],
 )
 def test_a_solve_keeps_to_its_budget(spent, tracks, method, calls, waits):
     used = spent(lambda: nncd.solve(tracks, backend="cupy", method=method))

@@ -123,7 +123,7 @@ class Double(tuple):
 
 def momentum(rng, before=1e3):
     arrays = *rng.standard_normal((2, 300, 3, 2)), rng.random(300)
-    return *arrays, Double([np.array(2.0)]), Double([np.array([before, 3.0])]), True
+    return *arrays, Double([rng.random(3)]), Double([np.array([before, 3.0])]), True
 
 
 def layout(rng, shape=(4, 9, 2)):

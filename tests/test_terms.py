@@ -21,6 +21,7 @@ from nncd_core._refine.terms.observations import Observations
 from nncd_core._refine.terms.pairs import Pairs
 from nncd_core._refine.terms.shape import ShapePrior
 from nncd_core._refine.terms.time import Smoothness
+from nncd_core._refine.terms.turning import Turning
 from nncd_kernels import definitions
 
 F, P, ALL = 9, 6, slice(0, 9)
@@ -54,6 +55,7 @@ TERMS = {
     "observations": observations,
     "pairs": pairs,
     "bones": lambda state, rng: pairs(state, rng, 2),
+    "turning": lambda state, rng: Turning.fit(state),
     "velocity": lambda state, rng: Smoothness.of_order(1, state),
     "acceleration": lambda state, rng: Smoothness.of_order(2, state),
 }

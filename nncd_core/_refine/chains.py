@@ -76,15 +76,15 @@ def solve_chained(
         chains = [chain._replace(bands=within_windows(chain.bands)) for chain in chains]
     residual, direction = (xp.reshape(a, (frames, -1)) for a in (right, solved.solutions))
     image, now = residual, dot(direction, residual)  # the image is M times the direction
-    solution = 0.0
+    steps = []
     for left in reversed(range(CG_STEPS)):
         product = image + coupled(chains, unknowns, direction)
         length = now / dot(direction, product)
-        solution = solution + length * direction
+        steps.append(length * direction)
         if left:
             residual = residual - length * product
             guess = (solved.inverses @ residual[..., None])[..., 0]
             before, now = now, dot(guess, residual)
             ratio = now / before
             direction, image = guess + ratio * direction, residual + ratio * image
-    return xp.reshape(solution, right.shape)
+    return xp.reshape(sum(steps[1:], steps[0]), right.shape)

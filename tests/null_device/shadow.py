@@ -156,5 +156,6 @@ def install():
     for module, twin in ((own, twins), (own.linalg, twins.linalg), (own.fft, twins.fft)):
         names = {name for name in dir(module) if name[0] != "_"} - {"finfo", "iinfo", "isdtype"}
         _shadow_functions(module, twin, names)
+    _shadow_functions(cupy, np, ["asarray"])
     _shadow_functions(cuda, cpu, cpu.__all__)
     cuda._kernel = _checking(cuda._kernel)

@@ -62,14 +62,14 @@ def _extrapolate(
 
 
 def accelerate(
-    stepped: Array, previous: Array, squares: Array, penalty: Array, last: Array, restart: bool
+    stepped: Array, previous: Array, squares: Array, costs: Array, last: Array, restart: bool
 ) -> tuple[Array, Array]:
     """FISTA's extrapolation from `previous` through `stepped`, and the next objective and t.
 
     One pass, shared among threads.
     `definitions.accelerate` gives the arguments.
     """
-    cost, (before, t) = float(squares.sum(dtype=np.float64) / 2 + penalty), last.tolist()
+    cost, (before, t) = float(squares.sum(dtype=np.float64) / 2 + costs.sum()), last.tolist()
     t, next_t = (1.0, 1.0) if restart and cost > before else (t, (1 + math.sqrt(1 + 4 * t * t)) / 2)
     ahead, momentum = np.empty(stepped.size, stepped.dtype), stepped.dtype.type((t - 1) / next_t)
     new, old = plain(stepped.ravel(), previous.ravel())

@@ -181,7 +181,7 @@ def pool(totals: Array, shrink: Array, thresholds: Array, slack: float) -> Array
 
 
 def accelerate(
-    stepped: Array, previous: Array, squares: Array, penalty: Array, last: Array, restart: bool
+    stepped: Array, previous: Array, squares: Array, costs: Array, last: Array, restart: bool
 ) -> tuple[Array, Array]:
     """FISTA's extrapolation from `previous` through `stepped`, and the next objective and t.
 
@@ -192,17 +192,8 @@ def accelerate(
         _like(stepped, last),
         min(-(-stepped.size // THREADS), _MOST_BLOCKS),
     )
-    inputs = (
-        stepped,
-        previous,
-        squares,
-        penalty.reshape(1),
-        last,
-        int(restart),
-        len(squares),
-        stepped.size,
-        blocks,
-    )
+    counts = int(restart), len(squares), len(costs), stepped.size, blocks
+    inputs = stepped, previous, squares, costs, last, *counts
     _launch("accelerate", stepped.dtype, blocks, *inputs, ahead, following)
     return ahead, following
 

@@ -1,12 +1,13 @@
 // FISTA's extrapolation, with its restart. Each block sums the objective for itself, and so none
 // has to wait for another.
 extern "C" __global__ void accelerate(const real* stepped, const real* previous,
-                                      const real* squares, const double* penalty,
-                                      const double* last, whole restart, whole frames, whole size,
-                                      whole blocks, real* ahead, double* next) {
+                                      const real* squares, const double* costs,
+                                      const double* last, whole restart, whole frames, whole modes,
+                                      whole size, whole blocks, real* ahead, double* next) {
     double sum = 0;
-    EACH(f, frames) sum += squares[f];
-    const double cost = block_sum(sum) / 2 + *penalty;
+    EACH(f, frames) sum += squares[f] / 2;
+    EACH(mode, modes) sum += costs[mode];
+    const double cost = block_sum(sum);
     const bool rose = restart && cost > last[0];
     const double t = rose ? 1 : last[1], next_t = rose ? 1 : (1 + sqrt(1 + 4 * t * t)) / 2;
     const real momentum = real((t - 1) / next_t);

@@ -49,15 +49,15 @@ def gradient_step(
 
 
 def accelerate(
-    stepped: Array, previous: Array, squares: Array, penalty: Array, last: Array, restart: bool
+    stepped: Array, previous: Array, squares: Array, costs: Array, last: Array, restart: bool
 ) -> tuple[Array, Array]:
     """FISTA's extrapolation from `previous` through `stepped`, and the next `last`.
 
-    That is a float64 pair: the objective, which is half the sum of the (F,) `squares` plus the
-    float64 scalar `penalty`; and FISTA's t. With `restart`, a rise in the objective resets t.
+    That is a float64 pair: the objective, which is half the sum of the (F,) `squares` plus the sum
+    of the float64 `costs`; and FISTA's t. With `restart`, a rise in the objective resets t.
     """
     xp, t = array_namespace(stepped), last[1]
-    cost = xp.sum(xp.astype(squares, xp.float64)) / 2 + penalty
+    cost = xp.sum(xp.astype(squares, xp.float64)) / 2 + xp.sum(costs)
     rose, next_t = (cost > last[0]) & restart, (1 + xp.sqrt(1 + 4 * t * t)) / 2
     momentum = xp.astype(xp.where(rose, 0.0, (t - 1) / next_t), stepped.dtype)
     return stepped + momentum * (stepped - previous), xp.stack([cost, xp.where(rose, 1.0, next_t)])

@@ -46,6 +46,14 @@ def is_ordered(state: State) -> bool:
     return _typical_square(_difference(rows, 1)) <= _ORDERED * float(xp.sum(xp.var(rows, axis=0)))
 
 
+def across_cuts(squares: Array, links: Array | None) -> Array:
+    """The weights of steps with these squared sizes, times any known `links`: low across a cut."""
+    xp = backend_of(squares).xp
+    if links is None:
+        return xp.minimum(_CUT * xp.mean(squares) / squares, 1.0)
+    return links * xp.minimum(_CUT * xp.mean(links * squares) / squares, 1.0)
+
+
 def order_for(state: State) -> int:
     """That of the differences which are to be small; 0 if the frames are in no order."""
     if not is_ordered(state):
@@ -61,17 +69,17 @@ class Smoothness:
     order: int  # of the differences
     weights: Array  # w, (F − order,): small across a cut
     precision: Array  # Λ, (3P, 3P)
-    links: Array | float = 1.0  # (F − order,): factors of w that are known, as where a clip ends
+    links: Array | None = None  # (F − order,): factors of w that are known, as where a clip ends
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
         return self.of_order(self.order, state, self.links)
 
     @classmethod
-    def of_order(cls, order: int, state: State, links: Array | float = 1.0) -> "Smoothness":
+    def of_order(cls, order: int, state: State, links: Array | None = None) -> "Smoothness":
         be, count = backend_of(state.points), state.points.shape[2]
         xp, changes = be.xp, _difference(_rows(state), order)
-        squares = xp.vecdot(changes, changes) + _TINY**2
-        weights = links * xp.minimum(_CUT * xp.mean(links * squares) / squares, 1.0)
+        squares = xp.sum(changes * changes, axis=1) + _TINY**2
+        weights = across_cuts(squares, links)
         changes *= xp.sqrt(weights)[:, None]
         changes = xp.reshape(changes, (-1, count))
         scatter, samples = changes.T @ changes, changes.shape[0]

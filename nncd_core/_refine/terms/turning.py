@@ -12,11 +12,11 @@ from ..._linalg import cross
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 from .model import turned
+from .time import across_cuts
 
 _STRENGTH = 0.7  # a body does sway with its gait, and more than this would iron that out
 _FLOOR = 1e-2  # the least variance of a step on any axis, as a share of the total
 _LEAST_VARIANCE = 1e-6  # in squared radians, for a subject that keeps still
-_CUT = 25.0  # a squared step of more than this many mean ones is a cut, and counts for less
 _SHARE = 0.5  # of the precision, that preconditions each frame
 _TINY = 1e-18
 
@@ -35,16 +35,16 @@ class Turning:
     weights: Array  # w, (F − 1,): small across a cut
     precision: Array  # Λ, (4, 4)
     reader: Array  # (4, 3P): from a move of the mean shape to the turn and growth in it
-    links: Array | float  # (F − 1,): factors of w that are known, as where a clip ends
+    links: Array | None  # (F − 1,): factors of w that are known, as where a clip ends
     strength: float
 
     @classmethod
     def fit(
-        cls, state: State, links: Array | float = 1.0, strength: float = _STRENGTH
+        cls, state: State, links: Array | None = None, strength: float = _STRENGTH
     ) -> "Turning":
         be, steps = backend_of(state.sizes), _steps(state)
         xp, squares = be.xp, be.xp.vecdot(steps, steps) + _TINY
-        weights = links * xp.minimum(_CUT * xp.mean(links * squares) / squares, 1.0)
+        weights = across_cuts(squares, links)
         covariance = (steps.T * weights) @ steps / steps.shape[0]
         covariance += (_FLOOR * xp.linalg.trace(covariance) + _LEAST_VARIANCE) * be.eye(4)
         moves = xp.concat([turned(be.eye(3), state.mean), xp.reshape(state.mean, (1, -1))])
