@@ -144,7 +144,7 @@ def solve(
             )
         known, exact = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
-        start = None if start is None else start_depths(start, frames, columns)
+        start = start_depths(start, frames, columns)
         settings = Settings(rank, exact, penalty, seed, dtype, **options, start=start)
         problem = Problem(source, frames, sample, settings, stages)
         hint = hints.read_hint(depth_hint, frames, columns)

@@ -93,7 +93,7 @@ class Factors:
 
     @cached_property
     def _paired_moments(self) -> tuple[Array, Array]:
-        """Summed over each two features: the loadings' second moments, and those with the offset."""
+        """Over each two features: the loadings' second moments, and those with the offset."""
         xp, (features, size) = backend_of(self.loadings).xp, self.loadings.shape
         moments = xp.sum(xp.reshape(self._second_moments, (features // 2, 2, size, size)), axis=1)
         own = xp.reshape(moments[:, : self.rank, : self.rank], (features // 2, -1))

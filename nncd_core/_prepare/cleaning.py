@@ -139,7 +139,7 @@ class Filler:
             model, by_point, least_squared_jump(values) / share if robust else None, anchor, misfit
         )
 
-    def _estimate(self, values: Array, weights: Array | None) -> Array:
+    def _estimate(self, values: Array, weights: Array) -> Array:
         xp, (rest, rigid) = backend_of(values).xp, _less(self.anchor, values, weights)
         if self.by_point:
             rows = xp.reshape(rest * weights[:, None, :], (-1, values.shape[2]))

@@ -11,6 +11,7 @@ from .._backend import NUMPY, to_host
 from .._errors import InputError
 from .._linalg import centred, with_third_row
 from .._result import Reconstruction
+from .compressed import Compressed
 from .frames import Frames
 from .landmarks import Landmarks
 
@@ -45,8 +46,12 @@ def _at_landmarks(start: Array, frames: Frames, landmarks: Landmarks) -> np.ndar
     return np.where(known[..., None], points, np.nan)[nearest].mT
 
 
-def start_depths(start: Array, frames: Frames, landmarks: Landmarks) -> np.ndarray:
+def start_depths(
+    start: Array | None, frames: Frames, landmarks: Landmarks | Compressed
+) -> np.ndarray | None:
     """(F, L): each frame's start is turned and scaled onto its tracks, and never mirrored."""
+    if start is None or not isinstance(landmarks, Landmarks):
+        return None
     shapes, scene = _at_landmarks(start, frames, landmarks), landmarks.scene
     shapes = np.nan_to_num(shapes - np.nanmean(shapes, axis=2, keepdims=True))
     if not np.all(sizes := np.abs(shapes).max(axis=(1, 2), keepdims=True)):

@@ -18,7 +18,8 @@ from numba.extending import models, overload, register_model
 from .jit import kernel
 
 # The features that Numba compiles for, which are also those that it caches by.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 BYTES = 64 if "+avx512f" in _FEATURES else 32
 intrinsic: Any = extending.intrinsic  # it drops the first parameter, which its type does not say
 

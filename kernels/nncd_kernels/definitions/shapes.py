@@ -48,7 +48,8 @@ def free_directions(mean: Array) -> Array:
     A move that the others already hold, as for points on a line, is a column of zeros.
     """
     xp, unit = array_namespace(mean), mean / array_namespace(mean).linalg.matrix_norm(mean)
-    shifts, found = _eye(mean)[..., None] * xp.ones_like(mean), []
+    shifts = _eye(mean)[..., None] * xp.ones_like(mean)
+    found: list[Array] = []
     for move in (*xp.unstack(shifts), unit, *xp.unstack(_crosses(mean) @ unit)):
         move = xp.reshape(move, (-1,))
         for other in found:
