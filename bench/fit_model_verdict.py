@@ -21,15 +21,15 @@ from nncd_core._learn.reasons import HOLDING
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
-SHARED = "model_error posterior surprise ambiguity missing from_search relief"
+SHARED = "model_error surprise ambiguity missing side_views relief"
 MEASUREMENTS = {
-    "clips": "held_out withheld posterior turn unseen_headings deformation stretch noise clips",
-    "poses": "held_out deformation",
-    "model_clip": f"{SHARED} from_mixture deformation noise",
-    "model_live": SHARED,
-    "hint": "steadying from_hint relief turn agreement plain_error deformation",
+    "clips": "held_out withheld deformation stretch foreshortening width relief clips",
+    "poses": "held_out",
+    "model_clip": f"{SHARED} rarity strain outliers deformation",
+    "model_live": f"{SHARED} posterior from_search",
+    "hint": "steadying from_hint turn width points deformation",
 }
-LIMITS = {"clips": 0.13, "poses": 0.13, "model_clip": 0.11, "model_live": 0.11, "hint": 0.10}
+LIMITS = {"clips": 0.11, "poses": 0.11, "model_clip": 0.10, "model_live": 0.10, "hint": 0.09}
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
 
@@ -208,8 +208,8 @@ def report(gathered):
 
 def main():
     own = parser(__doc__, data=True)
-    own.add_argument("--herds", type=int, default=198, help="how many to film")
-    own.add_argument("--seed", type=int, default=1)
+    own.add_argument("--herds", type=int, default=171, help="how many to film")
+    own.add_argument("--seed", type=int, default=2)
     own.add_argument("--reuse", action="store_true", help="take the last run's solves")
     own.add_argument("--write", action="store_true", help="replace the library's calibrations")
     arguments, kept = own.parse_args(), OUT / "verdict-models.pickle"
