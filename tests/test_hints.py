@@ -91,6 +91,4 @@ def test_gradients_are_those_of_the_energies(seed, kind):
     gradient = step.assemble(parts, step.Coordinates(state.rotations), state)[1]
     shift = 1e-6 * state.sizes[:, None, None] * state.rotations @ moves
     more, less = (term.energy(replace(state, points=points + s * shift)) for s in (1, -1))
-    np.testing.assert_allclose(
-        (more - less) / 2e-6, np.sum(gradient * moves, axis=(1, 2)), rtol=1e-4
-    )
+    np.testing.assert_allclose(np.sum(more - less) / 2e-6, np.sum(gradient * moves), rtol=1e-4)

@@ -107,6 +107,10 @@ def test_no_point_of_a_model_is_taken_for_background():
     assert not nncd.solve(tracks, model=model()).diagnostics.stray_points
 
 
+def test_a_clip_in_fractions_of_the_image_is_left_out():
+    assert "fractions" in excerpts.excerpt(None, 0, (3, (FEW[0] + 300) / [1920, 1080]))
+
+
 def test_a_clip_may_lack_points():
     kept = [i for i in range(19) if i not in (4, 11)]
     tracks = Tracks(NEW[0].tracks[:, kept], names=tuple(NAMES[i] for i in kept))

@@ -35,9 +35,10 @@ def renewals(images: np.ndarray, seen: np.ndarray) -> np.ndarray:
     counts = np.maximum(both.sum(axis=2, keepdims=True), 1)
     pair = np.stack([images[:-1], images[1:]]) * both
     pair = (pair - pair.sum(axis=3, keepdims=True) / counts) * both
-    change = np.sum((pair[1] - pair[0]) ** 2, axis=(1, 2)) + 1e-300
-    size = _CUT**2 * np.sum(pair[0] ** 2, axis=(1, 2))
-    return np.maximum((change / np.maximum(size, change)) ** 3, _LEAST_RENEWAL)
+    pair = pair.reshape(2, len(both), -1)
+    # Sizes do not count, since each live frame comes in a unit of its own.
+    likeness = np.vecdot(*pair) / (np.sqrt(np.vecdot(pair, pair).prod(axis=0)) + 1e-300)
+    return np.clip(((2 - 2 * likeness) / _CUT**2) ** 3, _LEAST_RENEWAL, 1)
 
 
 def _carried(belief: np.ndarray, renewal: float) -> np.ndarray:

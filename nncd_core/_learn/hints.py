@@ -42,7 +42,8 @@ START_ERROR = 0.5  # of a hint that nothing can measure, as a share of its relie
 LASTING = 3.0
 _LEAST_ERROR = 0.02  # as a share of the relief
 _LEAST_AGREEMENT = 0.2  # a hint that correlates less with depths that are known is none
-_LEAST_STEADYING = 0.03  # white noise gains this much by chance
+_LEAST_STEADYING = 0.03  # in the log of the pairs' unsteadiness, against no depth
+_CHANCE = 0.08  # the same, by which one jumble of depths can beat another
 _WILD = 8.0  # typical deviations from its frame's median, beyond which a value is left out
 _FRAMES, _POINTS = 128, 40  # on which the scale is sought
 
@@ -121,7 +122,10 @@ def _steadiest_scale(images: Array, hint: Hint) -> tuple[float, float]:
     flat, *costs = (_unsteadiness(points * [[1], [1], [scale]]) for scale in (0, *scales))
     prices = RELIEF_PRICE * np.log(scales / (USUAL_RELIEF * width + 1e-12)) ** 2
     best = int(np.argmin(costs + prices))
-    return float(scales[best]), flat - costs[best]
+    # Any depths steady the pairs that are short in the image, so the hint must beat its own jumble.
+    points[:, 2] = scales[best] * np.random.default_rng(0).permuted(points[:, 2], axis=1)
+    beats_chance = _unsteadiness(points) - costs[best] > _CHANCE
+    return float(scales[best]), flat - costs[best] if beats_chance else 0.0
 
 
 def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, report: Report) -> Fit:

@@ -115,7 +115,7 @@ def _clip_evidence(learned: Learned, excerpts: list[Excerpt], seed: int) -> dict
         | learned.evidence
         | {
             "clips": float(len(excerpts)),
-            "side_views": float(side_views.mean()),
+            "model_side_views": float(side_views.mean()),
             "posterior": float(xp.mean(xp.sqrt(xp.sum(variances, axis=1)) / state.sizes)),
             "unseen_headings": _unseen_headings(learned),
             "noise": math.sqrt(observations_of(run).noise * state.points.shape[2]),

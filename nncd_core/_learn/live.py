@@ -15,7 +15,7 @@ from .._errors import InputError
 from .._linalg import centred
 from .._prepare.frames import Lens, Reading, centres, read
 from .._prepare.source import Block
-from .._verdict.judge import judge
+from .._verdict.judge import RMS_OVER_TYPICAL, judge
 from .clips import radius_of, shows_subject, weights_of
 from .following import LEAST_SEEN, Memory, find_views
 from .lifting import first_state, surprises
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _BATCH = 512  # frames that are solved at a time
 _FAINT = 0.1  # a score below this share of its frame's best means unseen
+_WILD = 2.5  # times as far from the middle as the next furthest point
 _LOST = f"fewer than {LEAST_SEEN} points are seen"
 
 
@@ -48,6 +49,14 @@ def _sentinels(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     x, y = values[:, 0], values[:, 1]
     marked = (x == y) & ((x == 0) | (x == -1))
     return marked & (marked | ~seen | (np.minimum(x, y) > 0)).all(axis=1, keepdims=True)
+
+
+def _wild(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """(n, P): a point so far from all the others that the search would turn the model to it."""
+    frames, middles = np.arange(len(seen)), seen.sum(axis=1) // 2
+    medians = np.sort(np.where(seen[:, None], values, np.inf))[frames, :, middles, None]
+    squares = np.where(seen, ((values - medians) ** 2).sum(axis=1), 0)
+    return squares > _WILD**2 * np.sort(squares)[:, -2:-1]
 
 
 class Stream:
@@ -92,6 +101,7 @@ class Stream:
         weights = weights_of(reading)
         seen = weights > _FAINT * weights.max(axis=1, keepdims=True)
         seen &= ~_sentinels(reading.values, seen)
+        seen &= ~_wild(reading.values, seen)
         values = reading.values * seen[:, None, :]
         values = self._lens.squared(values) if self._lens else values
         return Reading(values @ self._spread, seen @ self._spread)
@@ -174,14 +184,15 @@ class Stream:
             "side_views": lifter.anatomy.side_views(rotations),
             "ambiguity": found.ambiguity,
             "missing": 1 - seen.mean(axis=1),
-            "model_error": np.full(len(norms), self._model.expected_error),
         }
         evidence = [
-            dict(zip(columns, row, strict=True)) for row in np.array([*columns.values()]).T.tolist()
+            dict(zip(columns, row, strict=True)) | self._model.doubts
+            for row in np.array([*columns.values()]).T.tolist()
         ]
         verdicts = [judge(own, with_model("live")) for own in evidence]
         expected, scales = np.array([(v.expected_error, v.depth_scale) for v in verdicts]).T
-        deviations = unit * np.sqrt(variances) * (expected * norms / np.sqrt(total))[:, None]
+        spreads = RMS_OVER_TYPICAL * unit * expected * norms / np.sqrt(total)
+        deviations = np.sqrt(variances) * spreads[:, None]
         depths = points[:, 2:] * scales[:, None, None]
         if k:  # into the real camera's frame, at a distance of one focal length
             facing, rays = be.host(camera.facing).mT, points + np.array([[0], [0], [1 / k]])

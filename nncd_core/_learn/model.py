@@ -41,6 +41,12 @@ class Model:
         """(P, 3), of unit norm, in the axes that every result's `shapes` has."""
         return self.anatomy.mixture.mean.T.copy()
 
+    @property
+    def doubts(self) -> dict[str, float]:
+        """For the solver: the model's own part of the evidence on a clip or a frame."""
+        sides = self.evidence.get("model_side_views", 1.0)  # true poses show every side
+        return {"model_error": self.expected_error, "model_side_views": sides}
+
     def lifter(self, be: Backend) -> Lifter:
         """For the solver: the model's tables on a backend."""
         return self._lifters.setdefault(be, Lifter(self.anatomy, be))

@@ -139,7 +139,7 @@ def _as_one_sequence(scene: Scene, clips: np.ndarray, seed: int, report: Report)
     images = scene.camera.face(tracks)
     plain = replace(orthographic(centred(images)), noise=scene.noise)
     check_depth(factorise(plain.tracks)[0], _ROUNDING, scene.weights is not None)
-    run = refine(race(plain, Settings(seed=seed))[0], _AS_ONE, report)[0]
+    run = refine(be.on_host(race, plain, Settings(seed=seed))[0], _AS_ONE, report)[0]
     state = moved(same_handed(moved(run.state), clips), be)
     uncertainty = be.host(run.posterior.covariance)
     if scene.camera.calibration:

@@ -72,14 +72,17 @@ def _evidence(lifted: Lifted, lifter: Lifter, model: "Model") -> dict[str, float
         "missing": 1 - xp.mean(xp.sign(run.scene.confidence), axis=1),
     }
     means = backend_of(norms).host(xp.mean(xp.stack(list(by_frame.values())), axis=1))
-    return dict(zip(by_frame, means.tolist(), strict=True)) | {
-        "model_error": model.expected_error,
-        "side_views": float(lifter.anatomy.side_views(lifter.be.host(state.rotations)).mean()),
-        "length": float(points.shape[0]),
-        "ambiguity": float(found.ambiguity.mean()),
-        "noise": math.sqrt(observations_of(run).noise * count),
-        "turn": view_spread(state.rotations[:, :2, :]),
-    }
+    return (
+        dict(zip(by_frame, means.tolist(), strict=True))
+        | model.doubts
+        | {
+            "side_views": float(lifter.anatomy.side_views(lifter.be.host(state.rotations)).mean()),
+            "length": float(points.shape[0]),
+            "ambiguity": float(found.ambiguity.mean()),
+            "noise": math.sqrt(observations_of(run).noise * count),
+            "turn": view_spread(state.rotations[:, :2, :]),
+        }
+    )
 
 
 def prepare(

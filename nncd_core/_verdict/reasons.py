@@ -10,6 +10,7 @@ _MOST_MISS, _MOST_OUTLIERS = 0.25, 0.3
 _MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
 _LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
 _MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
+_LEAST_SIDE_VIEWS = 0.5  # see `Anatomy.side_views`; views within 30 degrees can fit any depth
 _MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
 _MOST_ALIKE = 1.6  # see `audit.slips`; photographs of a wide, low subject can give √2
 _MOST_RELIEF = 0.95  # depth's share of the shape: three times as deep as it is wide and high
@@ -42,6 +43,11 @@ def flaw(evidence: Evidence) -> str | None:
         return (
             "the points run smoothly as frames would, and the frames jump about as points would; "
             "give W as (frames, points, 2), not points first"
+        )
+    if evidence.get("model_side_views", 1) < _LEAST_SIDE_VIEWS:
+        return (
+            "the model's clips show the subject from one side only; add clips in which it faces "
+            "other ways, towards the camera, away from it and across, or clips from another camera"
         )
     if evidence.get("own_turn", 0) > _MOST_OWN_TURN:
         return (
