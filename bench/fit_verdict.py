@@ -26,11 +26,12 @@ RIDGE = 10.0
 FLOORS = (1 / 32, 1 / 4, 1)  # that are tried for each measurement, as shares of its median
 COMMON = "frames points turn width deformation stretch foreshortening withheld"
 MEASUREMENTS = {
-    "auto": f"{COMMON} from_rival from_start noise".split(),
+    "auto": f"{COMMON} from_rival from_start noise relief".split(),
     "bones": f"{COMMON} from_rival from_start bones".split(),
     "published": COMMON.split(),
 }
-LIMITS = {"auto": 0.10, "bones": 0.08, "published": 0.10}
+LIMITS = {"auto": 0.105, "bones": 0.08, "published": 0.10}
+CEILINGS = {"relief": 0.3}  # a nearly flat answer is often wrong; more depth says no more
 SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
 BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs")
 
@@ -79,10 +80,11 @@ def solve(case, recorded, method):
     )
 
 
-def regression(solved, errors, names, limit):
+def regression(solved, errors, names, limit, ceilings=()):
     """Ridge regression of the log of the error on the logs of the measurements."""
     values = np.array([[own.evidence[name] for name in names] for own in solved])
     least, most = np.quantile(values, [0.005, 0.995], axis=0)
+    most = np.minimum(most, [dict(ceilings).get(name, np.inf) for name in names])
     medians = np.array([np.median(column[column > 0]) for column in values.T])
     shares = np.where([own.recorded for own in solved], RECORDED_WEIGHT, 1)
     targets = np.log(errors + judge.OFFSET)
@@ -123,7 +125,7 @@ def calibrate(solved, method):
     solved = [own for own in solved if not flaw(own.evidence)]
     errors = np.array([own.errors[-1] for own in solved])
     for _ in range(3):
-        calibration = regression(solved, errors, MEASUREMENTS[method], LIMITS[method])
+        calibration = regression(solved, errors, MEASUREMENTS[method], LIMITS[method], CEILINGS)
         errors = judged(solved, calibration, method)[1]
     return calibration
 
