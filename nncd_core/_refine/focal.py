@@ -97,16 +97,16 @@ def with_inverse_focal(run: Refinement, inverse_focal: float) -> Refinement:
     return replace(run, state=replace(state, points=points, camera=camera))
 
 
-def _has_bones(run: Refinement) -> bool:
-    """Under perspective, no length would recur exactly in the image."""
-    pairs = run.term(Pairs)
-    return pairs is not None and pairs.bones > 0
+def is_orthographic(run: Refinement) -> bool:
+    """Whether that is settled, or shown by bones: under perspective, no length recurs exactly."""
+    camera, pairs = run.state.camera, run.term(Pairs)
+    return not camera.inverse_focal and (camera.settled or bool(pairs and pairs.bones))
 
 
 def refocus(run: Refinement) -> Refinement:
     """One step of the search for k."""
     camera, unit = run.state.camera, _unit(run)
-    if camera.settled or (_has_bones(run) and not camera.inverse_focal):
+    if camera.settled or is_orthographic(run):
         return run
     now, (step, most), gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
     if run.last_focus and now != run.last_focus[0]:

@@ -1,6 +1,6 @@
 """The order in which the terms join the refinement, as a table of stages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -10,7 +10,7 @@ from nncd_kernels import Array
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
-from .focal import refocus, settle_focus, shows_no_lens
+from .focal import is_orthographic, refocus, settle_focus, shows_no_lens
 from .handedness import same_handed
 from .refinement import Refinement
 from .rigidity import find_pairs
@@ -186,29 +186,37 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
 
 
-def _through(
-    run: Refinement, rounds: list[list[Change]], first: Annealing, report: Report
-) -> tuple[Refinement, Array]:
-    objective, annealings = [], between(first, LAST, len(rounds))
-    for done, changes in enumerate(rounds, 1):
-        run = run.refitted(annealings[done - 1])
-        objective.append(run.surprise)
-        for change in changes:
+def _rounds(
+    run: Refinement, changes: list[list[Change]], first: Annealing
+) -> Iterator[tuple[Refinement, Refinement]]:
+    """The run at the start of each round, once it is refitted, and at its end."""
+    for index, annealing in enumerate(between(first, LAST, len(changes))):
+        run = start = run.refitted(annealing)
+        for change in changes[index]:
             run = change(run)
-        run = run.stepped(MOMENTUM if done < len(rounds) else 0.0)
-        report(done / len(rounds))
-    return run, run.be.xp.stack(objective)
+        run = run.stepped(MOMENTUM if index + 1 < len(changes) else 0.0)
+        yield start, run
+
+
+def _rehearsed(run: Refinement, options: RefineOptions) -> Refinement:
+    """The race knew no lens, and limbs set before one is found. So a short run finds it first."""
+    own = run
+    for _, own in _rounds(run, plan(STAGES, replace(options, rounds=REHEARSAL)), FIRST):
+        if is_orthographic(own):
+            return run
+    terms = {kind: own.terms[kind] for kind in run.terms}
+    return replace(own, scene=run.scene, terms=terms, previous=None, last_focus=None)
 
 
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
-    if shows_no_lens(replace(run, annealing=FIRST)):
-        if _is_plain(run):
-            return _through(run, plan(BRIEF, options), _BRIEF_FIRST, report)
-    elif options.rounds is None:
-        # The race knew no lens, and limbs set before one is found. So a rehearsal finds it first.
-        rehearsal = plan(STAGES, replace(options, rounds=REHEARSAL))
-        own = _through(run, rehearsal, FIRST, lambda share: None)[0]
-        terms = {kind: own.terms[kind] for kind in run.terms}
-        run = replace(own, scene=run.scene, terms=terms, previous=None, last_focus=None)
-    return _through(run, plan(STAGES, options), FIRST, report)
+    no_lens = shows_no_lens(replace(run, annealing=FIRST))
+    stages, first = (BRIEF, _BRIEF_FIRST) if no_lens and _is_plain(run) else (STAGES, FIRST)
+    if not no_lens and options.rounds is None:
+        run = _rehearsed(run, options)
+    changes, objective = plan(stages, options), []
+    for start, end in _rounds(run, changes, first):
+        run = end
+        objective.append(start.surprise)
+        report(len(objective) / len(changes))
+    return run, run.be.xp.stack(objective)
