@@ -19,7 +19,7 @@ from .._tracks import Tracks
 from ._outcome import UNRELIABLE, Outcome, complain
 from ._reading import reading_options
 
-_MANY_FILES = 32  # fewer are read sooner than worker processes start
+_MANY_FILES, _MANY_BYTES = 500, 2**26  # less than both is read sooner than workers start
 _LEAST_CLIPS = 3  # that are worth learning from
 
 
@@ -73,7 +73,9 @@ def learn(arguments: Namespace) -> Outcome:
         _File(Path(whole) if arguments.scheduler else file, options)
         for whole, file in files.items()
     ]
-    workers = arguments.workers or (usable_cores() if len(clips) >= _MANY_FILES else None)
+    size = sum(file.stat().st_size for file in files.values() if file.exists())
+    many = len(clips) >= _MANY_FILES or size >= _MANY_BYTES
+    workers = arguments.workers or (usable_cores() if many else None)
     with scheduler(arguments.scheduler) if arguments.scheduler else nullcontext() as executor:
         model = learning.learn(
             clips,
