@@ -29,7 +29,7 @@ MEASUREMENTS = {
     "model_live": f"{SHARED} posterior from_search",
     "hint": "steadying from_hint turn width points deformation",
 }
-LIMITS = {"clips": 0.11, "poses": 0.11, "model_clip": 0.10, "model_live": 0.10, "hint": 0.09}
+LIMITS = {"clips": 0.11, "poses": 0.11, "model_clip": 0.09, "model_live": 0.09, "hint": 0.09}
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
 
@@ -133,7 +133,7 @@ def gather(data, count, rng):
         for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
             try_model(rows, herds.learned(own), own, new, True, rng)
             try_model(rows, nncd.learn(poses=[case.truth for case in own]), [], new, True, rng)
-    for _ in range(count):
+    for _ in range(count // 2):
         case = footage.film(data, rng, ("fixed", "fixed", "slow"))
         if case.tracks.shape[1] < 50:
             try_hint(rows, case, hinted(case, rng), False)
@@ -208,7 +208,7 @@ def report(gathered):
 
 def main():
     own = parser(__doc__, data=True)
-    own.add_argument("--herds", type=int, default=171, help="how many to film")
+    own.add_argument("--herds", type=int, default=342, help="how many to film")
     own.add_argument("--seed", type=int, default=2)
     own.add_argument("--reuse", action="store_true", help="take the last run's solves")
     own.add_argument("--write", action="store_true", help="replace the library's calibrations")
