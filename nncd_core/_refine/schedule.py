@@ -143,9 +143,9 @@ STAGES = (
     Stage(3, (seek_bones, denoise, add_symmetry), (refocus,)),
     Stage(3, (renew_pairs, add_symmetry), (refocus,)),
     Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
-    Stage(2, (_observe(0.6),), (refocus,)),
-    Stage(4, (mend_mirrors, renew_pairs, _observe(0.4)), (refocus,)),
-    Stage(2, (add_time, renew_pairs, _observe(0.25))),
+    Stage(2, (_observe(0.85),), (refocus,)),
+    Stage(4, (mend_mirrors, renew_pairs, _observe(0.35)), (refocus,)),
+    Stage(2, (add_time, renew_pairs, _observe(0.21))),
     Stage(3, (mend_mirrors, renew_signs, _observe(0.15), refocus)),
     Stage(2, (renew_signs, _observe(0.1))),
 )
@@ -203,7 +203,7 @@ def _rehearsed(run: Refinement, options: RefineOptions) -> Refinement:
     own = run
     for _, own in _rounds(run, plan(STAGES, replace(options, rounds=REHEARSAL)), FIRST):
         if is_orthographic(own):
-            return run
+            return replace(run, state=replace(run.state, camera=own.state.camera))
     terms = {kind: own.terms[kind] for kind in run.terms}
     return replace(own, scene=run.scene, terms=terms, previous=None, last_focus=None)
 
