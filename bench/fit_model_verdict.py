@@ -16,7 +16,16 @@ import footage
 import herds
 import nncd_core as nncd
 from common import OUT, parser, table
-from fit_verdict import ACCURATE, POOR, SCALES, Solved, compare_holdings, held_back, regression, write
+from fit_verdict import (
+    ACCURATE,
+    POOR,
+    SCALES,
+    Solved,
+    compare_holdings,
+    held_back,
+    regression,
+    write,
+)
 from nncd_core._learn.reasons import HOLDING
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw

@@ -45,6 +45,7 @@ _LEAST_AGREEMENT = 0.2  # a hint that correlates less with depths that are known
 _LEAST_STEADYING = 0.03  # in the log of the pairs' unsteadiness, against no depth
 _CHANCE = 0.08  # the same, by which one jumble of depths can beat another
 _WILD = 8.0  # typical deviations from its frame's median, beyond which a value is left out
+_ROUNDS = 20  # set rounds skip the rehearsal for a lens, in which the prior would learn the hint
 _FRAMES, _POINTS = 128, 40  # on which the scale is sought
 
 
@@ -155,7 +156,7 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
         term = DepthHint.of(scale * hint.values, hint.known, (START_ERROR * scale) ** 2)
         evidence["steadying"], judged_by = gain, calibration("hint", by_hint)
     run = Refinement.start(scene, state, Posterior.certain(state), FIRST).with_term(term)
-    run, objective = refine(run, options, report)
+    run, objective = refine(run, replace(options, rounds=options.rounds or _ROUNDS), report)
     evidence["from_hint"] = math.sqrt(max(1 - measured(hint, run.state)[1] ** 2, 0))
     hold_back = options.hold_back and judged_by is plain.calibration
     fit = fit_of(run, plain.rank, objective, judged_by, {**plain.evidence, **evidence}, hold_back)
