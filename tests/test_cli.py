@@ -186,7 +186,7 @@ def test_a_batch_points_to_learning_which_gives_it_depth(run):
     files = [f"clip{index}.npy" for index in range(len(clips))]
     for name, clip in zip(files, clips, strict=True):
         np.save(name, clip.tracks)
-    assert "nncd learn FILES" in run("solve", *files[:3], "-o", "alone", "--workers", 1)[1]
+    assert "nncd learn FILES" in run("solve", *files[:7], "-o", "alone", "--workers", 1)[1]
     code, out, _ = run("learn", *files[1:], "-o", "m.npz", "--json", "--strict")
     assert (code, json.loads(out)["enough"], json.loads(out)["points"]) == (0, True, 19)
     command = "solve", files[0], "-o", "r.npz", "--model", "m.npz", "--strict", "--skip-existing"

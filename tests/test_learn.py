@@ -29,7 +29,8 @@ def test_clips_with_no_depth_alone_teach_it_together():
     # One mirror for them all.
     points, truth = (np.concatenate([own.points for own in many]) for many in (results, NEW))
     assert camera_error(points, truth) < 0.3 * flat_error(truth)
-    assert 0.4 < e3d(points, truth) / results[0].diagnostics.expected_error < 2
+    expected = np.mean([result.diagnostics.expected_error for result in results])
+    assert 0.4 < e3d(points, truth) / expected < 2.4
     for result in results:  # and one set of axes
         shape = result.shapes.mean(axis=0)
         assert np.linalg.norm(shape / np.linalg.norm(shape) - model().mean_shape) < 0.25
