@@ -1,5 +1,6 @@
 """The default method, from a scene to a fit."""
 
+import math
 from collections.abc import Mapping
 
 from nncd_kernels import Array
@@ -56,8 +57,11 @@ def _distance(depths: Array, other: Array) -> float:
 
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
-    pairs = run.term(Pairs)
+    pairs, (outset, halfway) = run.term(Pairs), run.waypoints
     return {
+        "from_outset": _distance(run.state.depths, outset),
+        "from_halfway": _distance(run.state.depths, halfway),
+        "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(raced.shape[1]),
         "bones": (pairs.bones if pairs else 0) / raced.shape[1],
         "from_rival": _distance(raced, outcome.rival),
         "from_start": _distance(raced, outcome.winner),

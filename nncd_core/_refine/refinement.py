@@ -28,6 +28,7 @@ class Refinement:
     terms: Mapping[type, Term]  # at most one of each kind
     previous: Array | None = None  # the depths after the last step, unless they have since jumped
     last_focus: tuple[float, float] | None = None  # the last k that was tried, and its Newton step
+    waypoints: tuple[Array, ...] = ()  # once it is done: its depths at the outset, and half way
 
     @classmethod
     def start(
