@@ -191,7 +191,8 @@ def test_a_batch_points_to_learning_which_gives_it_depth(run):
     assert (code, json.loads(out)["enough"], json.loads(out)["points"]) == (0, True, 19)
     command = "solve", files[0], "-o", "r.npz", "--model", "m.npz", "--strict", "--skip-existing"
     assert run(*command)[0] == 0
-    assert nncd.metrics.e3d(nncd.io.load("r.npz").points, clips[0].points) < 0.1
+    error = nncd.metrics.e3d(nncd.io.load("r.npz").points, clips[0].points)
+    assert error < 0.5 * nncd.metrics.flat_error(clips[0].points)
     assert "skipped" in run(*command)[1]
     assert (
         "never replaced" in run("solve", files[0], "--model", "m.npz", "-o", "m.npz", "--force")[2]
