@@ -214,7 +214,8 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
     stages, first = (BRIEF, _BRIEF_FIRST) if no_lens and _is_plain(run) else (STAGES, FIRST)
     if not no_lens and options.rounds is None:
         run = _rehearsed(run, options)
-    changes, objective, waypoints = plan(stages, options), [], []
+    changes, waypoints = plan(stages, options), []
+    objective: list[Array] = []
     for start, end in _rounds(run, changes, first):
         run, due = end, (0, len(changes) // 2).count(len(objective))
         waypoints += [run.be.xp.asarray(start.state.depths, copy=True) for _ in range(due)]
