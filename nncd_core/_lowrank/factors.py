@@ -302,13 +302,14 @@ def fit_factors(
     uneven: bool = False,
     tolerance: float = 3e-4,
     sweeps: int = 100,
+    growth: int = 3,
     enough: float = 10 * _LEAST_NOISE,
     report: Callable[[float], None] = lambda share: None,
 ) -> Factors:
     """The model of a (samples, features) matrix.
 
-    Entries are of order one, not all zero, and zero where their weight is. The rank stops growing
-    once the noise is below `enough` times the data's variance. If `uneven`, each feature has
+    Entries are of order one, not all zero, and zero where their weight is. The rank grows by at least
+    `growth` at a time, and stops once the noise is below `enough` times the data's variance. If `uneven`, each feature has
     a noise of its own, which the model's `units` even out; a sample then has no offset.
     """
     fit = _Fit(entries, weights, offset, robust, uneven)
@@ -319,7 +320,9 @@ def fit_factors(
             break
         # While the units settle, a spare component would take over a noisy feature.
         fit.grow(
-            min(max_rank - rank, max(1 if uneven else 3, min(rank // (1 + uneven), 2 * gained))),
+            min(
+                max_rank - rank, max(1 if uneven else growth, min(rank // (1 + uneven), 2 * gained))
+            ),
             rng,
         )
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))

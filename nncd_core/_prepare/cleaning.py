@@ -26,11 +26,12 @@ _JERK_GAIN = 20  # the sum of the squares of a third difference's weights
 _EDGE_MARGIN = 1.3  # over the largest singular value of white noise, for noise that is not quite
 _USUAL_FRAMES = 512  # from which a point's usual residual is read
 _MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
+_GROWTH = 6  # of its rank, at least, between two settlings
 _MOST_ROWS = 1023  # that a filler learns from; an odd number takes x rows and y rows alike
 _REFITS = 4  # in which an outlier loses its pull on its own estimate
 # A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
 # once its noise is this share of the tracks' variance.
-_TOLERANCE, _SWEEPS, _ENOUGH = 2e-2, 20, 1e-6
+_TOLERANCE, _SWEEPS, _ENOUGH = 5e-2, 6, 1e-6
 
 
 def least_squared_jump(tracks: Array) -> float:
@@ -132,6 +133,7 @@ class Filler:
             robust=robust,
             tolerance=_TOLERANCE,
             sweeps=_SWEEPS,
+            growth=_GROWTH,
             enough=_ENOUGH,
         )
         share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)

@@ -90,7 +90,8 @@ class Pairs:
         among_points = 3 * axis_mean(covariance)  # all of it is along the view
         variances = _DISTRUST * xp.maximum(xp.vecdot(ends @ among_points, ends), _TINY)
         signs = be.zeros((frames, self.bones))
-        for bones in be.slices(self.bones, 64 * frames):
+
+        def choose(bones: slice) -> None:
             vectors = differences(state.points, edges[bones, :]) / state.camera.zoom[:, None, None]
             size, own = pythagoras(vectors, self.lengths[bones], self.tolerances[bones])
             width, predicted = PAIR_FREEDOM * (variances[bones] + own), vectors[:, 2, :]
@@ -101,6 +102,8 @@ class Pairs:
                 depths = [trust * sign * size + (1 - trust) * predicted for sign in (1, -1)]
                 margins = be.kernels.chain_margins(_VOTE * margins, _bends(state, vectors, depths))
             signs[:, bones] = xp.tanh(margins / 2)
+
+        be.map(choose, be.slices(self.bones, 64 * frames))
         return replace(self, seen=both_ends(seen, edges), signs=signs)
 
 
