@@ -23,13 +23,17 @@ FAULTS = {
 
 def recorded_rows(data, backend):
     """Each data set's mean errors, and how many of its clips are called reliable."""
-    sets = defaultdict(list)
+    sets, focal_errors = defaultdict(list), []
     for case in footage.recorded(data):
         turns = case.data_set == "humaneva" and ("walking" in case.name or "jog" in case.name)
         cases = case, case.uncalibrated()
         results = [nncd.solve(case.tracks, backend=backend, **own.options) for own in cases]
         errors = case.error(), *(case.error(result.points) for result in results)
         sets[case.data_set + ", turning" * turns].append([*errors, results[1].reliable])
+        if turns:
+            found = results[1].diagnostics.focal_length or np.inf
+            focal_errors.append(abs(found / case.options["intrinsics"][0, 0] - 1))
+    print("Focal length of turning people, relative error:", np.sort(focal_errors).round(2))
     for name, rows in sorted(sets.items()):
         *errors, reliable = np.sum(rows, axis=0)
         yield name, len(rows), *(f"{error / len(rows):.3f}" for error in errors), int(reliable)

@@ -9,7 +9,7 @@ from ._errors import InputError
 
 Route = Literal["svd", "gram", "subspace"]
 
-PUBLISHED_STEPS, PUBLISHED_LAYERS, PUBLISHED_GROWTH = 3500, 160, 1.05
+PUBLISHED_STEPS, PUBLISHED_LAYERS = 3500, 160
 
 
 class _Checked:
@@ -29,7 +29,7 @@ class _Checked:
             elif value is None and field.default is None:
                 continue
             else:
-                whole, positive = field.type not in (float, float | None), name in self._positive
+                whole, positive = field.type is not float, name in self._positive
                 most = 1 if name in self._at_most_one else math.inf
                 valid = isinstance(value, Integral if whole else Real) and math.isfinite(value)
                 valid = valid and 0 <= value <= most and (value > 0 or not positive)
@@ -74,7 +74,7 @@ class ShapeOptions(_Checked):
     step: float = 1.0  # α
     shrinkage: float = 0.99  # μ
     rho: float = 2e-3  # ρ_0
-    rho_growth: float | None = None  # η; None is the published 1.05, or faster in a start
+    rho_growth: float = 1.05  # η
     rho_max: float = 1e3
     preserved: int = 1  # N_pres
     cap: float = 0.99  # 0 turns it off

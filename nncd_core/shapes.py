@@ -12,7 +12,7 @@ from nncd_kernels import Array
 from ._backend import backend_of
 from ._linalg import double, singular_values
 from ._lowrank.spectral import Rule, Shrinker
-from .options import PUBLISHED_GROWTH, PUBLISHED_LAYERS, ShapeOptions
+from .options import PUBLISHED_LAYERS, ShapeOptions
 from .penalties import Penalty, data_terms
 
 
@@ -29,7 +29,7 @@ class _Published:
         self.xp, self.tail, self.route = be.xp, 1 - (options.cap or 1.0), be.shrinkage_route
         self.weights = options.weight_scale * be.xp.sqrt(start[0]) / (start + options.weight_offset)
         while len(rhos) < layers:
-            rhos.append(min(options.rho_max, (options.rho_growth or PUBLISHED_GROWTH) * rhos[-1]))
+            rhos.append(min(options.rho_max, options.rho_growth * rhos[-1]))
         self.amounts = options.shrinkage / be.asarray(rhos, start.dtype)[:, None] * self.weights
         self.amounts[:, : min(options.preserved, start.shape[0])] = 0.0
 

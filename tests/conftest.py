@@ -75,4 +75,6 @@ def solved():
     values[7], values[:, 18] = np.nan, np.nan
     names = ("<script>window.hacked=1</script>", "=1+1", 'épaule, "gauche"', *truth.names[3:])
     tracks = nncd.Tracks(values, None, names, np.arange(100, 140), 50.0, truth.edges)
-    return tracks, nncd.solve(tracks)
+    result = nncd.solve(tracks)
+    assert result.diagnostics.focal_length is None  # so that it has a mirror image
+    return tracks, result

@@ -101,7 +101,8 @@ def assert_opens_whole(path):
 
 def test_version_1_opens_whole(tmp_path):
     result, figure = assert_opens_whole(VERSION_1), nncd.datasets.figure(1)
-    assert (result.names, result.edges, result.fps) == (figure.names, figure.edges, 50)
+    assert (set(result.names), result.edges, result.fps) == (set(figure.names), figure.edges, 50)
+    assert result.names[4:6] == ("nose", "left shoulder")
     assert (result.diagnostics.unsolved_points, result.diagnostics.expected_error) == ((18,), None)
     with np.load(VERSION_1) as saved:
         optional = ("depth_std", "intrinsics", "frames", "tracks")

@@ -53,24 +53,18 @@ def test_each_prior_earns_its_place(figure):
 
 
 @pytest.mark.parametrize("others", [0, 200, 3000])
-def test_known_edges_keep_their_length_among_any_number_of_points(others, rng):
-    """One rod swings on a rigid cloud. Its ends are the last two points."""
-    time = np.arange(80)
-    rod = 30 * np.c_[np.cos(0.1 * time), np.sin(0.1 * time) * 0.6, np.sin(0.1 * time) * 0.8]
-    cloud = np.tile(rng.normal(0, 30, (18 + others, 3)), (80, 1, 1))
-    ends = np.stack(
-        [np.c_[np.sin(0.07 * time), 3 + 0 * time, np.cos(0.09 * time)] * 15] * 2, axis=1
-    )
-    ends[:, 1] += rod
-    sequence = datasets.film(np.concatenate([cloud, ends], axis=1), "handheld").with_noise(0.005)
+def test_known_edges_keep_their_length_among_any_number_of_points(others):
+    sequence = datasets.figure(80, "handheld", extra=others).with_noise(0.02)
+    bones = datasets.figure(1).edges
+    first, second = np.transpose(bones)
 
-    def stray(**options):
-        result = nncd.solve(sequence.tracks, **options)
-        assert result.diagnostics.edges_used == len(options)
-        return np.linalg.norm(result.points[:, -1] - result.points[:, -2], axis=1).std()
+    def stray(edges):
+        result = nncd.solve(sequence.tracks, edges=edges, refine=RefineOptions(hold_back=False))
+        assert result.diagnostics.edges_used == len(edges)
+        lengths = np.linalg.norm(result.points[:, first] - result.points[:, second], axis=2)
+        return lengths.std(axis=0).mean()
 
-    # Without the edge, the rod may even be left out as another object.
-    assert stray(edges=[(others + 18, others + 19)]) < 0.97 * np.nan_to_num(stray(), nan=1.0)
+    assert stray(bones) < 0.9 * stray(())
 
 
 def test_edges_beyond_the_limit_are_counted():

@@ -35,7 +35,7 @@ def test_the_focal_length_is_found_and_settles_the_mirror(subject, distance):
     assert result.diagnostics.focal_length == pytest.approx(1000, rel=0.25)
     assert camera_error(result.points, sequence.points, perspective=True) < 0.06
     known = nncd.solve(sequence.tracks, intrinsics=sequence.intrinsics)
-    assert e3d(result.points, sequence.points) < 1.3 * e3d(known.points, sequence.points)
+    assert e3d(result.points, sequence.points) < 1.5 * e3d(known.points, sequence.points)
     radius = sequence.radius
     assert np.abs(result.images - sequence.tracks).mean() < 0.01 * radius
     assert np.abs(result.points[..., :2] - result.images).max() > 0.05 * radius

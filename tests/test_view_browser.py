@@ -280,7 +280,7 @@ def test_the_page_says_what_it_shows_and_what_was_not_solved(walk, solved):
     expect(walk.locator("#notes")).to_have_text(
         f"1 frame not solved: 107. 1 point not solved: {solved[1].names[18]}."
     )
-    assert "Expected" not in walk.inner_text("#verdict")
+    assert "Expected 3D error" in walk.inner_text("#verdict")
     marks = pixels(walk, "gaps")[0, :, 3] > 0
     assert np.flatnonzero(marks).mean() / len(marks) == pytest.approx(7 / 39, abs=0.01)
     go_to(walk, 107)

@@ -308,9 +308,10 @@ def fit_factors(
 ) -> Factors:
     """The model of a (samples, features) matrix.
 
-    Entries are of order one, not all zero, and zero where their weight is. The rank grows by at least
-    `growth` at a time, and stops once the noise is below `enough` times the data's variance. If `uneven`, each feature has
-    a noise of its own, which the model's `units` even out; a sample then has no offset.
+    Entries are of order one, not all zero, and zero where their weight is. The rank grows by at
+    least `growth` at a time, and stops once the noise is below `enough` times the data's variance.
+    If `uneven`, each feature has a noise of its own, which the model's `units` even out; a sample
+    then has no offset.
     """
     fit = _Fit(entries, weights, offset, robust, uneven)
     (samples, features), gained = entries.shape, 1

@@ -135,6 +135,8 @@ def _within(value: float, limit: float) -> float:
 def settle_focus(run: Refinement) -> Refinement:
     """Take the caller's focal length, or none if hardly any perspective shows; else go on."""
     camera = run.state.camera
+    if camera.settled:
+        return run
     if camera.calibration:
         final = math.copysign(camera.calibration, camera.inverse_focal)
     elif abs(camera.inverse_focal) < max(LEAST_STRENGTH, MIMICRY * run.state.deformation) * _unit(

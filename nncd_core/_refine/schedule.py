@@ -147,7 +147,7 @@ STAGES = (
     Stage(4, (mend_mirrors, renew_pairs, _observe(0.35)), (refocus,)),
     Stage(2, (add_time, renew_pairs, _observe(0.21))),
     Stage(3, (mend_mirrors, renew_signs, _observe(0.15), refocus)),
-    Stage(2, (renew_signs, _observe(0.1))),
+    Stage(2, (settle_focus, renew_signs, _observe(0.1))),
 )
 
 

@@ -1,5 +1,6 @@
 """Starting estimates, for complete, centred (F, 2, P) tracks."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..shapes import estimate_shapes
 
 # A start needs less than the paper's answer does, and gains nothing from more of any of these.
 _MOST_RANK, _CAMERA_FRAMES, _STEPS, _LAYERS = 6, 256, 800, 72
-_GROWTH = 1.077  # takes ρ as far in those layers as the published growth does in 110
+_STRIDE = 1.52  # so ρ grows as far in those layers as it otherwise does in 110
 _RIGID_MODES = 6  # of the tracks, among which a rigid start's cameras are sought
 _LEAST_SIZE = 0.05  # keeps a frame that the rigid shape does not fit from being divided by zero
 _LEAST_ZOOM = 0.03  # a smaller spread of apparent sizes is not worth a start of its own
@@ -54,9 +55,9 @@ def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
         blocks = cameras.corrected_blocks(spectrum, basis, rank, options, rng, _CAMERA_FRAMES)
         rotations = cameras.project(blocks, tracks)
     sizes, full = _sizes(tracks, rotations), with_third_row(rotations)
-    stage = (settings.shape or ShapeOptions()).completed(
-        layers=_LAYERS, rho_growth=_GROWTH, route="subspace"
-    )
+    stage = (settings.shape or ShapeOptions()).completed(route="subspace")
+    if stage.layers is None:
+        stage = replace(stage, layers=_LAYERS, rho_growth=stage.rho_growth**_STRIDE)
     shapes = estimate_shapes(tracks / sizes, rotations, None, stage).shapes * sizes
     paper = Start(full, full[:, 2:, :] @ shapes)
     if settings.rotations is not None:

@@ -41,8 +41,8 @@ class _Job:
         tracks = io.read_tracks(self.source, progress=progress, **self.reading)
         check_placing(tracks, self.placing)
         solving = dict(self.solving)
-        solving["model"] = solving["model"] and Model.load(solving["model"])
-        if solving.pop("no_depth_hint"):
+        solving["model"] = (path := solving.get("model")) and Model.load(path)
+        if solving.pop("no_depth_hint", False):
             tracks = replace(tracks, depth_hint=None)
         result = _solve.solve(tracks, progress=progress, **solving)
 
