@@ -29,9 +29,9 @@ OF_SCENE = "noise relief perspective"
 MEASUREMENTS = {
     "auto": f"{COMMON} from_rival from_start from_outset from_halfway {OF_SCENE}".split(),
     "bones": f"{COMMON} from_rival from_start bones".split(),
-    "published": COMMON.split(),
+    "published": f"{COMMON} relief".split(),
 }
-LIMITS = {"auto": 0.105, "bones": 0.08, "published": 0.10}
+LIMITS = {"auto": 0.11, "bones": 0.08, "published": 0.09}
 CEILINGS = {"relief": 0.3}  # a nearly flat answer is often wrong; more depth says no more
 SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
 BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs")

@@ -7,7 +7,7 @@ from .._verdict.reasons import Evidence
 
 # A model's depths are already drawn towards its mean, so their size is not capped: a long
 # body that is seen head-on keeps its depth. bench/fit_model_verdict.py compares other values.
-HOLDING = Holding(first=0.11, last=0.26, least=0.35, deepest=10.0)
+HOLDING = Holding(first=0.11, last=0.26, least=0.35, deepest=10.0, wide=0.0)
 
 # These only choose among sentences.
 _ODD = 3.0  # times the usual squared distance from the model

@@ -20,14 +20,16 @@ class Holding(NamedTuple):
     """How doubtful depths are held back. `bench/fit_verdict.py` compares other values."""
 
     first: float = 0.115  # the expected error from which they shrink,
-    last: float = 0.25  # and that at which they have the least scale
-    least: float = 0.4  # even the most doubtful depths are better than none, at this scale
+    last: float = 0.27  # and that at which they have the least scale
+    least: float = 0.3  # even the most doubtful depths are better than none, at this scale
     deepest: float = 0.45  # as a share of the image's size; great depth needs good evidence
+    wide: float = 120.0  # degrees; a view that turns less shows less depth, in proportion
 
-    def scale(self, expected_error: float, relief: float) -> float:
+    def scale(self, expected_error: float, relief: float, turn: float) -> float:
         """`relief` is the depths' share of the shape's norm."""
         doubt = max(expected_error - self.first, 0) / (self.last - self.first)
         capped = self.deepest * math.sqrt(max(1 - relief**2, 0)) / max(relief, OFFSET)
+        capped *= turn / self.wide if turn < self.wide else 1.0
         return max(min(1 - (1 - self.least) * doubt, capped), self.least)
 
 
@@ -75,7 +77,8 @@ class Verdict(NamedTuple):
 def judge(evidence: Evidence, calibration: Calibration) -> Verdict:
     expected = calibration.expected_error(evidence)
     reliable = expected <= calibration.limit
-    scale = 1.0 if reliable else calibration.holding.scale(expected, evidence["relief"])
+    relief, turn = evidence["relief"], evidence.get("turn", math.inf)
+    scale = 1.0 if reliable else calibration.holding.scale(expected, relief, turn)
     if reason := flaw(evidence):
         return Verdict(max(expected, FLAWED_ERROR), False, reason, scale)
     return Verdict(expected, reliable, calibration.explain(evidence, reliable), scale)

@@ -54,7 +54,7 @@ class _Job:
             made_from = os.path.abspath(self.source), source_digest, options[target]
             Receipt(*made_from, digest(draft), bool(result.reliable)).keep(target)
 
-        subject = self.reading["individual"]
+        subject = self.reading.get("individual")
         title = self.source.name if subject is None else f"{self.source.name}, subject {subject}"
         record, lines, _ = write_outputs(result, tracks, self.targets, self.placing, title, drafted)
         record = (
