@@ -32,6 +32,7 @@ class Problem:
             evidence["anchor_misfit"] = columns.scene.anchor_misfit
         if settings.rotations is not None:
             evidence |= audit.against_rotations(fit.rotations, settings.rotations)
+            evidence["against_lens"] = evidence["other_hand"] * bool(self.frames.lens.focal)
         if not fit.examined:
             points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
             evidence |= examine(points, cameras, fit.calibration.factors, settings.seed)

@@ -129,7 +129,8 @@ def solve(
     edges = arguments.skeleton(file.edges if edges is None else edges, source.shape[1])
     dtype = checks.float_type(be, tracks, dtype)
 
-    reduction.check_memory(source, method, dtype)
+    held = len(model.mean_shape if model else {end for edge in edges for end in edge})
+    reduction.check_memory(source, method, dtype, held)
 
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
@@ -140,7 +141,7 @@ def solve(
                 if model
                 else reduction.for_auto(source, intrinsics, file.image_size, edges, seed)
                 if method == "auto"
-                else reduction.for_published(source, seed)
+                else reduction.for_published(source, file.image_size, seed)
             )
         known, exact = (None, None) if rotations is None else frames.cameras(rotations)
         penalty = penalty and penalty.scaled(1 / (frames.unit * columns.scale))
@@ -161,7 +162,7 @@ def solve(
             with stages("hint") as report:
                 fit = hints.with_hint(scene, settings, hint, be.send(judged), report)
                 judged = problem.judged(columns, fit)
-        if method == "auto" and not (model or edges):
+        if method == "auto" and not (model or edges) and start is None:
             judged = as_sheet(problem, judged)
         with stages("points"):
             result = output.reconstruction(

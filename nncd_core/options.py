@@ -70,7 +70,7 @@ class CameraOptions(_Checked):
 class ShapeOptions(_Checked):
     """The spectral-proximal shape stage: Algorithm 1 of "No Cones, No Duals"."""
 
-    layers: int | None = None  # N_k. None: the paper's 160, but 110 in the default method's start
+    layers: int | None = None  # N_k. None: the paper's 160, but 72 longer ones in a start
     step: float = 1.0  # α
     shrinkage: float = 0.99  # μ
     rho: float = 2e-3  # ρ_0
@@ -112,7 +112,7 @@ class RefineOptions(_Checked):
     rounds: int | None = None  # None chooses from 10 to 30
     temporal: bool = True
     rigid_pairs: bool = True
-    isometry: bool = True  # try whether the subject is a sheet that keeps its lengths
     hold_back: bool = True  # shrink doubtful depths towards flat
+    isometry: bool = True  # try whether the subject is a sheet that keeps its lengths
 
     _positive = ("rounds",)

@@ -84,3 +84,12 @@ def test_wild_footage_stays_in_front_of_the_camera(data, calibrated):
         result = nncd.solve(file["tracks"], confidence=file["confidence"], intrinsics=camera)
         nearest = 0 if calibrated else -(result.diagnostics.focal_length or np.inf)
         assert np.nanmin(result.points[..., 2]) > nearest
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 3])
+@pytest.mark.parametrize("hand", [1, -1])
+def test_a_known_lens_settles_the_mirror_in_any_number_of_rounds(figure, rounds, hand):
+    sequence = figure.in_perspective(4)
+    options = {"intrinsics": sequence.intrinsics, "refine": nncd.RefineOptions(rounds=rounds)}
+    result = nncd.solve(sequence.tracks, start=figure.points * [1, 1, hand], **options)
+    assert camera_error(result.points, sequence.points, perspective=True) < 0.15

@@ -247,3 +247,11 @@ def test_numbers_are_written_as_python_writes_them(values, digits):
             assert abs(float(text) - value) == pytest.approx(
                 abs(float(f"{value:.{digits}g}") - value), rel=1e-4, abs=0
             )
+
+
+@pytest.mark.parametrize("suffix", io.SUFFIXES)
+def test_a_result_of_one_frame_is_written(suffix, tmp_path):
+    figure = nncd.datasets.figure(40)
+    result = nncd.solve(figure.tracks[:1], model=nncd.learn(poses=[figure.points]))
+    io.save(result, path := tmp_path / f"one{suffix}")
+    assert (next(path.iterdir()) if path.is_dir() else path).stat().st_size > 100

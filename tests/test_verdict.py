@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from nncd_core import datasets
+from nncd_core._linalg import with_third_row
 from nncd_core._verdict.judge import RMS_OVER_TYPICAL, calibration, judge
 from nncd_core._verdict.reasons import by_motion
 from nncd_core.metrics import e3d, flat_error
@@ -94,6 +95,12 @@ def test_intrinsics_in_millimetres_are_refused():
         nncd.solve(LENS.tracks, intrinsics=[[35, 0, 640], [0, 35, 360], [0, 0, 1]])
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_heeds_the_declaration(method):
+    declared = nncd.Tracks(PIXELS / 1920, image_size=(1, 1))
+    assert "fractions" not in nncd.solve(declared, method=method).diagnostics.reason
+
+
 def test_a_principal_point_in_the_corner_is_named():
     camera = np.diag([1000, 1000, 1])
     assert "principal point" in nncd.solve(LENS.tracks + 200, intrinsics=camera).diagnostics.reason
@@ -110,3 +117,27 @@ def test_rotations_that_do_not_fit_are_not_reliable(method, slip, rng):
 
 def test_rotations_that_fit_are_reliable():
     assert nncd.solve(FIGURE.tracks, rotations=FIGURE.rotations).reliable
+
+
+@pytest.mark.parametrize("hand", [1, -1])
+@pytest.mark.parametrize("cause", ["start", "lens"])
+def test_shapes_stand_still_under_given_rotations_of_either_hand(hand, cause):
+    tracks, start = (FIGURE.tracks, FIGURE.points) if cause == "start" else (LENS.tracks, None)
+    given = FIGURE.rotations * [1, 1, hand]
+    result = nncd.solve(tracks, rotations=given, start=start)
+    np.testing.assert_allclose(result.rotations, given)
+    truth = FIGURE.points @ with_third_row(FIGURE.rotations)
+    assert result.shapes.var(axis=0).sum() < 1.5 * truth.var(axis=0).sum() * (
+        np.var(result.shapes) / np.var(truth)
+    )
+
+
+def test_rotations_of_the_hand_that_a_known_lens_rules_out_are_named():
+    right, wrong = (
+        nncd.solve(
+            LENS.tracks, intrinsics=LENS.intrinsics, rotations=FIGURE.rotations * [1, 1, hand]
+        )
+        for hand in (1, -1)
+    )
+    assert right.reliable
+    assert "third column" in wrong.diagnostics.reason

@@ -139,10 +139,11 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
     state = State(points, with_third_row(rotations), camera.zoom, lens).aligned()
     term, agreement = measured(hint, state)
     evidence = {"agreement": abs(agreement), "plain_error": verdict.expected_error}
-    if verdict.reliable or settings.rotations is not None:
+    posed = settings.rotations is not None or settings.start is not None
+    if verdict.reliable or posed:
         if term is None:
             return plain
-        if agreement < 0 and not lens.inverse_focal and settings.rotations is None:
+        if agreement < 0 and not lens.inverse_focal and not posed:
             state = state.mirrored()
             term = measured(hint, state)[0] or term
         judged_by = plain.calibration

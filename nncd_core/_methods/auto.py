@@ -111,9 +111,10 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     """Race the starts, refine the winner, and judge the result."""
     be, options = backend_of(scene.tracks), settings.refine or RefineOptions()
     with stages("starts"):
-        run, outcome = be.on_host(_started, scene, settings)
+        *started, outcome = be.on_host(_started, scene, settings)
     with stages("refinement") as report:
-        (run, objective), outcome = be.fetch((refine(run, options, report), outcome))
+        refined = refine(started.pop(), options, report)  # so that the start's memory is let go
+        (run, objective), outcome = be.fetch((refined, outcome))
     evidence = _evidence(run, outcome)
     # Exact bones, which only noise-free tracks have, change what all the other evidence means.
     judged_by = calibration("bones" if evidence["bones"] else "auto", by_motion)

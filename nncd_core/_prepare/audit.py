@@ -20,6 +20,7 @@ _SMOOTH, _STRIDE, _EVEN, _JUMPY = 0.7, 4, 4.0, 1.5
 _SOME = 64  # points that are searched for slips
 _BRISK = math.radians(30)  # a subject does not turn further than this from frame to frame
 _STILL = math.radians(1)  # turns below this are estimation error
+_STEADIER = 0.01  # in the norm of the mean rotation; less is no reason to choose a hand
 _ROUGHER = 1.4  # wrong rotations leave the subject turning about twice as fast as the view
 
 
@@ -105,9 +106,14 @@ def _typical_turn(rotations: Array) -> float:
 def against_rotations(found: Array, given: Array) -> dict[str, float]:
     """How fast the subject must turn on its own for the given cameras to be right.
 
-    It is 1 at the most that is plausible. Either mirror image may be meant.
+    It is 1 at the most that is plausible. Either mirror image may be meant, and `other_hand` is 1
+    if the given cameras are those of the fit's mirror image.
     """
     be, full, given = backend_of(found), with_third_row(found), with_third_row(given)
     mirrored = with_third_row(found * be.asarray([1.0, 1.0, -1.0], found.dtype))
     own = min(_typical_turn(given.mT @ side) for side in (full, mirrored))
-    return {"own_turn": own / min(_BRISK, _ROUGHER * _typical_turn(full) + _STILL)}
+    same, other = (np.linalg.norm(np.mean(given.mT @ side, axis=0)) for side in (full, mirrored))
+    return {
+        "own_turn": own / min(_BRISK, _ROUGHER * _typical_turn(full) + _STILL),
+        "other_hand": float(other > same + _STEADIER),
+    }

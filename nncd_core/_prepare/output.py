@@ -156,6 +156,9 @@ def reconstruction(
     """`known` are the caller's cameras, which settle the mirror and the object's axes."""
     xp, (columns, fit, _, evidence, radius, verdict) = source.be.xp, judged
     known = fit.rotations if known is None and fit.posed else known
+    other_hand = known is not None and bool(evidence.get("other_hand")) and not frames.lens.focal
+    if known is not None and other_hand:
+        known = known * np.array([1, 1, -1])
     mirror = _mirror(judged) if known is None else 1.0
     restorer = Restorer.of(frames, judged, mirror)
     outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
@@ -189,4 +192,5 @@ def reconstruction(
         strain=evidence.get("strain"),
     )
     arrays = points, rotations, centroids, observed, outliers, depth_std[0] if depth_std else None
-    return Reconstruction(*arrays, verdict.reliable, diagnostics, source.be.name)
+    result = Reconstruction(*arrays, verdict.reliable, diagnostics, source.be.name)
+    return result.mirrored() if other_hand else result

@@ -7,7 +7,7 @@ from .._refine.chains import batches
 from .._scene import Edges
 from .compressed import Compressed
 from .frames import Frames, Sample, survey
-from .landmarks import MOST_LANDMARKS, Landmarks, affordable
+from .landmarks import MOST_JOINED, MOST_LANDMARKS, Landmarks, affordable
 from .source import Source
 
 _LEAST_COMPRESSED = 140  # points; with fewer, compression saves the published methods nothing
@@ -18,10 +18,14 @@ _SINGLE_BYTES, _DOUBLE_BYTES, _COLUMN_BYTES, _SAMPLED_BYTES, _SPRING_BYTES = 18,
 _BLOCK_COPIES = 12  # of a block of tracks, while its gaps are filled
 
 
-def needed_bytes(source: Source, method: str, dtype: Any) -> int:
-    """About the most that a solve holds at once, as measured with tracks that have gaps."""
+def needed_bytes(source: Source, method: str, dtype: Any, held: int = 0) -> int:
+    """About the most that a solve holds at once, as measured with tracks that have gaps.
+
+    `held` points must be landmarks, for edges or a model.
+    """
     (frames, points), be = source.shape, source.be
     width = min(points, MOST_LANDMARKS if method == "auto" else max(2 * frames, _LEAST_COMPRESSED))
+    width = max(width, min(held, MOST_JOINED))
     result = (_SINGLE_BYTES if dtype == be.xp.float32 else _DOUBLE_BYTES) * source.held
     work = frames * (_COLUMN_BYTES * width + _SAMPLED_BYTES * min(points, _SAMPLE))
     blocks = _BLOCK_COPIES * min(be.block_bytes, 16 * frames * points)
@@ -31,19 +35,21 @@ def needed_bytes(source: Source, method: str, dtype: Any) -> int:
     return result + work + max(blocks, (last - first) * width * (72 * width + _SPRING_BYTES))
 
 
-def check_memory(source: Source, method: str, dtype: Any) -> None:
+def check_memory(source: Source, method: str, dtype: Any, held: int) -> None:
     what = "solving {} frames of {} points".format(*source.shape)
-    checks.check_memory(source.be, needed_bytes(source, method, dtype), what)
+    checks.check_memory(source.be, needed_bytes(source, method, dtype, held), what)
 
 
-def for_published(source: Source, seed: int) -> tuple[Frames, Sample, Landmarks | Compressed]:
+def for_published(
+    source: Source, image_size: Any, seed: int
+) -> tuple[Frames, Sample, Landmarks | Compressed]:
     """They compress only where that loses nothing and saves something."""
     length, points = source.shape
     whole = points <= max(2 * length, _LEAST_COMPRESSED)
     # They learn from the sample only if there are gaps to fill.
-    frames, sample = survey(source, points if whole else _SAMPLE // 4)
+    frames, sample = survey(source, points if whole else _SAMPLE // 4, None, image_size)
     if not whole and (sample.reading.weights is not None or frames.lost or points <= _SAMPLE):
-        frames, sample = survey(source, _SAMPLE)
+        frames, sample = survey(source, _SAMPLE, None, image_size)
     if whole or (points <= _SAMPLE and sample.reading.weights is not None):
         return frames, sample, Landmarks.build(source, frames, sample, (), seed, all_points=True)
     return frames, sample, Compressed.build(source, frames, sample, seed)

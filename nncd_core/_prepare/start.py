@@ -7,7 +7,7 @@ import numpy as np
 from nncd_kernels import Array
 
 from .. import _checks as checks
-from .._backend import NUMPY, to_host
+from .._backend import NUMPY, backend_of, to_host
 from .._errors import InputError
 from .._linalg import centred, with_third_row
 from .._result import Reconstruction
@@ -19,11 +19,19 @@ _LEAST_POINTS = 4  # that fix a frame's camera
 _RIDGE = 1e-9  # lets a flat start have a camera
 
 
+def _as_found(result: Reconstruction) -> Array:
+    """Its points with their depths as they were before any holding back."""
+    gains = [1.0, 1.0, 1 / result.diagnostics.depth_scale]
+    return result.points * backend_of(result.rotations).asarray(gains, result.rotations.dtype)
+
+
 def checked_start(start: Any, shape: tuple[int, int]) -> Array | None:
     """(F, P, 3) points, or (1, P, 3) for one shape in every frame."""
     if start is None:
         return None
-    points = checks.as_array("start", start.points if isinstance(start, Reconstruction) else start)
+    points = checks.as_array(
+        "start", _as_found(start) if isinstance(start, Reconstruction) else start
+    )
     if tuple(points.shape) not in ((*shape, 3), (shape[1], 3)):
         raise InputError(
             f"start must be a result for these tracks, or points of shape {(*shape, 3)} or "
@@ -41,7 +49,10 @@ def _at_landmarks(start: Array, frames: Frames, landmarks: Landmarks) -> np.ndar
     known = np.isfinite(points).all(axis=2)
     usable = np.flatnonzero(known.sum(axis=1) >= _LEAST_POINTS)
     if not len(usable):
-        raise InputError(f"start has no frame with {_LEAST_POINTS} points that are not NaN")
+        raise InputError(
+            f"start has no frame that gives {_LEAST_POINTS} of the {known.shape[1]} points that "
+            "the solver works on; give it more points that are not NaN"
+        )
     nearest = usable[np.rint(np.interp(frames.kept, usable, np.arange(len(usable)))).astype(int)]
     return np.where(known[..., None], points, np.nan)[nearest].mT
 

@@ -79,7 +79,7 @@ class Refinement:
 
     def stepped(self, momentum: float = 0.0) -> "Refinement":
         state, posterior, _ = self.trial()
-        depths = state.points[:, 2:, :]
+        depths = self.be.xp.asarray(state.points[:, 2:, :], copy=True)  # lets the rest go
         if momentum and self.previous is not None:
             state = state.with_depths(depths + momentum * (depths - self.previous))
         return replace(self, state=state, posterior=posterior, previous=depths)

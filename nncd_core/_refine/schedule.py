@@ -1,6 +1,6 @@
 """The order in which the terms join the refinement, as a table of stages."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -106,12 +106,12 @@ def _with_signs(run: Refinement, pairs: Pairs, depths: Array, covariance: Array)
 
 def renew_pairs(run: Refinement) -> Refinement:
     """Pairs are judged by a step without them, or they would confirm themselves."""
-    trial, posterior, _ = run.without(Pairs, Smoothness, Turning).trial()
+    trial, (covariance, *_), _ = run.without(Pairs, Smoothness, Turning).trial()
     pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, trial)
     run = replace(run, state=run.state.with_zoom(zoom))
     if pairs is None:
         return run.without(Pairs)
-    return _with_signs(run, pairs, trial.points[:, 2:, :], posterior.covariance)
+    return _with_signs(run, pairs, trial.points[:, 2:, :], covariance)
 
 
 def seek_bones(run: Refinement) -> Refinement:
@@ -140,7 +140,7 @@ def _observe(least_own_share: float) -> Change:
 
 
 STAGES = (
-    Stage(3, (seek_bones, denoise, add_symmetry), (refocus,)),
+    Stage(3, (seek_bones, denoise, add_symmetry, refocus), (refocus,)),
     Stage(3, (renew_pairs, add_symmetry), (refocus,)),
     Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
     Stage(2, (_observe(0.85),), (refocus,)),
@@ -186,22 +186,18 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
 
 
-def _rounds(
-    run: Refinement, changes: list[list[Change]], first: Annealing
-) -> Iterator[tuple[Refinement, Refinement]]:
-    """The run at the start of each round, once it is refitted, and at its end."""
-    for index, annealing in enumerate(between(first, LAST, len(changes))):
-        run = start = run.refitted(annealing)
-        for change in changes[index]:
-            run = change(run)
-        run = run.stepped(MOMENTUM if index + 1 < len(changes) else 0.0)
-        yield start, run
+def _round(run: Refinement, changes: list[Change], last: bool) -> Refinement:
+    for change in changes:
+        run = change(run)
+    return run.stepped(0.0 if last else MOMENTUM)
 
 
 def _rehearsed(run: Refinement, options: RefineOptions) -> Refinement:
     """The race knew no lens, and limbs set before one is found. So a short run finds it first."""
-    own = run
-    for _, own in _rounds(run, plan(STAGES, replace(options, rounds=REHEARSAL)), FIRST):
+    own, rounds = run, plan(STAGES, replace(options, rounds=REHEARSAL))
+    for changes, annealing in zip(rounds, between(FIRST, LAST, REHEARSAL), strict=True):
+        own = own.refitted(annealing)
+        own = _round(own, changes, changes is rounds[-1])
         if is_orthographic(own):
             return replace(run, state=replace(run.state, camera=own.state.camera))
     terms = {kind: own.terms[kind] for kind in run.terms}
@@ -210,15 +206,16 @@ def _rehearsed(run: Refinement, options: RefineOptions) -> Refinement:
 
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
-    no_lens = shows_no_lens(replace(run, annealing=FIRST))
+    xp, no_lens = run.be.xp, shows_no_lens(replace(run, annealing=FIRST))
     stages, first = (BRIEF, _BRIEF_FIRST) if no_lens and _is_plain(run) else (STAGES, FIRST)
     if not no_lens and options.rounds is None:
         run = _rehearsed(run, options)
-    changes, waypoints = plan(stages, options), []
-    objective: list[Array] = []
-    for start, end in _rounds(run, changes, first):
-        run, due = end, (0, len(changes) // 2).count(len(objective))
-        waypoints += [run.be.xp.asarray(start.state.depths, copy=True) for _ in range(due)]
-        objective.append(start.surprise)
-        report(len(objective) / len(changes))
-    return replace(run, waypoints=tuple(waypoints)), run.be.xp.stack(objective)
+    rounds, objective, waypoints = plan(stages, options), [], []
+    for index, annealing in enumerate(between(first, LAST, len(rounds))):
+        due = (0, len(rounds) // 2).count(index)
+        waypoints += [xp.asarray(run.state.depths, copy=True) for _ in range(due)]
+        run = run.refitted(annealing)
+        objective.append(run.surprise)
+        run = _round(run, rounds[index], index + 1 == len(rounds))
+        report((index + 1) / len(rounds))
+    return replace(run, waypoints=tuple(waypoints)), xp.stack(objective)

@@ -54,6 +54,11 @@ def flaw(evidence: Evidence) -> str | None:
             "the given rotations do not explain how the view changes; check their order, and that "
             "they go from the world to the camera, or leave them out"
         )
+    if evidence.get("against_lens"):
+        return (
+            "the given rotations are those of the mirror image that the perspective rules out; "
+            "negate their third column, or leave them out"
+        )
     if evidence.get("noise", 0) > _MOST_NOISE or evidence["relief"] > _MOST_RELIEF:
         return (
             "the points do not move as one object does; check that W is (frames, points, 2), or "

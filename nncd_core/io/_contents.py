@@ -58,8 +58,8 @@ class Export:
     @property
     def row_rate(self) -> float:
         """Rows a second: the frame rate, less if only every few frames were tracked."""
-        numbers = self.frame_numbers
-        return (self.result.fps or DEFAULT_FPS) / max(1, int(numbers[1] - numbers[0]))
+        stride = int(np.diff(self.frame_numbers[:2]).max(initial=1))
+        return (self.result.fps or DEFAULT_FPS) / stride
 
     def marks(self, y_up: bool = False) -> dict[str, Any]:
         """The verdict, and what the coordinates are, as named numbers and lines of ASCII."""

@@ -188,6 +188,7 @@ def accelerate(
     One launch, so that the restart is decided on the device.
     `definitions.accelerate` gives the arguments.
     """
+    costs, last = (array.astype(np.float64, copy=False) for array in (costs, last))
     (ahead, following), blocks = (
         _like(stepped, last),
         min(-(-stepped.size // THREADS), _MOST_BLOCKS),
