@@ -1,5 +1,6 @@
 """A large sequence from Zarr to Zarr, and many clips, on two local workers of 1 GB each."""
 
+import os
 import tempfile
 from functools import partial
 
@@ -9,6 +10,7 @@ from distributed import Client, LocalCluster
 
 import nncd_core as nncd
 from common import parser, synthetic, table, timed
+from nncd_core._many import MALLOC_ENV
 from nncd_kernels.threads import limited
 
 FRAMES, CHUNK = 100, 50_000
@@ -68,6 +70,7 @@ if __name__ == "__main__":
     )
     arguments = options.parse_args()
     workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1GB", "host": "127.0.0.1"}
+    os.environ.update(MALLOC_ENV)  # as docs/clusters.md advises
     with LocalCluster(**workers, dashboard_address=None) as cluster, Client(cluster) as client:
         table("Many clips", ["", "measured"], many_clips(client, arguments.backend))
         with tempfile.TemporaryDirectory() as folder:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from ._result import Reconstruction
 
 _AHEAD = 256  # jobs handed to an executor at a time, which bounds the inputs held in memory
+# A worker has one core. It also keeps freed arrays for the next round, which glibc would hand back
+# and fault in again, at half the speed, once a Dask cluster has set the first of these low.
+MALLOC_ENV = {"MALLOC_TRIM_THRESHOLD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+WORKER_ENV = MALLOC_ENV | {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _WATCH_SECONDS = 0.05  # between a worker's looks at its parent: well under the time of a solve
 
 
@@ -47,8 +51,7 @@ def _local_pool(workers: int) -> Iterator[Executor]:
     """Processes that need no `if __name__ == "__main__"` guard in the caller's script."""
     from loky import ProcessPoolExecutor
 
-    single = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(workers, env=single, initializer=_end_with, initargs=(os.getpid(),))
+    pool = ProcessPoolExecutor(workers, env=WORKER_ENV, initializer=_end_with, initargs=(os.getpid(),))
     try:
         yield pool
     except BaseException:
