@@ -51,7 +51,9 @@ def _local_pool(workers: int) -> Iterator[Executor]:
     """Processes that need no `if __name__ == "__main__"` guard in the caller's script."""
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, env=WORKER_ENV, initializer=_end_with, initargs=(os.getpid(),))
+    pool = ProcessPoolExecutor(
+        workers, env=WORKER_ENV, initializer=_end_with, initargs=(os.getpid(),)
+    )
     try:
         yield pool
     except BaseException:

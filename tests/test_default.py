@@ -235,7 +235,7 @@ def test_held_out_points_of_real_tracks(data, name, limit, rng):
     tracks = np.load(data / "tracks" / f"{name}.npz")["tracks"]
     held = rng.random(tracks.shape[:2]) < 0.1
     result = nncd.solve(tracks, ~held)
-    assert np.nanmedian(np.linalg.norm(result.points[..., :2] - tracks, axis=2)[held]) < limit
+    assert np.nanmedian(np.linalg.norm(result.images - tracks, axis=2)[held]) < limit
     if name == "dinosaur":
         shapes = np.delete(result.shapes, result.diagnostics.unsolved_points, axis=1)
         assert np.linalg.norm(shapes - shapes.mean(axis=0)) < 0.03 * np.linalg.norm(shapes)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import nncd_core as nncd
+from bench import sheet_cases
 from nncd_core import datasets
 from nncd_core._backend import choose_backend
 from nncd_core._prepare import input as arguments
@@ -39,7 +40,7 @@ def spent():
     ("tracks", "method", "calls", "waits"),
     [
         (datasets.sheet(357, 41, "orbit").tracks, "auto", 4000, 80),
-        (KEYPOINTS.with_missing(0.2).tracks, "auto", 6500, 80),
+        (KEYPOINTS.with_missing(0.2).tracks, "auto", 5000, 80),
         (KEYPOINTS.in_perspective().with_noise(0.01).tracks, "auto", 11500, 130),
         (DENSE.tracks, "auto", 2000, 50),
         (KEYPOINTS.tracks, "paper", 2500, 180),
@@ -50,6 +51,27 @@ def test_a_solve_keeps_to_its_budget(spent, tracks, method, calls, waits):
     used = spent(lambda: nncd.solve(tracks, backend="cupy", method=method))
     assert used["calls"] <= calls
     assert used["waits"] <= waits
+
+
+def test_learning_models_and_sheets_keep_to_their_budgets(spent):
+    *clips, new = (clip.with_noise(0.01).tracks for clip in datasets.herd(7, 20))
+    paper, models = sheet_cases.sheet(16, 150), []
+    jobs = {
+        "learn": lambda: models.append(nncd.learn(clips, backend="cupy")),
+        "model": lambda: nncd.solve(new, model=models[0], backend="cupy"),
+        "live": lambda: models[0].live(backend="cupy").push(new),
+        "sheet": lambda: nncd.solve(paper.tracks, intrinsics=paper.intrinsics, backend="cupy"),
+    }
+    budgets = {
+        "learn": (12000, 360),
+        "model": (6000, 110),
+        "live": (450, 25),
+        "sheet": (30000, 700),
+    }
+    for name, job in jobs.items():
+        used, (calls, waits) = spent(job), budgets[name]
+        assert 0 < used["calls"] <= calls, name
+        assert used["waits"] <= waits, name
 
 
 def test_a_first_solve_compiles_few_kernels(spent, tmp_path):

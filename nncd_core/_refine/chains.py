@@ -70,7 +70,7 @@ def solve_chained(
         """For each frame, that of its window."""
         if members is None:
             return xp.reshape(first, (-1,)) @ xp.reshape(second, (-1,)) + _TINY
-        return members @ (members.T @ xp.sum(first * second, axis=1, keepdims=True)) + _TINY
+        return members @ (members.T @ (first[:, None, :] @ second[..., None])[..., 0]) + _TINY
 
     if members is not None:
         chains = [chain._replace(bands=within_windows(chain.bands)) for chain in chains]
