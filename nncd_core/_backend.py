@@ -151,9 +151,6 @@ class _Numpy(Backend):
     def fetch(self, nest: T) -> T:
         return nest
 
-    def on_host(self, function: Callable[..., T], *arguments: Any) -> T:
-        return function(*arguments)
-
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return thread_map(function, items)
 

@@ -1,23 +1,12 @@
 """Bringing shapes from many clips to one set of axes and one mirror, on the host."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from .._backend import NUMPY, Backend
 from .._refine.procrustes import aligned_afresh
 from .._refine.state import State
 from .skeleton import clip_means
 
 _MIRRORINGS = 10  # at most; each makes the mean shape clearer
-
-
-def moved(state: State, be: Backend = NUMPY) -> State:
-    """The state on another backend."""
-    camera = state.camera
-    camera = replace(camera, offsets=be.asarray(camera.offsets), zoom=be.asarray(camera.zoom))
-    points, rotations, sizes = map(be.asarray, (state.points, state.rotations, state.sizes))
-    return State(points, rotations, sizes, camera)
 
 
 def same_handed(state: State, clips: np.ndarray) -> State:

@@ -27,7 +27,7 @@ from .._verdict.evidence import disagreement
 from ..cameras import factorise
 from ..options import RefineOptions
 from . import tuning
-from .aligning import moved, same_handed
+from .aligning import same_handed
 from .anatomy import Anatomy, Rig, fit_mixture
 from .lifting import (
     Lifter,
@@ -121,9 +121,7 @@ def _in_frames(scene: Scene, frames: np.ndarray) -> Scene:
 
 
 def _examples(run: Refinement, clips: np.ndarray) -> Examples:
-    return Examples(
-        moved(run.state), clips, backend_of(run.state.points).host(run.posterior.covariance)
-    )
+    return Examples(run.be.fetch(run.state), clips, run.be.host(run.posterior.covariance))
 
 
 def _with_lens(scene: Scene) -> Scene:
@@ -140,7 +138,7 @@ def _as_one_sequence(scene: Scene, clips: np.ndarray, seed: int, report: Report)
     plain = replace(orthographic(centred(images)), noise=scene.noise)
     check_depth(factorise(plain.tracks)[0], _ROUNDING, scene.weights is not None)
     run = refine(be.on_host(race, plain, Settings(seed=seed))[0], _AS_ONE, report)[0]
-    state = moved(same_handed(moved(run.state), clips), be)
+    state = be.on_host(same_handed, run.state, clips)
     uncertainty = be.host(run.posterior.covariance)
     if scene.camera.calibration:
         posterior = Posterior.certain(state)._replace(covariance=run.posterior.covariance)
@@ -150,7 +148,7 @@ def _as_one_sequence(scene: Scene, clips: np.ndarray, seed: int, report: Report)
             state, uncertainty = state.mirrored(), uncertainty * np.outer(signs, signs)
     camera = _with_lens(scene).camera
     state = replace(state, points=camera.lift(images, state.points[:, 2:, :]), camera=camera)
-    return Examples(moved(state), clips, uncertainty)
+    return Examples(be.fetch(state), clips, uncertainty)
 
 
 def _folds(clips: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -202,7 +200,7 @@ def pool(
         seen = held_out
     with stages("learning") as report:
         anatomy = teacher.anatomy(seen, scene.noise, components=1)
-        run = with_model(scene, moved(seen.state, be), Lifter(anatomy, be))
+        run = with_model(scene, be.send(seen.state), Lifter(anatomy, be))
         for done in range(rounds):
             run = with_rig(run, Lifter(anatomy, be))
             if done % _RENEWAL == 0:

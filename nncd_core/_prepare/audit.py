@@ -9,7 +9,7 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import quantile, spaced, with_third_row
 from .expansion import Expansion
-from .frames import Frames, Reading, Sample
+from .frames import Frames, Sample
 
 _INSIDE = 0.9  # of the coordinates; a detector puts a few beyond the image's edge
 _LARGEST_FRACTION = 2.0  # a subject that leaves the image is still followed for a while
@@ -18,6 +18,7 @@ _LEAST_PIXEL = 1.0
 # times the mean step. Points that are listed as frames jump by more than so many longest steps.
 _SMOOTH, _STRIDE, _EVEN, _JUMPY = 0.7, 4, 4.0, 1.5
 _SOME = 64  # points that are searched for slips
+_FIRST = 64  # frames that are searched for a transposition
 _BRISK = math.radians(30)  # a subject does not turn further than this from frame to frame
 _STILL = math.radians(1)  # turns below this are estimation error
 _STEADIER = 0.01  # in the norm of the mean rotation; less is no reason to choose a hand
@@ -61,8 +62,12 @@ def _rows_alike(values: np.ndarray, weights: np.ndarray | None) -> float:
     return apart(values[:-1, 0] - values[1:, 0]) / apart(values[:-1, 0] - values[:-1, 1])
 
 
-def _is_transposed(images: np.ndarray) -> bool:
-    """Whether (F, P, 2) images run smoothly from point to point, and jump from frame to frame."""
+def _is_transposed(frames: Frames, sample: Sample) -> bool:
+    """Whether the tracks run smoothly from point to point, and jump from frame to frame."""
+    values, weights = sample.reading
+    images = (values[:_FIRST] + frames.origins[:_FIRST] / frames.unit).mT
+    if weights is not None:
+        images = np.where(weights[:_FIRST, :, None], images, np.nan)
 
     def sizes(moves: np.ndarray, axis: int) -> np.ndarray:
         return np.ma.masked_invalid(np.abs(moves).max(axis=2)).mean(axis=axis).compressed()
@@ -81,15 +86,12 @@ def slips(frames: Frames, sample: Sample) -> dict[str, float]:
     values, weights = sample.reading.take(spaced(count, _SOME, frames.origins), -1)
     given = (frames.unit * values + frames.origins).mT
     images = given.reshape(-1, 2) if weights is None else given[weights > 0]
-    first = Reading(*(a if a is None else a[:_SOME] for a in sample.reading))
-    whole = (first.values + frames.origins[:_SOME] / frames.unit).mT
-    whole = whole if first.weights is None else np.where(first.weights[..., None], whole, np.nan)
 
     def within(low: float, high: float) -> bool:
         return bool(np.mean(np.all((images >= low) & (images <= high), axis=1)) >= _INSIDE)
 
     evidence = {"rows_alike": _rows_alike(values, weights)} if length > 1 else {}
-    evidence["transposed"] = float(sample.whole and _is_transposed(whole))
+    evidence["transposed"] = float(sample.whole and _is_transposed(frames, sample))
     if lens.focal is None:
         return evidence | {"fractions": float(not lens.is_known and within(0, _LARGEST_FRACTION))}
     cornered = not lens.centre.any() and within(_LEAST_PIXEL, math.inf)

@@ -12,6 +12,7 @@ import numpy as np
 from .._backend import NUMPY, backend_of
 from .._graphs import spanning_tree
 from .._linalg import centred
+from .procrustes import nearest_rotations
 from .state import State
 
 _DECISIVE = 3.0  # how many times better the mirror image has to fit
@@ -57,8 +58,6 @@ def same_handed(state: State, ordered: bool) -> State | None:
     signs, rotations = np.ones((frames, 3, 1)), np.array(be.host(state.rotations))
     signs[wrong, 2] = -1
     mean = (rotations.mT @ shapes)[~wrong].mean(axis=0)
-    left, _, right = np.linalg.svd((signs * shapes)[wrong] @ mean.T)
-    left[..., 2] *= np.linalg.det(left @ right)[:, None]
-    rotations[wrong] = left @ right
+    rotations[wrong] = nearest_rotations((signs * shapes)[wrong] @ mean.T)
     moved = state.with_depths(state.points[:, 2:, :] * be.asarray(signs[:, 2:]))
     return replace(moved, rotations=be.asarray(rotations))
