@@ -28,6 +28,11 @@ def _kernels(form: str) -> Any:
     return import_module(f"nncd_kernels.{form}")
 
 
+def loops() -> Any:
+    """`nncd_kernels.host`. Like the kernels, it is imported on first use, since Numba is slow to."""
+    return _kernels("host")
+
+
 @dataclass(frozen=True)
 class Backend:
     """An array namespace on a device, with its kernels. As it stands, any array-API library."""

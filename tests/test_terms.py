@@ -13,10 +13,9 @@ from nncd_core import RefineOptions
 from nncd_core._camera import Camera
 from nncd_core._graphs import spanning_forest, spanning_tree
 from nncd_core._refine import schedule, step
-from nncd_core._refine.chains import coupled
 from nncd_core._refine.coarse import as_points
 from nncd_core._refine.state import Posterior, State
-from nncd_core._refine.terms import Annealing, Gaussian
+from nncd_core._refine.terms import Annealing
 from nncd_core._refine.terms.observations import Observations
 from nncd_core._refine.terms.pairs import Pairs
 from nncd_core._refine.terms.shape import ShapePrior
@@ -65,14 +64,15 @@ def linearised(term, state, window=ALL):
     """The gradient, and the product with the Hessian, as the optimiser assembles them."""
     unknowns, parts = step.Coordinates(state.rotations[window]), term.linearise(state, window)
     systems, gradient = step.assemble(parts, unknowns, state.in_window(window))
-    chains = [part for part in parts if isinstance(part, Gaussian) and part.bands is not None]
+    chains = step.chains_of(parts, unknowns, (window.start, window.stop))
 
     def times(moves):
         incidence = definitions.incidence(systems.edges, P, moves).T
         product = (moves.reshape(F, -1) @ systems.basis[0]).reshape(moves.shape)
         product += np.einsum("fabp,fbp->fap", systems.point_blocks, moves)
         product += np.einsum("fabe,fbe->fae", systems.edge_blocks, moves @ incidence) @ incidence.T
-        return product + (coupled(chains, unknowns, moves) if chains else 0)
+        joined = definitions.coupled(chains, moves.reshape(F, -1)) if chains else 0 * moves
+        return product + joined.reshape(moves.shape)
 
     return gradient, times
 
@@ -150,7 +150,7 @@ def test_spanning_trees_are_the_shortest(seed, count):
     assert distances[
         *edges[spanning_forest(edges, distances[*edges.T] - 1)].T
     ].sum() == pytest.approx(least)
-    order, parents = spanning_tree(places)
+    order, parents = spanning_tree(distances)
     assert distances[np.arange(count), parents].sum() == pytest.approx(least)
     assert (np.argsort(order)[parents] <= np.argsort(order)).all()
 

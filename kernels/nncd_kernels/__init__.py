@@ -47,6 +47,8 @@ LEAST_LIKENESS = 0.3  # a shape counts as at least this like the mean, to keep i
 ALIGNMENT_DAMPING = 1e-6  # keeps the rotation of points on a line finite
 DEPENDENT = 1e-10  # a unit move that others leave a smaller square of is no move of its own
 MIRROR_SQUARINGS = 14  # they part two planes whose overlaps differ by a thousandth
+CG_STEPS = 4  # for chained frames; each round starts from the last, so few are needed
+LEAST_PRODUCT = 1e-30  # is added to their inner products, so that no gradient means no step
 
 PAIR_FREEDOM = 4.0  # of the Student-t distribution of a pair's length
 UNSEEN_TOLERANCE = 0.005  # of a bone with an end that is not seen, as a share of its length
@@ -87,6 +89,22 @@ class FrameSystems(NamedTuple):
     point_blocks: Array  # (F, c, c, P)
     edge_blocks: Array  # (F, c, c, E)
     edges: Array  # (E, 2), int64
+
+
+class Link(NamedTuple):
+    """A Hessian C ⊗ precision, of which each frame's own system holds `share` of the precision."""
+
+    bands: Array  # (lags, F): the diagonals of C, from the main one outwards
+    precision: Array  # (3P, 3P)
+    share: float
+
+
+class Chains(NamedTuple):
+    """What joins the frames' systems within windows. Each window holds its neighbours still."""
+
+    links: tuple[Link, ...]
+    views: Array | None  # (F, 3): the direction of each frame's moves, if they have one axis
+    cuts: tuple[int, ...]  # the windows' bounds, from 0 to F
 
 
 class FrameSolutions(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import _checks as checks
-from .._refine.chains import batches
+from .._refine.windows import batches
 from .._scene import Edges
 from .compressed import Compressed
 from .frames import Frames, Sample, survey

@@ -78,7 +78,7 @@ def _newton_step(
     change += shrinking * present.shapes
     pull = weighted(change)
     systems, gradient = assemble([Gaussian(pull, precision)], unknowns, state)
-    pull = pull - weighted(unknowns.to_shapes(be.kernels.solve_frames(systems, gradient).solutions))
+    pull = pull - weighted(unknowns.to_shapes(be.kernels.frame_solutions(systems, gradient)))
     slope, curvature = (float(xp.sum(pull * move)) for move in (deviations, change))
     prior = 1 / (USUAL_STRENGTH**2 * count)
     farthest = float(quantile(xp.linalg.vector_norm(state.camera.offsets, axis=1), _MOST_FRAMES))

@@ -28,7 +28,8 @@ def _tree(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     leading = shapes @ np.linalg.eigh(rows.T @ rows)[1][:, -_MODES:]
     poses = (leading.mT @ leading).reshape(frames, -1)  # unchanged by any rotation or mirror
     for group in np.array_split(np.arange(frames), -(-frames // _GROUP)):
-        reached, links = spanning_tree(poses[group])
+        gram = poses[group] @ poses[group].T
+        reached, links = spanning_tree(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram)
         order[group], parents[group] = group[reached], group[links]
     return order, parents
 

@@ -59,7 +59,7 @@ class Refinement:
     @property
     def surprise(self) -> Array:
         """A shape's negative log-likelihood under the prior, on average."""
-        return self.be.xp.mean(self.prior.energy(self.state)) + self.prior.logdet / 2
+        return self.prior.mean_energy(self.state) + self.prior.logdet / 2
 
     def with_term(self, term: Term) -> "Refinement":
         return replace(self, terms={**self.terms, type(term): term})

@@ -39,6 +39,15 @@ class State:
         return backend_of(self.points).xp.mean(self.shapes, axis=0)
 
     @cached_property
+    def scatter(self) -> Array:
+        """(3P, 3P): the shapes' covariance."""
+        xp, frames = backend_of(self.points).xp, self.points.shape[0]
+        deviations = xp.reshape(self.shapes - self.mean, (frames, -1))
+        scatter = deviations.T @ deviations
+        scatter /= frames
+        return scatter
+
+    @cached_property
     def free(self) -> Array:
         """The directions in which alignment, not deformation, moves the mean shape."""
         return free_directions(self.mean)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncd_kernels import Array, FrameSystems
+from nncd_kernels import Array, Chains, FrameSystems, Link
 
 from .._backend import Backend, backend_of
-from .chains import batches, solve_chained
 from .state import Posterior, State
 from .terms import Blend, Gaussian, Springs, Term
+from .windows import batches
 
 _UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
@@ -60,7 +60,7 @@ class Depths:
 class Coordinates:
     """The unknowns are all three coordinates of each point."""
 
-    axes = 3
+    axes, views = 3, None
 
     def __init__(self, rotations: Array) -> None:
         self.mix = backend_of(rotations).xp.ones_like(rotations[:, 0, :1])
@@ -130,6 +130,19 @@ def assemble(
     return FrameSystems(*systems), gradient
 
 
+def chains_of(
+    parts: Iterable[Gaussian | Blend | Springs], unknowns: Unknowns, cuts: Sequence[int]
+) -> Chains | None:
+    """What joins the frames between these cuts, if anything does."""
+    links = tuple(
+        Link(part.bands, part.precision, part.share)
+        for part in parts
+        if isinstance(part, Gaussian) and part.bands is not None
+    )
+    views = None if unknowns.views is None else unknowns.views[:, 0, :]
+    return Chains(links, views, tuple(cut - cuts[0] for cut in cuts)) if links else None
+
+
 def step(state: State, terms: Sequence[Term], kind: type[Unknowns]) -> Step:
     """Move the points towards the least sum of the terms' energies."""
     be, (frames, _, count) = backend_of(state.points), state.points.shape
@@ -141,16 +154,15 @@ def step(state: State, terms: Sequence[Term], kind: type[Unknowns]) -> Step:
         window = slice(cuts[0], cuts[-1])
         own = state.in_window(window)
         parts = [part for term in terms for part in term.linearise(state, window)]
-        chains = [part for part in parts if isinstance(part, Gaussian) and part.bands is not None]
         unknowns = kind(own.rotations)
         systems, gradient = assemble(parts, unknowns, own)
-        solved = be.kernels.solve_frames(systems, gradient, bool(chains))
-        moves = solve_chained(solved, chains, unknowns, gradient, cuts) if chains else solved[0]
+        chains = chains_of(parts, unknowns, cuts)
+        solved = be.kernels.solve_frames(systems, gradient, chains=chains)
         moved = be.kernels.move_points(
             own.points,
             own.rotations,
             own.sizes,
-            moves,
+            solved.solutions,
             solved.point_blocks,
             own.camera.inverse_focal,
         )

@@ -1,13 +1,14 @@
 """Each frame's magnification, as the steadiest pairs tell it: posture does not change them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from nncd_kernels import Array
-
-from .._backend import backend_of
+from .._backend import NUMPY
 from .._linalg import spaced
-from .lengths import FRAMES, across, moments, steadiest
+from .lengths import SURVEYED, across, moments, steadiest
 
+_FRAMES = 3 * SURVEYED  # in which a zoom is sought; only one that is believed is read in all
 _PAIRS_A_POINT = 2  # about as many as a skeleton and its rigid parts have
 _LEAST_ZOOM = 0.025  # a smaller spread of the frames' scales is left to the tolerances
 _LEAST_GAIN = 0.45  # in the log of the pairs' steadiness, for a zoom to be believed
@@ -15,42 +16,55 @@ _ALONG_VIEW = 0.2  # the weight left to a pair whose length is mostly inferred
 _REFITS, _RESELECTIONS = 2, 3  # both settle within these
 
 
-def _fitted(points: Array, edges: np.ndarray, zoom: Array) -> Array:
-    be, frames = backend_of(points), points.shape[0]
-    xp, chosen = be.xp, spaced(frames, FRAMES, points)
+class _Ruler(NamedTuple):
+    """Some pairs' usual lengths, by which a frame's zoom is read."""
 
-    def measure(window: slice) -> tuple[Array, Array]:
-        directions, lengths = be.kernels.measure_pairs(points[window, ...], be.asarray(edges))
-        return lengths, across(directions)
+    edges: np.ndarray
+    lengths: np.ndarray
+    tolerances: np.ndarray
 
-    parts = be.map(measure, be.slices(frames, 24 * len(edges)))
-    lengths, weights = (xp.concat(list(part)) for part in zip(*parts, strict=True))
-    logs = xp.log(lengths)
+    def read(self, lengths: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(F,) logarithms of the zoom, from the pairs' (F, E) lengths and their weights."""
+        shares = (weights + _ALONG_VIEW) * (self.lengths / self.tolerances) ** 2
+        return np.vecdot(shares, np.log(lengths / self.lengths)) / shares.sum(axis=1)
+
+
+def _measured(points: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    directions, lengths = NUMPY.kernels.measure_pairs(points, edges)
+    return lengths, across(directions)
+
+
+def _levelled(logs: np.ndarray) -> np.ndarray:
+    return np.exp(logs - logs.mean())
+
+
+def _fitted(points: np.ndarray, edges: np.ndarray, zoom: np.ndarray) -> tuple[np.ndarray, _Ruler]:
+    lengths, weights = _measured(points, edges)
     for _ in range(_REFITS):
-        mean, tolerance = moments(
-            *(xp.take(a, chosen, axis=0) for a in (lengths / zoom[:, None], weights))
-        )
-        shares = (weights + _ALONG_VIEW) * (mean / tolerance) ** 2
-        ratios = xp.vecdot(shares, logs - xp.log(mean)) / xp.sum(shares, axis=1)
-        zoom = xp.exp(ratios - xp.mean(ratios))
-    return zoom
+        ruler = _Ruler(edges, *moments(lengths / zoom[:, None], weights))
+        zoom = _levelled(ruler.read(lengths, weights))
+    return zoom, ruler
 
 
-def find_zoom(points: Array, perspective: bool) -> tuple[Array, np.ndarray]:
-    """The (F,) zoom under which pairs are steadiest, if that beats none; and `steadiest` pairs.
+def find_zoom(points: np.ndarray, perspective: bool, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (F,) zoom under which pairs are steadiest, if that beats none; and `most` such pairs.
 
     Under `perspective` the subject can come nearer, so even a slight zoom is examined.
     """
-    be, (frames, _, count) = backend_of(points), points.shape
-    none, few = be.zeros(frames) + 1, _PAIRS_A_POINT * count
-    edges, strays = steadiest(points, none)
+    frames, _, count = points.shape
+    some, none = points[spaced(frames, _FRAMES, points)], np.ones(frames)
+    zoom, few = np.ones(len(some)), _PAIRS_A_POINT * count
+    edges, strays = steadiest(some, zoom, most)
     if not len(edges):
         return none, edges
-    zoom = _fitted(points, edges[:few], none)
-    if not perspective and float(be.xp.std(zoom)) < _LEAST_ZOOM:
+    zoom, ruler = _fitted(some, edges[:few], zoom)
+    if not perspective and zoom.std() < _LEAST_ZOOM:
         return none, edges
     for _ in range(_RESELECTIONS):
-        zoom = _fitted(points, steadiest(points, zoom)[0][:few], zoom)
-    zoomed_edges, zoomed_strays = steadiest(points, zoom)
-    gain = np.mean(np.log(strays[:few] / zoomed_strays[:few]))
-    return (zoom, zoomed_edges) if gain > _LEAST_GAIN else (none, edges)
+        zoom, ruler = _fitted(some, steadiest(some, zoom, few)[0], zoom)
+    zoomed_edges, zoomed_strays = steadiest(some, zoom, most)
+    if np.mean(np.log(strays[:few] / zoomed_strays[:few])) <= _LEAST_GAIN:
+        return none, edges
+    windows = NUMPY.slices(frames, 24 * few)
+    logs = NUMPY.map(lambda own: ruler.read(*_measured(points[own], ruler.edges)), windows)
+    return _levelled(np.concatenate(logs)), zoomed_edges

@@ -173,8 +173,8 @@ class Isometry:
     def step(self, ranges: Array, chords: Chords, lengths: Array, loss: Loss) -> Array:
         """The ranges after a Newton step, which is shortened in frames where it does not help."""
         be = backend_of(ranges)
-        solved = be.kernels.solve_frames(*self.linearise(ranges, chords, lengths, loss))
-        xp, moves = be.xp, be.xp.clip(solved.solutions[:, 0, :], -1.0, 1.0)
+        moves = be.kernels.frame_solutions(*self.linearise(ranges, chords, lengths, loss))
+        xp, moves = be.xp, be.xp.clip(moves[:, 0, :], -1.0, 1.0)
         before, after = self.energy(ranges, chords, lengths, loss), ranges - moves
         for share in _STEP_SHARES:
             failed = ~(self.energy(after, self.chords(after), lengths, loss) <= before)

@@ -18,6 +18,7 @@ from .._backend import NUMPY, backend_of
 from .._graphs import spanning_forest
 from .._linalg import centred, with_third_row
 from .._refine.coarse import coarsened
+from .._refine.lengths import all_pairs, distance_moments
 from .._refine.race import run_from
 from .._refine.starts import rigid_start
 
@@ -81,12 +82,11 @@ def stability(witness: Witness, rng: np.random.Generator) -> dict[str, float]:
 
 def rigidity(witness: Witness) -> dict[str, float]:
     """How much the steadiest pairs' lengths change in space, and how much they do in the image."""
-    first, second = np.triu_indices(witness.points.shape[2], 1)
+    edges = all_pairs(witness.points.shape[2])
+    first, second = edges[spanning_forest(edges, distance_moments(witness.points, edges)[1])].T
     squares = (witness.points[..., first] - witness.points[..., second]) ** 2
     seen = squares[:, 0] + squares[:, 1]
-    lengths = np.sqrt(seen + squares[:, 2])
-    tree = spanning_forest(np.c_[first, second], lengths.std(axis=0))
-    lengths, seen = lengths[:, tree], np.sqrt(seen[:, tree])
+    lengths, seen = np.sqrt(seen + squares[:, 2]), np.sqrt(seen)
     zoom = lengths.sum(axis=1, keepdims=True) + _TINY
     lengths, seen = lengths / zoom, seen / zoom
     stretch, shortening = (float(own.std(axis=0).sum()) for own in (lengths, seen))

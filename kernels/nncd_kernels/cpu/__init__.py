@@ -2,8 +2,8 @@
 
 from .adam import descend_triplets
 from .alignment import align_shapes, body_shapes
-from .chains import chain_margins
-from .frames import solve_frames
+from .chains import chain_margins, path_bends
+from .frames import frame_solutions, solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
 from .layout import swap_axes
@@ -20,6 +20,7 @@ __all__ = [
     "body_shapes",
     "chain_margins",
     "descend_triplets",
+    "frame_solutions",
     "free_directions",
     "gradient_step",
     "invert_positive",
@@ -28,6 +29,7 @@ __all__ = [
     "move_points",
     "multiply_banded",
     "pair_springs",
+    "path_bends",
     "pool",
     "project_out",
     "project_rows",

@@ -1,9 +1,9 @@
-"""Min-sum messages along chains of binary states with second-order costs."""
+"""The signs of bones over time: chains of binary states with second-order costs."""
 
 import numpy as np
 
 from .. import Array
-from .jit import kernel
+from .jit import kernel, plain
 
 
 @kernel
@@ -43,3 +43,40 @@ def chain_margins(single: Array, triple: Array) -> Array:
     margins = np.empty(single.shape, single.dtype)
     _margins(np.ascontiguousarray(single), np.ascontiguousarray(triple), margins)
     return margins
+
+
+@kernel
+def _bends(vectors: Array, rotations: Array, depths: Array, bends: Array) -> None:
+    count = np.uint64(vectors.shape[2])
+    paths = np.empty((3, 2, 3, vectors.shape[2]), vectors.dtype)  # of the last three frames
+    for f in range(len(vectors)):
+        for choice in range(2):
+            for a in range(3):
+                x, y, z = rotations[f, 0, a], rotations[f, 1, a], rotations[f, 2, a]
+                for e in range(count):
+                    flat = x * vectors[f, 0, e] + y * vectors[f, 1, e]
+                    paths[f % 3, choice, a, e] = flat + z * depths[choice, f, e]
+        if f < 2:
+            continue
+        before, now, after = (f + 1) % 3, (f + 2) % 3, f % 3
+        for row in range(8):
+            i, j, k = row >> 2, row >> 1 & 1, row & 1
+            for e in range(count):
+                x = paths[before, i, 0, e] - 2 * paths[now, j, 0, e] + paths[after, k, 0, e]
+                y = paths[before, i, 1, e] - 2 * paths[now, j, 1, e] + paths[after, k, 1, e]
+                z = paths[before, i, 2, e] - 2 * paths[now, j, 2, e] + paths[after, k, 2, e]
+                bends[f - 2, row, e] = x * x + y * y + z * z
+        for e in range(count):
+            row = 4 * (vectors[f - 2, 2, e] <= 0) + 2 * (vectors[f - 1, 2, e] <= 0)
+            bends[f - 2, 8, e] = bends[f - 2, row + (vectors[f, 2, e] <= 0), e]
+
+
+def path_bends(vectors: Array, rotations: Array, depths: Array) -> Array:
+    """(F − 2, 9, E): how much bones' paths bend, for each choice between their two depths.
+
+    One pass on one thread.
+    `definitions.path_bends` gives the arguments.
+    """
+    bends = np.empty((len(vectors) - 2, 9, vectors.shape[2]), vectors.dtype)
+    _bends(*plain(vectors, rotations, depths), bends)
+    return bends

@@ -1,124 +1,217 @@
-"""Assemble, invert and summarise each frame's system without leaving the cache."""
+"""Assemble, solve and summarise each frame's system, with one frame in each SIMD lane."""
 
-from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
-from .. import Array, FrameSolutions, FrameSystems
+from .. import Array, Chains, FrameSolutions, FrameSystems
 from ..threads import thread_map
-from .inverse import log_product, packed, sweep, unpack, workspace
+from .cholesky import either, factorise, invert, log_determinant, place, solve, tiled, unpack
+from .coupling import conjugate_gradients, stacked
 from .jit import kernel, plain
-from .lanes import BYTES, load, registers, splat, store, total
+from .lanes import (
+    BYTES,
+    gather,
+    load,
+    load_four,
+    load_repeated,
+    registers,
+    scatter,
+    spare_registers,
+    splat,
+    splat_four,
+    store,
+    total,
+)
 
 _PART_FLOPS = 1e7  # parts depend on the problem alone, so sums round alike on any number of cores
+_MOST_PARTS = 16
+_SUMMED = 8  # groups of inverses whose lanes are added up together
 
 
 @kernel
-def _add_blocks(lower: Array, lane: int, own: Array, links: Array, edges: Array) -> None:
-    axes, points = own.shape[1:]
-    for a in range(axes):
-        for b in range(a + 1):
-            row, column = a * points, b * points
-            for p in range(points):
-                lower[packed(row + p, column + p), lane] += own[a, b, p]
-            for e in range(len(edges)):
-                i, j, link = edges[e, 0], edges[e, 1], links[a, b, e]
-                lower[packed(row + i, column + i), lane] += link
-                lower[packed(row + j, column + j), lane] += link
-                lower[packed(row + i, column + j), lane] -= link
-                if a != b:
-                    lower[packed(row + j, column + i), lane] -= link
-
-
-@kernel
-def _multiply(lower: Array, vector: Array, product: Array) -> None:
-    """The inverse that a swept triangle stands for, times a vector."""
-    for i in range(len(vector)):
-        row, entry = packed(i, 0), load(vector, i)
-        value = splat(lower, 0) - load(lower, row + i) * entry
-        for j in range(i):
-            element = load(lower, row + j)
-            value -= element * load(vector, j)
-            store(product, j, load(product, j) - element * entry)
-        store(product, i, value)
-
-
-@kernel
-def _solve(start: int, stop: int, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> Array:
-    mix, basis, own, links, edges, right = inputs
-    solutions, own_inverse, logdets, inverses = outputs
-    (axes, points), (entries, terms), n = own.shape[2:], basis.shape, right.shape[1]
-    lower, work, pivots = workspace(n, right)
-    lanes = lower.shape[1]
-    weights, vector, product = registers(terms, mix), registers(n, mix), registers(n, mix)
-    sums = registers(terms * entries, mix)
-    for first in range(start, stop, lanes):
-        for lane in range(lanes):
-            f = min(first + lane, stop - 1)
-            for m in range(terms):
-                weights[m, lane] = mix[f, m]
-            for i in range(n):
-                vector[i, lane] = right[f, i]
-        for t in range(np.uint64(entries)):
-            value = load(weights, 0) * splat(lower, basis[t, 0])
-            for m in range(np.uint64(1), np.uint64(terms)):
-                value += load(weights, m) * splat(lower, basis[t, m])
-            store(lower, t, value)
-        for lane in range(lanes):
-            f = min(first + lane, stop - 1)
-            _add_blocks(lower, lane, own[f], links[f], edges)
-        sweep(lower, n, work, pivots)
-        _multiply(lower, vector, product)
-        for lane in range(lanes):
-            f = first + lane
-            if f >= stop:
-                weights[:, lane] = 0
-                continue
-            logdets[f] = log_product(pivots, lane)
-            for i in range(n):
-                solutions[f, i] = product[i, lane]
-            for a in range(axes):
-                for b in range(axes):
-                    for p in range(points):
-                        own_inverse[f, a, b, p] = -lower[
-                            packed(a * points + p, b * points + p), lane
-                        ]
-            if len(inverses):
-                unpack(lower, lane, inverses[f])
-        for m in range(terms):
-            weight, at = load(weights, m), m * entries
-            for t in range(entries):
-                store(sums, at + t, load(sums, at + t) - weight * load(lower, t))
-    moments = np.empty((terms, n, n), mix.dtype)
-    for m in range(terms):
+def _tiles(basis: Array) -> Array:
+    """(tiles, M, 16): the basis in the order of a factor's registers."""
+    terms, n = basis.shape[:2]
+    tiles = np.zeros((place(tiled(n), 0) // 16, terms, 16), basis.dtype)
+    for m in range(np.uint64(terms)):
         for i in range(n):
             for j in range(i + 1):
-                moments[m, i, j] = moments[m, j, i] = total(load(sums, m * entries + packed(i, j)))
-    return moments
+                at = np.uint64(place(i, j))
+                tiles[at >> np.uint64(4), m, at & np.uint64(15)] = basis[m, i, j]
+    return tiles
 
 
-@lru_cache(maxsize=16)
-def _triangle(n: int) -> Array:
-    return np.flatnonzero(np.tri(n))
+@kernel
+def _spread(tiles: Array, t: int, m: int, i: int) -> Array:
+    return splat_four(
+        tiles, (tiles[t, m, i], tiles[t, m, i + 1], tiles[t, m, i + 2], tiles[t, m, i + 3])
+    )
 
 
-def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
+@kernel
+def _mix(tiles: Array, weights: Array, first: int, lower: Array) -> None:
+    for t in range(np.uint64(len(tiles))):
+        a = b = c = d = splat_four(lower, (0, 0, 0, 0))
+        for m in range(np.uint64(tiles.shape[1])):
+            weight = load_repeated(weights, first + np.int64(m))
+            a, b = a + weight * _spread(tiles, t, m, 0), b + weight * _spread(tiles, t, m, 4)
+            c, d = c + weight * _spread(tiles, t, m, 8), d + weight * _spread(tiles, t, m, 12)
+        at = 16 * np.int64(t)
+        store(lower, at, a)
+        store(lower, at + 4, b)
+        store(lower, at + 8, c)
+        store(lower, at + 12, d)
+
+
+@kernel
+def _add(lower: Array, i: int, j: int, value: Array) -> None:
+    store(lower, either(i, j), load(lower, either(i, j)) + value)
+
+
+@kernel
+def _add_blocks(lower: Array, axes: int, own: Array, links: Array, edges: Array) -> None:
+    points, count = len(own) // axes**2, len(edges)
+    for a in range(axes):
+        for b in range(a + 1):
+            row, column, block = a * points, b * points, a * axes + b
+            for p in range(points):
+                _add(lower, row + p, column + p, load(own, block * points + p))
+            for e in range(count):
+                i, j, link = edges[e, 0], edges[e, 1], load(links, block * count + e)
+                _add(lower, row + i, column + i, link)
+                _add(lower, row + j, column + j, link)
+                _add(lower, row + i, column + j, splat(lower, 0) - link)
+                if a != b:
+                    _add(lower, row + j, column + i, splat(lower, 0) - link)
+
+
+@kernel
+def _sum_moments(inverses: Array, weights: Array, groups: int, sums: Array) -> None:
+    """Add the first `groups` of inverses to the (M, registers) sums, with each of their weights."""
+    (terms, entries), four = sums.shape, registers(4, sums[0])
+    for at in range(0, entries, 4):
+        for m in range(terms):
+            value = splat_four(sums, (0, 0, 0, 0))
+            for g in range(groups):
+                weight = load_repeated(weights, g * terms + m)
+                value += weight * load_four(inverses, g * entries + at)
+            store(four, 0, value)
+            for k in range(4):
+                sums[np.uint64(m), np.uint64(at + k)] += total(load(four, k))
+
+
+@kernel
+def _point_blocks(inverse: Array, axes: int, own: Array) -> None:
+    points = len(own) // axes**2
+    for a in range(axes):
+        for b in range(axes):
+            for p in range(points):
+                value = load(inverse, either(a * points + p, b * points + p))
+                store(own, (a * axes + b) * points + p, value)
+
+
+@kernel
+def _solve(
+    start: int, stop: int, axes: int, inputs: tuple[Array, ...], outputs: tuple[Array, ...]
+) -> tuple[Array, Array]:
+    """Some frames' (M, registers) moments, and their factors. Empty outputs are not computed."""
+    mix, tiles, point_blocks, edge_blocks, edges, right = inputs
+    solutions, logdets, inverse_blocks, whole, kept = outputs
+    like, n, terms, entries = logdets, right.shape[1], mix.shape[1], 16 * len(tiles)
+    lanes, summarised = BYTES // like.itemsize, len(inverse_blocks) > 0
+    groups, vector = -(-(stop - start) // lanes), registers(tiled(n), like)
+    factors = spare_registers(entries * (groups if len(kept) else 1), like)
+    inverses = spare_registers(entries * min(_SUMMED, groups) * summarised, like)
+    upper, weights = spare_registers(entries, like), registers(_SUMMED * terms, like)
+    own, links = registers(point_blocks.shape[1], like), registers(edge_blocks.shape[1], like)
+    sums = np.zeros((terms * summarised, entries), like.dtype)
+    for g in range(groups):
+        first, slot, at = start + g * lanes, g % _SUMMED, g * entries * (len(kept) > 0)
+        lower, used = factors[at : at + entries], min(lanes, stop - first)
+        gather(mix, first, stop, weights[slot * terms :])
+        gather(point_blocks, first, stop, own)
+        gather(edge_blocks, first, stop, links)
+        gather(right, first, stop, vector)
+        _mix(tiles, weights, slot * terms, lower)
+        _add_blocks(lower, axes, own, links, edges)
+        factorise(lower, n)
+        solve(lower, n, vector)
+        scatter(vector, first, stop, solutions)
+        if not summarised:
+            continue
+        inverse = inverses[slot * entries : (slot + 1) * entries]
+        invert(lower, n, upper, inverse)
+        _point_blocks(inverse, axes, own)
+        scatter(own, first, stop, inverse_blocks)
+        for lane in range(used):
+            logdets[first + lane] = log_determinant(lower, n, lane)
+            if len(whole):
+                unpack(inverse, lane, whole[first + lane])
+        for m in range(terms):
+            for lane in range(used, lanes):
+                weights[slot * terms + m, lane] = 0
+        if slot + 1 == _SUMMED or g + 1 == groups:
+            _sum_moments(inverses, weights, slot + 1, sums)
+    return sums, factors
+
+
+@kernel
+def _solve_window(
+    start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, chains: tuple
+) -> Array:
+    sums, factors = _solve(start, stop, axes, inputs, outputs)
+    conjugate_gradients(factors, chains, start, stop, inputs[5], outputs[0])
+    return sums
+
+
+@kernel
+def _whole(sums: Array, moments: Array) -> None:
+    for m in range(len(sums)):
+        unpack(sums[m].reshape(-1, 1), 0, moments[m])
+
+
+def _run(
+    systems: FrameSystems, right: Array, summarised: bool, keep: bool, chains: Chains | None
+) -> FrameSolutions:
+    (frames, axes, _), n, dtype = right.shape, systems.basis.shape[1], right.dtype
+    mix, basis, *blocks, edges, flat = plain(*systems, right.reshape(frames, n))
+    own, links = (block.reshape(frames, block.size // max(frames, 1)) for block in blocks)
+    inputs = mix, _tiles(basis), own, links, edges, flat
+    shapes = flat.shape, frames, (frames * summarised, own.shape[1]), (frames * keep, n, n)
+    outputs = (*(np.empty(shape, dtype) for shape in (*shapes, int(bool(chains)))),)
+    if chains:
+        links, windows = stacked(chains, dtype), list(pairwise(chains.cuts))
+        sums = thread_map(lambda own: _solve_window(*own, axes, inputs, outputs, links), windows)
+    else:
+        lanes, flops = BYTES // dtype.itemsize, frames * n * n * (n + 30) / (1 if summarised else 2)
+        groups = -(-frames // lanes)
+        parts = min(groups, 2 * int(flops / _PART_FLOPS / 2) or 1, _MOST_PARTS)
+        cuts = [min(frames, groups * part // parts * lanes) for part in range(parts + 1)]
+        sums = thread_map(lambda own: _solve(*own, axes, inputs, outputs)[0], list(pairwise(cuts)))
+    moments = np.empty((len(basis) * summarised, n, n), dtype)
+    _whole(sum(sums[1:], sums[0]), moments)
+    solutions, logdets, point_blocks, inverses, _ = outputs
+    point_blocks = point_blocks.reshape(len(point_blocks), *systems.point_blocks.shape[1:])
+    return FrameSolutions(solutions.reshape(right.shape), point_blocks, moments, logdets, inverses)
+
+
+def solve_frames(
+    systems: FrameSystems, right: Array, keep: bool = False, chains: Chains | None = None
+) -> FrameSolutions:
     """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too.
 
-    One frame in each SIMD lane. The sums round alike on any number of threads.
+    One frame in each SIMD lane, and with `chains` a window on each thread. The sums round alike on
+    any number of threads.
     `definitions.solve_frames` gives the arguments.
     """
-    frames, n, dtype = len(right), systems.basis.shape[1], right.dtype
-    basis = systems.basis.reshape(-1, n * n).T[_triangle(n)]
-    inputs = (systems.mix, basis, *systems[2:], right.reshape(frames, n))
-    inputs = (*plain(*inputs),)
-    outputs = tuple(
-        np.empty(shape, dtype)
-        for shape in [(frames, n), systems.point_blocks.shape, frames, (frames * keep, n, n)]
-    )
-    lanes = BYTES // dtype.itemsize
-    groups = -(-frames // lanes)
-    parts = min(groups, 2 * int(frames * n * n * (n + 30) / _PART_FLOPS / 2) or 1, 16)
-    cuts = [min(frames, groups * part // parts * lanes) for part in range(parts + 1)]
-    moments = thread_map(lambda i: _solve(cuts[i], cuts[i + 1], inputs, outputs), range(parts))
-    return FrameSolutions(outputs[0].reshape(right.shape), outputs[1], sum(moments), *outputs[2:])
+    return _run(systems, right, True, keep, chains)
+
+
+def frame_solutions(systems: FrameSystems, right: Array) -> Array:
+    """The (F, c, P) solutions of `solve_frames` alone.
+
+    It forms no inverse, and so takes a third of the arithmetic.
+    `definitions.frame_solutions` gives the arguments.
+    """
+    return _run(systems, right, False, False, None).solutions

@@ -1,156 +1,121 @@
-"""Batched inverse of positive definite matrices, with one matrix in each SIMD lane.
-
-It uses the sweep operator, which does the arithmetic of a Cholesky inverse in one pass over the
-lower triangle. Four pivots share each pass, so that it is bound by arithmetic, not by memory.
-"""
+"""Inverses of positive definite matrices: many at once, or one large one."""
 
 import math
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 
 from .. import Array
 from ..threads import split
+from .cholesky import factorise, invert, log_determinant, place, tiled, unpack
 from .jit import kernel, plain
 from .lanes import BYTES, load, registers, splat, store
 
-_LEAST_ALONE = 32  # the order from which LAPACK beats one lane of a sweep
-
-
-@kernel
-def packed(row: int, column: int) -> int:
-    """Position in a packed lower triangle."""
-    return max(row, column) * (max(row, column) + 1) // 2 + min(row, column)
-
-
-@kernel
-def sweep(lower: Array, n: int, work: Array, pivots: Array) -> None:
-    """Replace a packed lower triangle by that of its negated inverse, of order n."""
-    panel, columns, scaled = work[0], work[1], work[2]
-    zero, one = splat(lower, 0), splat(lower, 1)
-    size = len(pivots)
-    for i in range(n, size):
-        for j in range(i + 1):
-            store(lower, packed(i, j), one if i == j else zero)
-    for first in range(0, size, 4):
-        for i in range(size):
-            for k in range(4):
-                store(panel, 4 * i + k, load(lower, packed(i, first + k)))
-        for k in range(4):
-            row = 4 * (first + k)
-            k1, k2, k3 = (k + 1) % 4, (k + 2) % 4, (k + 3) % 4
-            pivot = load(panel, row + k)
-            store(pivots, first + k, pivot)
-            inverse = one / pivot
-            r1, r2, r3 = load(panel, row + k1), load(panel, row + k2), load(panel, row + k3)
-            for i in range(0, 4 * size, 4):
-                entry = load(panel, i + k)
-                ratio = entry * inverse
-                store(columns, i + k, entry)
-                store(scaled, i + k, ratio)
-                store(panel, i + k, ratio)
-                store(panel, i + k1, load(panel, i + k1) - ratio * r1)
-                store(panel, i + k2, load(panel, i + k2) - ratio * r2)
-                store(panel, i + k3, load(panel, i + k3) - ratio * r3)
-            store(panel, row + k, zero - inverse)
-            store(panel, row + k1, r1 * inverse)
-            store(panel, row + k2, r2 * inverse)
-            store(panel, row + k3, r3 * inverse)
-        for i in range(0, size, 2):
-            if first <= i < first + 4:
-                continue
-            at, top, bottom = 4 * i, packed(i, 0), packed(i + 1, 0)
-            a0, a1 = load(scaled, at), load(scaled, at + 1)
-            a2, a3 = load(scaled, at + 2), load(scaled, at + 3)
-            b0, b1 = load(scaled, at + 4), load(scaled, at + 5)
-            b2, b3 = load(scaled, at + 6), load(scaled, at + 7)
-            for j in range(i + 2):
-                c0, c1 = load(columns, 4 * j), load(columns, 4 * j + 1)
-                c2, c3 = load(columns, 4 * j + 2), load(columns, 4 * j + 3)
-                if j <= i:
-                    above = load(lower, top + j) - a0 * c0 - a1 * c1 - a2 * c2 - a3 * c3
-                    store(lower, top + j, above)
-                below = load(lower, bottom + j) - b0 * c0 - b1 * c1 - b2 * c2 - b3 * c3
-                store(lower, bottom + j, below)
-        for i in range(size):
-            for k in range(4):
-                store(lower, packed(i, first + k), load(panel, 4 * i + k))
-
-
-@kernel
-def workspace(n: int, like: Array) -> tuple[Array, Array, Array]:
-    """The arrays that `sweep` needs for order n, which it pads to a multiple of four."""
-    size = (n + 3) // 4 * 4
-    work = registers(12 * size, like).reshape(3, 4 * size, -1)
-    return registers(packed(size, 0), like), work, registers(size, like)
-
-
-@kernel
-def log_product(pivots: Array, lane: int) -> float:
-    """One lane's log-determinant; NaN unless it is positive definite."""
-    total = 0.0
-    for i in range(0, len(pivots), 4):
-        product = 1.0
-        for k in range(4):
-            product *= pivots[i + k, lane] if pivots[i + k, lane] > 0 else math.nan
-        total += math.log(product)
-    return total
-
-
-@kernel
-def unpack(lower: Array, lane: int, inverse: Array) -> None:
-    """Write one lane of a swept triangle as a whole inverse."""
-    for i in range(len(inverse)):
-        row = np.uint64(packed(i, 0))
-        for j in range(np.uint64(i + 1)):
-            inverse[i, j] = inverse[j, i] = -lower[row + np.uint64(j), lane]
+_LEAST_ALONE = 16  # the order from which a lone matrix is better spread over the lanes
+_PIVOTS = 8  # that share a pass over such a matrix
 
 
 @kernel
 def _invert(start: int, stop: int, matrices: Array, inverses: Array, logdets: Array) -> None:
     count, n = len(matrices), matrices.shape[1]
-    lower, work, pivots = workspace(n, matrices)
+    lower, upper = registers(place(tiled(n), 0), logdets), registers(place(tiled(n), 0), logdets)
     lanes = lower.shape[1]
     for first in range(start * lanes, stop * lanes, lanes):
+        for at in range(place(n & ~3, 0), len(lower)):
+            store(lower, at, splat(lower, 0))
         for lane in range(lanes):
-            matrix = matrices[min(first + lane, count - 1)]
-            for i in range(n):
-                row = np.uint64(packed(i, 0))
-                for j in range(np.uint64(i + 1)):
-                    lower[row + np.uint64(j), lane] = matrix[i, j]
-        sweep(lower, n, work, pivots)
+            own = np.uint64(min(first + lane, count - 1))
+            for i in range(np.uint64(n)):
+                row = np.uint64(place(np.int64(i), 0))
+                for j in range(i + np.uint64(1)):
+                    lower[row + np.uint64(4) * j, lane] = matrices[own, i, j]
+        factorise(lower, n)
         for lane in range(min(lanes, count - first)):
-            logdets[first + lane] = log_product(pivots, lane)
+            logdets[first + lane] = log_determinant(lower, n, lane)
+        invert(lower, n, upper, lower)
+        for lane in range(min(lanes, count - first)):
             unpack(lower, lane, inverses[first + lane])
 
 
 @kernel
-def _fill_upper(matrix: Array) -> None:
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[j, i] = matrix[i, j]
+def _sweep_panel(panel: Array, first: int, rows: Array, scaled: Array) -> float:
+    """Sweep the rows that hold some pivots, and keep each as it was when its turn came."""
+    width, logdet = panel.shape[1] * panel.itemsize // BYTES, 0.0
+    for k in range(_PIVOTS):
+        pivot = panel[k, first + k]
+        logdet += math.log(pivot) if pivot > 0 else math.nan
+        gain = splat(panel, 1 / pivot)
+        for at in range(k * width, (k + 1) * width):
+            store(rows, at, load(panel, at))
+            store(scaled, at, load(panel, at) * gain)
+            store(panel, at, load(scaled, at))
+        for i in range(_PIVOTS):
+            if i != k:
+                entry = rows[k, first + i]
+                for j in range(width):
+                    rest = splat(panel, entry) * load(scaled, k * width + j)
+                    store(panel, i * width + j, load(panel, i * width + j) - rest)
+                panel[i, first + k] = entry / pivot
+        panel[k, first + k] = -1 / pivot
+    return logdet
 
 
-def _invert_alone(matrix: Array) -> tuple[Array, Array]:
-    factorise, invert = get_lapack_funcs(("potrf", "potri"), (matrix,))
-    factor, failed = factorise(matrix.T, clean=False)
-    logdet = np.full(1, math.nan if failed else 2 * np.log(factor.diagonal()).sum(), matrix.dtype)
-    inverse = np.full_like(matrix, math.nan) if failed else invert(factor, overwrite_c=True)[0].T
-    _fill_upper(inverse)
-    return inverse[None], logdet
+@kernel
+def _invert_alone(matrix: Array, inverse: Array) -> float:
+    """The sweep operator, on the lower triangle, with the lanes along its rows."""
+    n, lanes = len(matrix), BYTES // matrix.itemsize
+    size = -(-n // max(lanes, _PIVOTS)) * max(lanes, _PIVOTS)
+    width, logdet = size // lanes, 0.0
+    lower = registers(size * width, inverse[0]).reshape(size, size)
+    work = registers(3 * _PIVOTS * width, inverse[0]).reshape(3, _PIVOTS, size)
+    panel, rows, scaled = work[0], work[1], work[2]
+    for i in range(np.uint64(size)):
+        lower[i, i] = 1
+        for j in range((i + np.uint64(1)) * np.uint64(i < n)):
+            lower[i, j] = matrix[i, j]
+    for first in range(0, n, _PIVOTS):
+        for k in range(np.uint64(_PIVOTS)):
+            i = np.uint64(first) + k
+            for j in range(i):
+                panel[k, j] = lower[i, j]
+            for j in range(i, np.uint64(size)):
+                panel[k, j] = lower[j, i]
+        logdet += _sweep_panel(panel, first, rows, scaled)
+        for j in range(width):
+            a, b = load(scaled, j), load(scaled, width + j)
+            c, d = load(scaled, 2 * width + j), load(scaled, 3 * width + j)
+            e, f = load(scaled, 4 * width + j), load(scaled, 5 * width + j)
+            g, h = load(scaled, 6 * width + j), load(scaled, 7 * width + j)
+            for i in range(np.uint64(j * lanes), np.uint64(n)):
+                at = np.int64(i) * width + j
+                own = load(lower, at) - a * splat(rows, rows[0, i]) - b * splat(rows, rows[1, i])
+                own = own - c * splat(rows, rows[2, i]) - d * splat(rows, rows[3, i])
+                own = own - e * splat(rows, rows[4, i]) - f * splat(rows, rows[5, i])
+                store(lower, at, own - g * splat(rows, rows[6, i]) - h * splat(rows, rows[7, i]))
+        for k in range(np.uint64(_PIVOTS)):
+            i = np.uint64(first) + k
+            for j in range(i):
+                lower[i, j] = panel[k, j]
+            for j in range(i, np.uint64(size)):
+                lower[j, i] = panel[k, j]
+    for i in range(np.uint64(n)):
+        for j in range(i + np.uint64(1)):
+            inverse[i, j] = inverse[j, i] = -lower[i, j]
+    return logdet
 
 
 def invert_positive(matrices: Array) -> tuple[Array, Array]:
     """Inverses and (B,) log-determinants of (B, n, n) symmetric positive definite matrices.
 
-    One matrix in each SIMD lane, or LAPACK for a single large one. One that is not positive
+    One matrix in each SIMD lane, or a single large one along the lanes. One that is not positive
     definite has a NaN log-determinant.
     `definitions.invert_positive` gives the arguments.
     """
-    if len(matrices) == 1 and matrices.shape[1] >= _LEAST_ALONE:
-        return _invert_alone(matrices[0])
     (matrices,) = plain(matrices)
-    outputs = np.empty_like(matrices), np.empty(len(matrices), matrices.dtype)
-    groups = -(-len(matrices) // (BYTES // matrices.itemsize))
-    split(_invert, groups, float(matrices.size) * (matrices.shape[1] + 20), matrices, *outputs)
-    return outputs
+    inverses, logdets = np.empty_like(matrices), np.empty(len(matrices), matrices.dtype)
+    if len(matrices) == 1 and matrices.shape[1] >= _LEAST_ALONE:
+        logdets[0] = _invert_alone(matrices[0], inverses[0])
+    else:
+        groups = -(-len(matrices) // (BYTES // matrices.itemsize))
+        flops = float(matrices.size) * (matrices.shape[1] + 20)
+        split(_invert, groups, flops, matrices, inverses, logdets)
+    return inverses, logdets

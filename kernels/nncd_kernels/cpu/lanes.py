@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
+from .. import Array
 from .jit import kernel
 
 # The features that Numba compiles for, which are also those that it caches by.
@@ -25,9 +26,11 @@ intrinsic: Any = extending.intrinsic  # it drops the first parameter, which its 
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * BYTES // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+    """One register, or several that each operation treats alike."""
+
+    def __init__(self, dtype: Any, registers: int = 1) -> None:
+        self.dtype, self.count = dtype, registers * 8 * BYTES // dtype.bitwidth
+        super().__init__(f"Lanes({dtype}, {registers})")
 
 
 @register_model(Lanes)
@@ -37,45 +40,85 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, held: Any) -> Any:
+    """That of an array's register, as a pointer to a value of the type `held`."""
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, arguments[0])
-    vector = context.get_value_type(Lanes(array_type.dtype))
-    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [arguments[1]])
+    register = context.get_value_type(Lanes(array_type.dtype))
+    address = builder.gep(builder.bitcast(array.data, register.as_pointer()), [arguments[1]])
+    return builder.bitcast(address, context.get_value_type(held).as_pointer())
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The `index`-th register's worth of a contiguous array."""
+def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
+    indices = ir.Constant(ir.VectorType(cgutils.int32_t, len(order)), order)
+    return builder.shuffle_vector(vector, vector, indices)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return Lanes(array.dtype)(array, types.intp), generate
+def _loader(read: int, given: int) -> Any:
+    """It reads so many registers of a contiguous array, and repeats them to give so many."""
+
+    @intrinsic
+    def loader(_: Any, array: Any, index: Any) -> Any:
+        held, lanes = Lanes(array.dtype, read), Lanes(array.dtype, given)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = builder.load(_address(context, builder, signature, arguments, held), align=4)
+            return _shuffled(builder, vector, [lane % held.count for lane in range(lanes.count)])
+
+        return lanes(array, types.intp), generate
+
+    return loader
+
+
+load = _loader(1, 1)  # load(array, index): the `index`-th register's worth of the array
+load_four = _loader(4, 4)  # that and the next three
+load_repeated = _loader(1, 4)  # that one, four times
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """The reverse of `load`."""
+    """The reverse of `load` and `load_four`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        address = _address(context, builder, signature, arguments, value)
+        builder.store(arguments[2], address, align=4)
 
     return types.none(array, types.intp, value), generate
 
 
+def _splatter(count: int) -> Any:
+    """It fills each of so many registers with a scalar of its own."""
+
+    def fill(_: Any, like: Any, scalars: Any) -> Any:
+        lanes = Lanes(like.dtype, count)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, arguments[1]) if count > 1 else arguments[1:]
+            vector = ir.Constant(context.get_value_type(lanes), None)
+            for lane in range(lanes.count):
+                own = values[lane * count // lanes.count]
+                vector = builder.insert_element(vector, own, cgutils.int32_t(lane))
+            return vector
+
+        return lanes(like, types.UniTuple(like.dtype, count) if count > 1 else like.dtype), generate
+
+    return intrinsic(fill)
+
+
+splat = _splatter(1)  # splat(like, scalar): it in every lane, in the precision of the array `like`
+splat_four = _splatter(4)  # the same, for a tuple of four
+
+
 @intrinsic
-def splat(_: Any, like: Any, scalar: Any) -> Any:
-    """`scalar` in every lane, in the precision of the array `like`."""
-    lanes = Lanes(like.dtype)
+def root(_: Any, lanes: Any) -> Any:
+    """The square root of each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.Constant(context.get_value_type(lanes), None)
-        for lane in range(lanes.count):
-            vector = builder.insert_element(vector, arguments[1], cgutils.int32_t(lane))
-        return vector
+        vector, name = arguments[0].type, f"llvm.sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
+        kind = ir.FunctionType(vector, [vector])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-    return lanes(like, like.dtype), generate
+    return lanes(lanes), generate
 
 
 @intrinsic
@@ -87,8 +130,7 @@ def total(_: Any, lanes: Any) -> Any:
         while count > 1:
             count //= 2
             order = [(lane + count) % lanes.count for lane in range(lanes.count)]
-            shift = ir.Constant(ir.VectorType(cgutils.int32_t, lanes.count), order)
-            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, shift))
+            vector = builder.fadd(vector, _shuffled(builder, vector, order))
         return builder.extract_element(vector, cgutils.int32_t(0))
 
     return lanes.dtype(lanes), generate
@@ -119,9 +161,36 @@ _define("fdiv", operator.truediv)
 
 
 @kernel
-def registers(count: int, like: Any) -> Any:
-    """A (count, lanes) array of zeros in which no register's worth straddles two cache lines."""
+def spare_registers(count: int, like: Any) -> Any:
+    """An unset (count, lanes) array in which no register's worth straddles two cache lines."""
     lanes = BYTES // like.itemsize
-    spare = np.zeros((count + 1) * lanes, like.dtype)
+    spare = np.empty((count + 1) * lanes, like.dtype)
     start = np.int64(BYTES - np.int64(spare.ctypes.data) % BYTES) // like.itemsize
     return spare[start : start + count * lanes].reshape(count, lanes)
+
+
+@kernel
+def registers(count: int, like: Any) -> Any:
+    """The same, of zeros."""
+    array = spare_registers(count, like)
+    for index in range(count):
+        store(array, index, splat(like, 0))
+    return array
+
+
+@kernel
+def gather(rows: Array, first: int, stop: int, target: Array) -> None:
+    """Put a row in each lane, from the `first` on. Lanes past `stop` repeat the last row."""
+    for lane in range(target.shape[1]):
+        row = np.uint64(min(first + lane, stop - 1))
+        for i in range(np.uint64(rows.shape[1])):
+            target[i, np.uint64(lane)] = rows[row, i]
+
+
+@kernel
+def scatter(source: Array, first: int, stop: int, rows: Array) -> None:
+    """The reverse of `gather`."""
+    for lane in range(np.uint64(min(source.shape[1], stop - first))):
+        row = np.uint64(first) + lane
+        for i in range(np.uint64(rows.shape[1])):
+            rows[row, i] = source[i, lane]

@@ -24,6 +24,7 @@ from .. import (
     UNSEEN_TOLERANCE,
     Adam,
     Array,
+    Chains,
     FrameSolutions,
     FrameSystems,
     LossWeights,
@@ -140,18 +141,33 @@ def invert_positive(matrices: Array) -> tuple[Array, Array]:
     return _invert_in_place(_fresh(matrices))
 
 
-def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
+def _inverted(systems: FrameSystems) -> tuple[Array, Array]:
+    frames, axes, _, points = systems.point_blocks.shape
+    flat = _cupy().ascontiguousarray(systems.mix @ systems.basis.reshape(len(systems.basis), -1))
+    matrices = flat.reshape(frames, axes * points, axes * points)
+    sizes = axes, points, len(systems.edges)
+    _launch("add_blocks", flat.dtype, frames, matrices, *systems[2:], *sizes)
+    return _invert_in_place(matrices)
+
+
+def solve_frames(
+    systems: FrameSystems, right: Array, keep: bool = False, chains: Chains | None = None
+) -> FrameSolutions:
     """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too.
 
     Two launches, with a thread block for each frame, between CuPy's matrix products.
     `definitions.solve_frames` gives the arguments.
     """
-    frames, axes, points = right.shape
-    flat = _cupy().ascontiguousarray(systems.mix @ systems.basis.reshape(len(systems.basis), -1))
-    matrices = flat.reshape(frames, axes * points, axes * points)
-    sizes = axes, points, len(systems.edges)
-    _launch("add_blocks", right.dtype, frames, matrices, *systems[2:], *sizes)
-    return definitions.summarise(systems, right, *_invert_in_place(matrices), keep)
+    return definitions.summarise(systems, right, *_inverted(systems), keep, chains, multiply_banded)
+
+
+def frame_solutions(systems: FrameSystems, right: Array) -> Array:
+    """The (F, c, P) solutions of `solve_frames` alone.
+
+    The same two launches, and one product.
+    `definitions.frame_solutions` gives the arguments.
+    """
+    return (_inverted(systems)[0] @ right.reshape(len(right), -1, 1)).reshape(right.shape)
 
 
 def chain_margins(single: Array, triple: Array) -> Array:
@@ -343,3 +359,15 @@ def swap_axes(array: Array) -> Array:
     `definitions.swap_axes` gives the arguments.
     """
     return _fresh(array.transpose(0, 2, 1))
+
+
+def path_bends(vectors: Array, rotations: Array, depths: Array) -> Array:
+    """(F − 2, 9, E): how much bones' paths bend, for each choice between their two depths.
+
+    One launch, with a thread block for each frame.
+    `definitions.path_bends` gives the arguments.
+    """
+    frames, _, count = vectors.shape
+    bends = _cupy().empty((frames - 2, 9, count), vectors.dtype)
+    _launch("path_bends", bends.dtype, frames - 2, vectors, rotations, depths, frames, count, bends)
+    return bends

@@ -1,6 +1,7 @@
 """What each kernel computes, written against the array API."""
 
-from .pairs import chain_margins, measure_pairs, pair_springs, pythagoras
+from .coupling import coupled, multiply_banded
+from .pairs import chain_margins, measure_pairs, pair_springs, path_bends, pythagoras
 from .published import (
     accelerate,
     descend_triplets,
@@ -21,10 +22,10 @@ from .shapes import (
 from .systems import (
     add_springs,
     distances,
+    frame_solutions,
     incidence,
     invert_positive,
     move_points,
-    multiply_banded,
     on_rays,
     solve_frames,
     summarise,
@@ -36,8 +37,10 @@ __all__ = [
     "align_shapes",
     "body_shapes",
     "chain_margins",
+    "coupled",
     "descend_triplets",
     "distances",
+    "frame_solutions",
     "free_directions",
     "gradient_step",
     "incidence",
@@ -48,6 +51,7 @@ __all__ = [
     "multiply_banded",
     "on_rays",
     "pair_springs",
+    "path_bends",
     "pool",
     "project_out",
     "project_rows",

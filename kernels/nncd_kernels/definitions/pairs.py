@@ -76,3 +76,18 @@ def chain_margins(single: Array, triple: Array) -> Array:
     pairs = xp.stack(before) + xp.stack(after[::-1])
     best = xp.concat([xp.min(pairs[:1, ...], axis=2), xp.min(pairs, axis=1)])
     return best[:, 1, :] - best[:, 0, :]
+
+
+def path_bends(vectors: Array, rotations: Array, depths: Array) -> Array:
+    """(F − 2, 9, E): the squared second differences in time of E bones, in the body's axes.
+
+    `vectors` (F, 3, E) are the bones in the camera's frame, and `depths` (2, F, E) the two that
+    each may have instead of its own. Row 4a + 2b + c is for the choices a, b, c at f, f + 1, f + 2.
+    The last row takes the first choice wherever the bone's own depth is positive.
+    """
+    xp, flat = array_namespace(vectors), rotations[:, :2, :].mT @ vectors[:, :2, :]
+    paths = [flat + rotations[:, 2, :, None] * depths[choice, :, None, :] for choice in range(2)]
+    likeliest = xp.where(vectors[:, 2:, :] > 0, *paths)
+    runs = [*((a, b, c) for a in paths for b in paths for c in paths), (likeliest,) * 3]
+    bends = [a[:-2, ...] - 2 * b[1:-1, ...] + c[2:, ...] for a, b, c in runs]
+    return xp.stack([xp.sum(bend**2, axis=1) for bend in bends], axis=1)

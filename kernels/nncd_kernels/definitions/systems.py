@@ -1,8 +1,11 @@
 """The kernels that assemble and solve each frame's system, and move its points."""
 
+from collections.abc import Callable
+
 from array_api_compat import array_namespace, device
 
-from .. import LONGEST_STEP, NEAREST, Array, FrameSolutions, FrameSystems
+from .. import LONGEST_STEP, NEAREST, Array, Chains, FrameSolutions, FrameSystems
+from .coupling import conjugate_gradients, multiply_banded
 
 
 def incidence(edges: Array, points: int, like: Array) -> Array:
@@ -44,8 +47,14 @@ def invert_positive(matrices: Array) -> tuple[Array, Array]:
     return xp.linalg.inv(matrices), xp.linalg.slogdet(matrices).logabsdet
 
 
-def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> FrameSolutions:
-    """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too."""
+def solve_frames(
+    systems: FrameSystems, right: Array, keep: bool = False, chains: Chains | None = None
+) -> FrameSolutions:
+    """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too.
+
+    With `chains`, the solutions are those of `CG_STEPS` steps of conjugate gradients in each
+    window, with the frames' own systems as the preconditioner.
+    """
     xp, (frames, axes, points) = array_namespace(right), right.shape
     size, eye = axes * points, xp.eye(points, dtype=right.dtype, device=device(right))
     ends = incidence(systems.edges, points, right)
@@ -54,33 +63,34 @@ def solve_frames(systems: FrameSystems, right: Array, keep: bool = False) -> Fra
     matrices = systems.mix @ xp.reshape(systems.basis, (-1, size * size))
     matrices = matrices + xp.reshape(xp.permute_dims(sparse, (0, 1, 3, 2, 4)), (frames, -1))
     inverses, logdets = invert_positive(xp.reshape(matrices, (frames, size, size)))
-    return summarise(systems, right, inverses, logdets, keep)
+    return summarise(systems, right, inverses, logdets, keep, chains, multiply_banded)
+
+
+def frame_solutions(systems: FrameSystems, right: Array) -> Array:
+    """The (F, c, P) solutions of `solve_frames` alone."""
+    return solve_frames(systems, right).solutions
 
 
 def summarise(
-    systems: FrameSystems, right: Array, inverses: Array, logdets: Array, keep: bool
+    systems: FrameSystems,
+    right: Array,
+    inverses: Array,
+    logdets: Array,
+    keep: bool,
+    chains: Chains | None,
+    banded: Callable[..., Array],
 ) -> FrameSolutions:
     """The end of `solve_frames`, which a GPU does with its own matrix products."""
     xp, (frames, axes, points) = array_namespace(right), right.shape
     by_point = xp.reshape(inverses, (frames, axes, points, axes, points))
+    alone = xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape)
     return FrameSolutions(
-        xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape),
+        conjugate_gradients(chains, inverses, right, alone, banded) if chains else alone,
         xp.linalg.diagonal(xp.permute_dims(by_point, (0, 1, 3, 2, 4))),
         xp.reshape(systems.mix.T @ xp.reshape(inverses, (frames, -1)), systems.basis.shape),
         logdets,
         inverses if keep else inverses[:0, ...],
     )
-
-
-def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
-    """(B − shift I) times (F, n) rows, for a symmetric B with B[f, f + lag] = bands[lag, f]."""
-    xp, count = array_namespace(rows), rows.shape[0]
-    mixed = (bands[0, :, None] - shift) * rows
-    for lag in range(1, min(bands.shape[0], count)):
-        band, none = bands[lag, :-lag, None], xp.zeros_like(rows[:lag, :])
-        mixed = mixed + xp.concat([band * rows[lag:, :], none])
-        mixed = mixed + xp.concat([none, band * rows[:-lag, :]])
-    return mixed
 
 
 def distances(depths: Array, inverse_focal: float) -> Array:

@@ -109,14 +109,9 @@ class Pairs:
 
 def _bends(state: State, vectors: Array, depths: list[Array]) -> Array:
     """(F − 2, 8, E): the cost of each choice between two depths in three frames running."""
-    xp, rotations = backend_of(vectors).xp, state.rotations
-    flat = rotations[:, :2, :].mT @ vectors[:, :2, :]
-    paths = [flat + rotations[:, 2, :, None] * depth[:, None, :] for depth in depths]
-
-    def bend(before: Array, now: Array, after: Array) -> Array:
-        return xp.sum((before[:-2, ...] - 2 * now[1:-1, ...] + after[2:, ...]) ** 2, axis=1)
-
-    likeliest = xp.where(vectors[:, 2:, :] > 0, *paths)
-    usual = quantile(bend(likeliest, likeliest, likeliest), 0.5, axis=0) / 2 + 1e-14
-    bends = xp.stack([bend(a, b, c) for a in paths for b in paths for c in paths], axis=1)
-    return (PAIR_FREEDOM + 3) / 2 * xp.log1p(bends / (PAIR_FREEDOM * usual))
+    be = backend_of(vectors)
+    bends = be.kernels.path_bends(vectors, state.rotations, be.xp.stack(depths))
+    usual = quantile(bends[:, 8, :], 0.5, axis=0) / 2 + 1e-14
+    costs = bends[:, :8, :] * (1 / (PAIR_FREEDOM * usual))
+    costs += 1
+    return (PAIR_FREEDOM + 3) / 2 * be.xp.log(costs)

@@ -51,9 +51,8 @@ class ShapePrior:
     def fit(
         cls, state: State, posterior: Posterior, annealing: Annealing, partners: Array = None
     ) -> "ShapePrior":
-        be, (frames, _, count), free = backend_of(state.points), state.points.shape, state.free
-        mean, deviations = state.mean, be.xp.reshape(state.shapes - state.mean, (frames, -1))
-        covariance = deviations.T @ deviations / frames + posterior.covariance
+        be, count, free = backend_of(state.points), state.points.shape[2], state.free
+        mean, covariance = state.mean, state.scatter + posterior.covariance
         if partners is not None:
             mean, covariance = be.kernels.mirror_moments(
                 mean, covariance, partners, annealing.symmetry
@@ -75,6 +74,13 @@ class ShapePrior:
     def energy(self, state: State) -> Array:
         deviations = self._deviations(state, slice(None))
         return backend_of(deviations).xp.vecdot(deviations @ self.precision, deviations) / 2
+
+    def mean_energy(self, state: State) -> Array:
+        """The mean of `energy`, from the moments that a fit has already taken."""
+        xp = backend_of(self.mean).xp
+        offset = xp.reshape(state.mean - self.mean, (-1,))
+        spread = xp.reshape(state.scatter, (-1,)) @ xp.reshape(self.precision, (-1,))
+        return (spread + offset @ self.precision @ offset) / 2
 
     def linearise(self, state: State, window: slice) -> Quadratic:
         gradient = self._deviations(state, window) @ self.precision
