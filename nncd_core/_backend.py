@@ -29,7 +29,7 @@ def _kernels(form: str) -> Any:
 
 
 def loops() -> Any:
-    """`nncd_kernels.host`. Like the kernels, it is imported on first use, since Numba is slow to."""
+    """`nncd_kernels.host`. Like the kernels, it waits for its first use, as Numba loads slowly."""
     return _kernels("host")
 
 

@@ -15,7 +15,7 @@ def spanning_forest(edges: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 
 def spanning_tree(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cheapest tree under (n, n) costs: its vertices from the root on, and each one's parent."""
+    """The cheapest tree under (n, n) costs: its vertices from the root on, and their parents."""
     order, parents = np.arange(len(costs)), np.zeros(len(costs), np.int64)
     loops().prim(np.ascontiguousarray(costs), order, parents)
     return order, parents

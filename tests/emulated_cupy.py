@@ -10,7 +10,7 @@ import numpy as np
 
 from nncd_kernels import cuda
 
-ascontiguousarray, zeros = np.ascontiguousarray, np.zeros
+ascontiguousarray, ones, zeros = np.ascontiguousarray, np.ones, np.zeros
 
 
 def empty(shape, dtype):
@@ -24,11 +24,11 @@ def empty_like(array, order):
 class RawKernel:
     def __init__(self, code, name, options):
         real = np.float32 if "-Dreal=float" in options else np.float64
-        kinds = {"real": real, "double": np.float64, "whole": np.int64}
+        kinds = {"real": real, "double": np.float64, "whole": np.int64, "bool": np.bool}
         signature = re.search(rf"void {name}\((.*?)\)", code, re.DOTALL)[1]
         self.parameters = [
             (kinds[kind], bool(star))
-            for kind, star in re.findall(r"(real|double|whole)(\*?) \w+", signature)
+            for kind, star in re.findall(r"(real|double|whole|bool)(\*?) \w+", signature)
         ]
         shim = Path(__file__).with_name("cuda_shim.h")
         with tempfile.TemporaryDirectory() as folder:

@@ -7,13 +7,23 @@ from importlib import resources
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import emulated_cupy
 from nncd_core._backend import to_host
-from nncd_kernels import Adam, FrameSystems, LossWeights, RigidPairs, cpu, cuda, definitions
+from nncd_kernels import (
+    Adam,
+    Chains,
+    FrameSystems,
+    Link,
+    LossWeights,
+    RigidPairs,
+    cpu,
+    cuda,
+    definitions,
+)
 
 WEIGHTS = LossWeights(length=1.0, skew=0.7, unit=0.3, scale=0.2, target=1.1, trace=0.05)
 SOURCES = sorted(f.name[:-3] for f in resources.files(cuda).iterdir() if f.name.endswith(".cu"))
@@ -126,14 +136,73 @@ def momentum(rng, before=1e3):
     return *arrays, Double([rng.random(3)]), Double([np.array([before, 3.0])]), True
 
 
-def layout(rng, shape=(4, 9, 2)):
-    return (rng.standard_normal(shape),)
+def chained(rng, axes=3, cuts=(0, 4, 9)):
+    system, right, keep = systems(rng, axes)
+    links = tuple(
+        Link(0.1 * rng.standard_normal((lags, 9)), 0.2 * positive(rng, 1, 21)[0][0], share)
+        for lags, share in [(3, 0.05), (2, -0.1)][:axes]
+    )
+    views = Rotation.random(9, rng).as_matrix()[:, 2] if axes == 1 else None
+    return system, right, keep, Chains(links, views, cuts)
+
+
+def many_systems(rng):
+    """More frames than are summed at once."""
+    system, right, _ = systems(rng, 1)
+    rows = rng.integers(9, size=150)
+    by_frame = {
+        name: getattr(system, name)[rows] for name in ("mix", "point_blocks", "edge_blocks")
+    }
+    return system._replace(**by_frame), right[rows]
+
+
+def packed(rng, count=37, size=7, spread=0.3):
+    columns = positive(rng, count, size)[0].reshape(count, -1).T[definitions.packing(size)[0]]
+    return columns, rng.random(size), rng.standard_normal((size, count)), spread
+
+
+def paths(rng):
+    vectors, rotations, _ = frames(rng)
+    return vectors, rotations, rng.standard_normal((2, 4, 300))
+
+
+def odd_tracks(rng):
+    tracks = rng.standard_normal((4, 300, 2))
+    tracks[0, 1, 0], tracks[1, 2, 1], tracks[2, 3:9, 1] = np.nan, np.nan, -np.inf
+    tracks[1, 10], tracks[2, 11] = 0.5, tracks[1, 11]
+    return tracks
+
+
+def reading(rng, masked=True):
+    shown = rng.random((4, 300)) < 0.7 if masked else None
+    return odd_tracks(rng), shown, rng.standard_normal((4, 2, 1)), 0.25
+
+
+def bounded(rng):
+    return odd_tracks(rng), -2.0, 2.5
+
+
+def gaps(rng):
+    return *rng.standard_normal((2, 4, 2, 300)), rng.random((4, 300))
+
+
+def placing(rng):
+    return frames(rng)[0], rng.standard_normal(3), rng.standard_normal((4, 3, 1))
 
 
 CASES = [
-    ("swap_axes", layout, {}),
-    ("swap_axes", layout, {"shape": (4, 3, 9)}),
-    ("swap_axes", layout, {"shape": (4, 5, 6)}),
+    ("read_tracks", reading, {}),
+    ("read_tracks", reading, {"masked": False}),
+    ("signs_of_loss", bounded, {}),
+    ("fill_gaps", gaps, {}),
+    ("place_points", placing, {}),
+    ("path_bends", paths, {}),
+    ("solve_packed", packed, {}),
+    ("solve_packed", packed, {"count": 3, "size": 4, "spread": 0.0}),
+    ("solve_frames", chained, {}),
+    ("solve_frames", chained, {"axes": 1, "cuts": (0, 9)}),
+    ("solve_frames", many_systems, {}),
+    ("frame_solutions", many_systems, {}),
     ("accelerate", momentum, {}),
     ("accelerate", momentum, {"before": 0.0}),
     ("body_shapes", frames, {}),
@@ -173,8 +242,8 @@ CASES = [
 def converted(value, dtype, move):
     if isinstance(value, Double):
         return move(*value)
-    if isinstance(value, tuple) and isinstance(value[0], np.ndarray):
-        return type(value)(*(converted(part, dtype, move) for part in value))
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(converted(part, dtype, move) for part in value)
     if isinstance(value, np.ndarray):
         return move(value.astype(dtype) if value.dtype.kind == "f" else value)
     return value
@@ -210,24 +279,38 @@ def test_form_matches_definition(form, name, make, options, dtype, rng):
         *(o if isinstance(o, tuple) else (o,) for o in (outputs, expected)), strict=True
     ):
         assert got.dtype == wanted.dtype
-        np.testing.assert_allclose(to_host(got), wanted, rtol=tolerance, atol=tolerance)
+        np.testing.assert_allclose(1.0 * to_host(got), wanted, rtol=tolerance, atol=tolerance)
     for after, before in zip(moved, reference, strict=True):
         if isinstance(before, np.ndarray):
             np.testing.assert_array_equal(to_host(after), before)
 
 
-@given(*[st.slices(size) for size in (4, 9)], st.booleans())
-def test_any_view_of_tracks_is_swapped(frames, points, flipped):
-    view = np.arange(72.0).reshape(4, 9, 2)[frames, points, :: -1 if flipped else 1]
-    np.testing.assert_array_equal(cpu.swap_axes(view), view.mT)
+@given(*[st.slices(size) for size in (4, 9)], st.booleans(), st.permutations(range(3)))
+def test_any_view_of_tracks_is_read(frames, points, flipped, order):
+    stored = np.arange(72.0).reshape(4, 9, 2).transpose(order).copy().transpose(np.argsort(order))
+    view = stored[frames, points, :: -1 if flipped else 1]
+    values = cpu.read_tracks(view, None, np.zeros((len(view), 2, 1)), 1.0)[0]
+    np.testing.assert_array_equal(values, view.mT)
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 45), st.integers(1, 20), st.integers(0, 999))
+def test_matrices_of_any_order_are_inverted(size, count, seed):
+    (matrices,) = positive(rng := np.random.default_rng(seed), count, size)
+    for some in (matrices, matrices[:1]):
+        inverses, logdets = cpu.invert_positive(some)
+        np.testing.assert_allclose(inverses @ some - np.eye(size), 0, atol=1e-9)
+        np.testing.assert_allclose(logdets, np.linalg.slogdet(some)[1], atol=1e-9)
+    spoiled = rng.integers(size)
+    matrices[0, spoiled, spoiled] = -1
+    assert np.isnan(cpu.invert_positive(matrices[:1])[1]).all()
+    assert np.flatnonzero(np.isnan(cpu.invert_positive(matrices)[1])).tolist() == [0]
 
 
 def test_every_kernel_is_covered():
     assert {name for name, *_ in CASES} == set(cpu.__all__)
-    assert set(SOURCES) - {"common", "add_blocks"} == set(cpu.__all__) - {
-        "solve_frames",
-        "swap_axes",
-    }
+    composed = {"frame_solutions", "solve_frames", "solve_packed"}
+    assert set(SOURCES) - {"common", "add_blocks"} == set(cpu.__all__) - composed
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nncd_kernels import Array
+from nncd_kernels.definitions import packing
 
 from .._backend import backend_of
 from .._linalg import double, eigen
@@ -33,9 +34,9 @@ _FREEDOM = 4.0  # of the Student-t noise, when the fit is robust
 class _Sums(NamedTuple):
     """What a block of samples tells about the features. Codes here end with the offset's term."""
 
-    grams: Array  # (features, k²): Σ weight E[code codeᵀ]
-    products: Array  # (features, k): Σ weight entry code
-    second: Array  # (k, k): Σ E[code codeᵀ]
+    grams: Array  # (packed, features): Σ weight E[code codeᵀ], as `solve_packed` packs it
+    products: Array  # (k, features): Σ weight entry code
+    second: Array  # (packed,): Σ E[code codeᵀ]
     energies: Array  # (features,): Σ weight entry²
 
 
@@ -62,17 +63,39 @@ class Factors:
     def rank(self) -> int:
         return self.variances.shape[0]
 
-    def encode(self, entries: Array, weights: Array) -> tuple[Array, Array]:
-        """The mean and covariance of the codes of some samples. Unseen entries are zero."""
-        be, size = backend_of(entries), self.loadings.shape[1]
-        prior = be.zeros(self.rank) + 1
-        grams = be.xp.reshape(weights @ self._second_moments, (-1, size, size))
-        products = (weights * entries) @ self.loadings
-        return _posterior(grams, products, prior, self.noise, self.offset == "sample")
+    @cached_property
+    def moments(self) -> Array:
+        """(packed, features): the loadings' second moments."""
+        be, size = backend_of(self.loadings), self.loadings.shape[1]
+        return be.take(_flat_second(self.loadings, self.covariances).T, packing(size)[0], 0)
 
     @cached_property
-    def _second_moments(self) -> Array:
-        return _flat_second(self.loadings, self.covariances)
+    def _paired_moments(self) -> Array:
+        return self.moments[:, ::2] + self.moments[:, 1::2]
+
+    @cached_property
+    def _ridge(self) -> Array:
+        """Of the codes that are unknown."""
+        own = [1.0] * self.rank + [_OFFSET_PRECISION] * (self.offset == "sample")
+        return backend_of(self.loadings).asarray(self.noise * np.array(own))
+
+    def encode(self, weighted: Array, sums: Array, spread: bool = False) -> tuple[Array, Array]:
+        """Some samples' (k, n) mean codes; and if `spread`, their packed second moments.
+
+        `weighted` is (features, n), the entries times their weights. `sums` are the loadings'
+        moments, summed with those weights.
+        """
+        be, free = backend_of(weighted), self._ridge.shape[0]
+        xp, right, own = be.xp, self.loadings[:, :free].T @ weighted, free * (free + 1) // 2
+        if self.offset == "feature":  # its code is 1, and the last row of a triangle is its own
+            right -= sums[own:-1, :]
+        codes, seconds = be.kernels.solve_packed(
+            sums[:own, :], self._ridge, right, self.noise * spread
+        )
+        if self.offset != "feature":
+            return codes, seconds
+        codes = xp.concat([codes, xp.ones_like(sums[:1, :])])
+        return codes, xp.concat([seconds, codes]) if spread else seconds
 
     def blocks(self, samples: int) -> list[slice]:
         features, size = self.loadings.shape
@@ -83,7 +106,8 @@ class Factors:
         be = backend_of(entries)
 
         def code(rows: slice) -> Array:
-            return self.encode(double(entries[rows, :]), double(weights[rows, :]))[0]
+            own = double(weights[rows, :]).T
+            return self.encode(own * entries[rows, :].T, self.moments @ own)[0].T
 
         return be.xp.concat(be.map(code, self.blocks(entries.shape[0])))
 
@@ -91,37 +115,22 @@ class Factors:
         """The model's estimate of every entry of some samples."""
         return self.codes(entries, weights) @ self.loadings.T
 
-    @cached_property
-    def _paired_moments(self) -> tuple[Array, Array]:
-        """Over each two features: the loadings' second moments, and those with the offset."""
-        xp, (features, size) = backend_of(self.loadings).xp, self.loadings.shape
-        moments = xp.sum(xp.reshape(self._second_moments, (features // 2, 2, size, size)), axis=1)
-        own = xp.reshape(moments[:, : self.rank, : self.rank], (features // 2, -1))
-        return own, xp.asarray(moments[:, : self.rank, self.rank], copy=True)
-
     def predict_in_pairs(self, weighted: Array, weights: Array) -> Array:
-        """`predict`, transposed, where the features own the offset and share weights in twos.
+        """`predict`, transposed, where the features share weights in twos.
 
         `weighted` is (features, samples), the entries times their (features / 2, samples) weights.
         """
-        be, rank, (moments, offsets) = backend_of(weights), self.rank, self._paired_moments
-        xp, loadings = be.xp, self.loadings[:, :rank]
+        be, moments = backend_of(weights), self._paired_moments
 
         def code(some: slice) -> Array:
-            own = weights[:, some].T
-            grams = xp.reshape(own @ moments, (-1, rank, rank))
-            grams += self.noise * be.eye(rank)
-            products = weighted[:, some].T @ loadings - own @ offsets
-            return (be.kernels.invert_positive(grams)[0] @ products[..., None])[..., 0]
+            return self.encode(weighted[:, some], moments @ weights[:, some])[0]
 
-        estimate = loadings @ xp.concat(be.map(code, self.blocks(weights.shape[1]))).T
-        estimate += self.loadings[:, rank:]
-        return estimate
+        return self.loadings @ be.xp.concat(be.map(code, self.blocks(weights.shape[1])), axis=1)
 
-    def trust(self, residuals: Array) -> Array:
-        """Student-t weights, at most 1."""
-        share = (_FREEDOM + 1) / (_FREEDOM + residuals**2 / (2 * self.noise))
-        return backend_of(residuals).xp.minimum(share, 1.0)
+    def trust(self, squares: Array) -> Array:
+        """Student-t weights, at most 1, for squared residuals."""
+        xp, width = backend_of(squares).xp, 2 * self.noise
+        return (_FREEDOM + 1) * width / (xp.maximum(squares, width) + _FREEDOM * width)
 
 
 def _flat_second(means: Array, covariances: Array) -> Array:
@@ -130,10 +139,10 @@ def _flat_second(means: Array, covariances: Array) -> Array:
     return backend_of(means).xp.reshape(second, (means.shape[0], -1))
 
 
-def _posterior(
+def _loadings(
     grams: Array, products: Array, precisions: Array, noise: float, owns_offset: bool
 ) -> tuple[Array, Array]:
-    """One side's posterior given the other. Where the other owns the offset, this side has a 1."""
+    """Their posterior, given the codes'. Where the codes own the offset, the loadings have a 1."""
     be, rank = backend_of(grams), precisions.shape[0]
     xp, (count, size) = be.xp, products.shape
     if owns_offset:
@@ -206,30 +215,36 @@ class _Fit:
     def _sums(self, rows: slice) -> _Sums:
         xp, model = self.be.xp, self.model
         entries, weights = self._block(rows)
-        codes, covariances = model.encode(entries, weights)
-        self.codes[rows, :] = codes
-        if self.robust:
-            weights = double(self.given[rows, :]) * model.trust(entries - codes @ model.loadings.T)
-            self.weights[rows, :] = weights
-        second, weighted = _flat_second(codes, covariances), weights * entries
-        total = xp.reshape(xp.sum(second, axis=0), covariances.shape[1:])
+        weighted = weights * entries
+        codes, seconds = model.encode(weighted.T, model.moments @ weights.T, spread=True)
+        self.codes[rows, :] = codes.T
+        ones = xp.ones_like(codes[0, :])
         return _Sums(
-            weights.T @ second, weighted.T @ codes, total, xp.sum(weighted * entries, axis=0)
+            seconds @ weights, codes @ weighted, seconds @ ones, ones @ (weighted * entries)
         )
+
+    def _reweigh(self, rows: slice) -> None:
+        squares = self.codes[rows, :] @ self.model.loadings.T
+        squares -= self._block(rows)[0]
+        squares *= squares
+        self.weights[rows, :] = self.given[rows, :] * self.model.trust(squares)
 
     def sweep(self) -> None:
         """Update the codes, the loadings and the noise; then whiten, and drop dead components."""
         be, old = self.be, self.model
         xp, (samples, features), size = be.xp, self.entries.shape, old.loadings.shape[1]
-        self.codes = be.zeros((samples, size))
+        self.codes, places = be.zeros((samples, size)), packing(size)[1]
         sums = _Sums(*be.sum(self._sums, old.blocks(samples)))
-        grams = xp.reshape(sums.grams, (features, size, size))
-        precisions = 1 / (old.variances + 1e-300)
-        loadings, covariances = _posterior(
-            grams, sums.products, precisions, old.noise, old.offset == "feature"
+        grams, products = be.take(sums.grams.T, places, 1), sums.products.T
+        loadings, covariances = _loadings(
+            xp.reshape(grams, (features, size, size)),
+            products,
+            1 / (old.variances + 1e-300),
+            old.noise,
+            old.offset == "feature",
         )
-        squares = sums.energies - 2 * xp.vecdot(sums.products, loadings)
-        squares += xp.vecdot(sums.grams, _flat_second(loadings, covariances))
+        squares = sums.energies - 2 * xp.vecdot(products, loadings)
+        squares += xp.vecdot(grams, _flat_second(loadings, covariances))
         if self.units is not None:
             changes = self._even_out(squares, self.units)
             self.units, squares = self.units * changes, squares / changes**2
@@ -239,7 +254,9 @@ class _Fit:
             )
         noise = max(float(xp.sum(squares)) / self.seen, _LEAST_NOISE * self.variance)
         self.model = replace(old, loadings=loadings, covariances=covariances, noise=noise)
-        self._whiten(sums.second / samples)
+        self._whiten(xp.reshape(be.take(sums.second, places, 0), (size, size)) / samples)
+        if self.robust:
+            be.map(self._reweigh, be.slices(samples, 8 * features))
 
     def _even_out(self, squares: Array, units: Array) -> Array:
         """The factors that take the units half way to each feature's noise, beyond chance."""

@@ -12,6 +12,7 @@ from .._linalg import left_singular
 # The first point with this share of the greatest squared distance is taken, so that adding points
 # changes few of the choices.
 FAR_ENOUGH = 0.5
+_SIGNAL = 2.0  # times the noise: the variance of a mode that holds as much motion
 _LEAST_RIDGE = 1e-10  # as a share of the largest squared singular value
 
 
@@ -37,14 +38,17 @@ def farthest_points(
     return np.sort(chosen)
 
 
-def regression(landmarks: Array, noise: float) -> tuple[Array, Array]:
+def regression(landmarks: Array, tracks: Array, noise: float) -> tuple[Array, Array]:
     """The (L, r) and (r, 2F) factors of the map from a track to its weight on each landmark.
 
-    `landmarks` is (2F, L) and centred, and the track is taken about their centroid. The ridge is
-    that of weights whose squares sum to about 1.
+    `landmarks` is (2F, L) and centred, and `tracks` is a sample about their centroid. The ridge is
+    that of weights whose squares sum to about 1. Modes in which the sample shows only noise are
+    left out.
     """
     xp, (spectrum, left) = backend_of(landmarks).xp, left_singular(landmarks)
     ridge = max(noise * landmarks.shape[1], _LEAST_RIDGE * float(spectrum[0]) ** 2)
     kept = max(1, int(xp.count_nonzero(spectrum**2 > ridge)))
+    shown = xp.mean((left[:, :kept].T @ tracks) ** 2, axis=1) > _SIGNAL * noise
+    kept = int(xp.max(xp.where(shown, backend_of(left).arange(kept), 0))) + 1
     spectrum, left = spectrum[:kept], left[:, :kept]
     return landmarks.T @ left / spectrum, (left * (spectrum / (spectrum**2 + ridge))).T

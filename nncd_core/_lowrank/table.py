@@ -138,7 +138,7 @@ class _Table:
         codes = model.codes(values, weights)
         for _ in range(4 * robust):
             codes = model.codes(
-                values, double(weights) * model.trust(values - codes @ model.loadings.T)
+                values, double(weights) * model.trust((values - codes @ model.loadings.T) ** 2)
             )
         estimate = codes @ model.loadings.T
         rows, columns = _leverage(codes), _leverage(model.loadings)

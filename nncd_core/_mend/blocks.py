@@ -58,15 +58,9 @@ class _Inspector:
     joined: Sequence[int]  # points that the caller's edges say are the subject's
 
     def _suspects(self, block: Block, start: int) -> np.ndarray:
-        be, (low, high) = backend_of(block.tracks), self.bounds
-        xp, x, y = be.xp, block.tracks[..., 0], block.tracks[..., 1]
-        odd = xp.any(x == y, axis=0)
-        if "frozen" in self.rules:
-            odd |= xp.any(x[1:, :] == x[:-1, :], axis=0)
-            tracks = block.tracks if xp.isdtype(x.dtype, "real floating") else double(block.tracks)
-            if not low <= float(xp.min(tracks)) <= float(xp.max(tracks)) <= high:
-                odd |= xp.any(xp.any((tracks < low) | (tracks > high), axis=0), axis=1)
-        suspects, flagged = be.host(odd) | ("absent" in self.rules), self.flagged - start
+        be, flagged = backend_of(block.tracks), self.flagged - start
+        sentinels, others = be.host(be.kernels.signs_of_loss(double(block.tracks), *self.bounds))
+        suspects = sentinels | (others & ("frozen" in self.rules)) | ("absent" in self.rules)
         suspects[flagged[(flagged >= 0) & (flagged < len(suspects))]] = True
         return suspects
 

@@ -28,6 +28,7 @@ _USUAL_FRAMES = 512  # from which a point's usual residual is read
 _MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
 _GROWTH = 6  # of its rank, at least, between two settlings
 _MOST_ROWS = 1023  # that a filler learns from; an odd number takes x rows and y rows alike
+_SIGHTINGS = 320  # points in each frame, nine for each unknown of the highest rank, are plenty
 _REFITS = 4  # in which an outlier loses its pull on its own estimate
 # A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
 # once its noise is this share of the tracks' variance.
@@ -121,9 +122,8 @@ class Filler:
             misfit = anchor.misfit if anchor else 1.0
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
-        if not by_point:
-            rows = spaced(entries.shape[0], _MOST_ROWS, values)
-            entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
+        rows = spaced(entries.shape[0], _enough(given) if by_point else _MOST_ROWS, values)
+        entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
         model = fit_factors(
             entries,
             given,
@@ -153,23 +153,27 @@ class Filler:
 
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
         """The values, each moved to its estimate as far as it is not trusted; and the outliers."""
-        xp = backend_of(values).xp
+        be = backend_of(values)
+        xp, fill_gaps = be.xp, be.kernels.fill_gaps
         weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
-        excess, outliers = self._estimate(values, weights) - values, weights < 0
-        if self.least is not None:
-            limit = max(self.least, OUTLIER_SCORE * self.model.noise)
-            misses = _squares(excess) * weights
-            # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
-            if bool(xp.any(misses > limit / 4)):
-                for _ in range(_REFITS):
-                    trust = weights * self.model.trust(xp.sqrt(misses / 2))
-                    excess = self._estimate(values, trust) - values
-                    misses = _squares(excess) * weights
-                outliers = misses > limit
-                weights = xp.where(outliers, 0.0, weights)
-        excess *= (1 - weights)[:, None, :]
-        excess += values
-        return excess, outliers
+        filled, misses = fill_gaps(values, self._estimate(values, weights), weights)
+        limit = (
+            math.inf if self.least is None else max(self.least, OUTLIER_SCORE * self.model.noise)
+        )
+        # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
+        if self.least is None or float(xp.max(misses)) <= limit / 4:
+            return filled, xp.zeros_like(misses, dtype=xp.bool)
+        for _ in range(_REFITS):
+            estimate = self._estimate(values, weights * self.model.trust(misses / 2))
+            misses = fill_gaps(values, estimate, weights)[1]
+        outliers = misses > limit
+        return fill_gaps(values, estimate, xp.where(outliers, 0.0, weights))[0], outliers
+
+
+def _enough(weights: Array) -> int:
+    """How many of these samples, one a row, show even the rarest feature often enough."""
+    xp = backend_of(weights).xp
+    return weights.shape[0] * _SIGHTINGS // max(int(xp.min(xp.count_nonzero(weights, axis=0))), 1)
 
 
 def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, Array | float]:

@@ -10,7 +10,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._errors import DegenerateInputError
-from .frames import Frames, Reading, read
+from .frames import Frames, Reading
 from .source import Block, Source
 
 Fill: TypeAlias = Callable[[Reading], tuple[Array, Array | None]]  # complete values, and outliers
@@ -57,29 +57,26 @@ class Sums(NamedTuple):
     total: Array
     gram: Array | float
     gaps: int  # blocks that have any
+    filled: int  # blocks that have needed a filler
     lost: tuple[int, ...]  # the other points
 
 
 def _sums(frames: Frames, fill: Fill, with_gram: bool, block: Block, start: int) -> Sums:
-    be, reading, lost = backend_of(block.tracks), frames.normalise(read(block)), []
-    xp, values = be.xp, fill(reading)[0]
+    be, reading, lost = backend_of(block.tracks), frames.read(block)[0], []
+    xp, (values, outliers) = be.xp, fill(reading)
     matrix = xp.reshape(values, (-1, values.shape[2]))
     gaps = reading.weights is not None and not bool(xp.all(reading.weights > 0))
     if gaps:
         usable = reading.usable
-        lost = (start + np.flatnonzero(~be.host(usable))).tolist()
-        matrix = matrix * xp.astype(usable, xp.float64)
+        if lost := (start + np.flatnonzero(~be.host(usable))).tolist():
+            matrix = matrix * xp.astype(usable, xp.float64)
     total, gram = matrix @ (be.zeros(matrix.shape[1]) + 1), matrix @ matrix.T if with_gram else 0.0
-    return Sums(matrix.shape[1] - len(lost), total, gram, int(gaps), (*lost,))
+    return Sums(
+        matrix.shape[1] - len(lost), total, gram, int(gaps), int(outliers is not None), (*lost,)
+    )
 
 
 def sum_points(source: Source, frames: Frames, fill: Fill, with_gram: bool) -> Sums:
     """They are on the backend of the `frames`."""
     sums = source.be.fetch(source.total(source.be.send(partial(_sums, frames, fill, with_gram))))
     return backend_of(frames.origins).send(Sums(*sums))
-
-
-def sum_tracks(source: Source, frames: Frames, fill: Fill) -> tuple[Array, tuple[int, ...]]:
-    """The (F, 2, 1) centroids of all usable points' tracks, and the points that are not usable."""
-    sums = sum_points(source, frames, fill, False)
-    return backend_of(sums.total).xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost

@@ -6,7 +6,7 @@ A sample of the points decides which frames have enough data, and where each fra
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,27 +47,30 @@ class Reading(NamedTuple):
         )
 
 
-def read(block: Block) -> Reading:
-    """A block's checked values in the caller's coordinates, in memory of their own."""
-    be, seen = backend_of(block.tracks), None
-    xp, values = be.xp, be.kernels.swap_axes(double(block.tracks))
-    if block.mask is not None or block.confidence is not None or not xp.all(xp.isfinite(values)):
-        seen = ~(xp.isnan(values[:, 0, :]) | xp.isnan(values[:, 1, :]))
-    if seen is None:
-        return Reading(values, None)
+def read(block: Block, origins: Array | None = None, unit: float = 1.0) -> Reading:
+    """A block's checked values, in memory of their own; if given, about (F, 2, 1) origins."""
+    be, shown, scores = backend_of(block.tracks), None, None
+    xp, origins = be.xp, be.zeros((block.tracks.shape[0], 2, 1)) if origins is None else origins
     if block.mask is not None:
         mask = checks.binary(block.mask)
-        seen &= mask[..., 0] & mask[..., -1]
-    weights = xp.astype(seen, xp.float64)
+        shown = mask[..., 0] & mask[..., -1]
     if block.confidence is not None:
         scores = double(block.confidence[..., 0])
-        weights = xp.where(seen & ~xp.isnan(scores), scores, 0.0)
-        if xp.any((weights < 0) | xp.isinf(weights)):
-            raise InputError("confidence must be finite and not negative")
-    values = xp.where((weights > 0)[:, None, :], values, 0.0)
-    if xp.any(xp.isinf(values)):
+        shown = xp.abs(scores) > 0 if shown is None else shown & (xp.abs(scores) > 0)
+    values, seen, counts = be.kernels.read_tracks(double(block.tracks), shown, origins, 1 / unit)
+    unseen, infinite = be.host(counts).tolist()
+    weights = None if scores is None else xp.where(seen, scores, 0.0)
+    if weights is not None and xp.any((weights < 0) | xp.isinf(weights)):
+        raise InputError("confidence must be finite and not negative")
+    if infinite:
         raise InputError("W holds infinite values; mark unseen points with NaN or the mask")
-    return Reading(values, None if xp.all(weights == 1) else weights)
+    if weights is None or xp.all(weights == 1):
+        weights = xp.astype(seen, xp.float64) if unseen else None
+    return Reading(values, weights)
+
+
+def _relative(weights: Array, top: float) -> Array:
+    return backend_of(weights).xp.minimum(weights / top, 1.0)
 
 
 class Lens(NamedTuple):
@@ -106,19 +109,21 @@ class Frames:
             np.setdiff1d(np.arange(self.count), backend_of(self.kept).host(self.kept)).tolist()
         )
 
-    def normalise(self, reading: Reading) -> Reading:
-        """The kept frames in the solver's coordinates. It takes over the reading's memory."""
-        xp = backend_of(reading.values).xp
-        values, weights = (
-            reading if self.kept.shape[0] == self.count else reading.take(self.kept, 0)
-        )
-        values = self.lens.squared(values)
-        values -= self.origins
-        values *= 1 / self.unit
-        if weights is None:
-            return Reading(values, None)
-        values *= xp.astype(weights > 0, xp.float64)[:, None, :]
-        return Reading(values, xp.minimum(weights / self.top_weight, 1.0))
+    @cached_property
+    def _own_origins(self) -> Array:
+        """(count, 2, 1), in the caller's pixels."""
+        xp, squaring = backend_of(self.origins).xp, self.lens.squaring
+        own = self.origins if squaring is None else xp.linalg.inv(squaring) @ self.origins
+        return self.among_all(own, 0.0)
+
+    def read(self, block: Block) -> tuple[Reading, Array | None]:
+        """A block's kept frames in the solver's coordinates; and its weights as they were given."""
+        reading = read(block, self._own_origins, self.unit)
+        kept = reading if self.kept.shape[0] == self.count else reading.take(self.kept, 0)
+        weights = kept.weights
+        if weights is not None and block.confidence is not None:
+            weights = _relative(weights, self.top_weight)
+        return Reading(self.lens.squared(kept.values), weights), reading.weights
 
     def camera(self, origins: Array, scale: float) -> Camera:
         """That of a scene with these origins and this unit, in the solver's coordinates."""
@@ -276,7 +281,9 @@ def locate(
         if reading.weights is None
         else float(quantile(reading.weights[reading.weights > 0], 0.75))
     )
-    own = Frames(kept.shape[0], kept, origins, unit, top, rounding, lens)
-    values, weights = own.normalise(reading)
+    values, weights = (lens.squared(reading.values) - origins) / unit, reading.weights
+    if weights is not None:
+        values *= xp.sign(weights)[:, None, :]
+        weights = _relative(weights, top)
     reading = Reading(values, None if weights is None or xp.all(weights == 1) else weights)
     return Frames(count, kept, origins, unit, top, rounding, lens), reading

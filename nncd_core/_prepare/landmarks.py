@@ -20,7 +20,7 @@ from .._lowrank.landmarks import farthest_points, regression
 from .._scene import Edges, Fit, Scene
 from . import cleaning
 from .cleaning import Cleaned
-from .expansion import Expander, Expansion, check_depth, sum_tracks
+from .expansion import Expander, Expansion, check_depth, sum_points
 from .frames import Frames, Reading, Sample
 from .source import Source
 
@@ -153,7 +153,10 @@ class Landmarks:
             lost = tuple(np.setdiff1d(np.arange(count), sampled).tolist())
         else:
             cleaned = cleaned.with_guard(modes.basis, modes.noise)
-            centroids, lost = sum_tracks(source, frames, cleaned.fill)
+            sums = sum_points(source, frames, cleaned.fill, False)
+            centroids, lost = be.xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost
+            if not sums.filled:  # no point needs looking at again
+                cleaned = replace(cleaned, guard=None)
         indices = be.asarray(sampled[chosen])
         return cls(
             scene, scale, origins, modes.noise, indices, cleaned, sample.indices, centroids, lost
@@ -175,6 +178,15 @@ def _places(indices: Array, start: int, count: int) -> tuple[Array, Array]:
     return places, xp.take(indices, places) == points
 
 
+class _Maps(NamedTuple):
+    """From a track to its r coefficients, and from those to its point."""
+
+    unmixing: Array  # (r, 2F)
+    origin: Array  # (r, 1): the coefficients of the landmarks' centroid, which are taken away
+    mixing: Array  # (F, 3, r + 1), with that centroid last; depths alone if tracks stay as they are
+    variances: Array | None  # (F, r): of the depths, for each squared coefficient
+
+
 @dataclass(frozen=True)
 class _Attachment:
     """A fit of the landmarks, extended to any point."""
@@ -194,35 +206,33 @@ class _Attachment:
         )
 
     @cached_property
-    def _maps(self) -> tuple[Array, Array, Array, Array, bool]:
-        """The landmarks' centroids; the map from a track to its coefficients, and from those to
-        its point and its variance; and whether what that leaves of a track is motion, not noise.
-        """
+    def _maps(self) -> _Maps:
         own, xp, points = self.landmarks, backend_of(self.fit.points).xp, self._own.points
         (frames, _, count), middle = points.shape, xp.mean(points, axis=2, keepdims=True)
         images = xp.reshape(points[:, :2, :] - middle[:, :2, :], (-1, count))
-        weights, unmixing = regression(images, own.noise)
         tracks = xp.reshape(own.cleaned.values - middle[:, :2, :], (2 * frames, -1))
+        weights, unmixing = regression(images, tracks, own.noise)
         coefficients = unmixing @ tracks
-        rest = float(xp.mean((tracks - (images @ weights) @ coefficients) ** 2))
+        tracks -= (images @ weights) @ coefficients
+        rest = float(xp.linalg.vector_norm(tracks)) ** 2 / math.prod(tracks.shape)
         variances = self._own.depth_variances
         if variances is not None:  # as large on average as at the landmarks
             variances = variances @ weights**2 / xp.mean(xp.sum(coefficients**2, axis=0))
-        mixing = xp.reshape(points - middle, (-1, count)) @ weights
-        return middle, unmixing, mixing, variances, rest > 2 * own.noise + 1e-14
+        mixing = xp.concat([(points - middle) @ weights, middle], axis=2)
+        if rest > 2 * own.noise + 1e-14:  # it is motion, not noise
+            mixing = xp.asarray(mixing[:, 2:, :], copy=True)
+        return _Maps(unmixing, unmixing @ xp.reshape(middle[:, :2, :], (-1, 1)), mixing, variances)
 
     def _attached(self, values: Array, outliers: Array | None) -> Expansion:
-        xp, frames = backend_of(values).xp, values.shape[0]
-        middle, unmixing, mixing, variances, keeps_rest = self._maps
-        coefficients = unmixing @ xp.reshape(values, (2 * frames, -1))
-        coefficients -= unmixing @ xp.reshape(middle[:, :2, :], (-1, 1))
-        points = xp.reshape(mixing @ coefficients, (frames, 3, -1))
-        points += middle
-        if keeps_rest:
-            points[:, :2, :] = values
-        return Expansion(
-            points, None if variances is None else variances @ coefficients**2, outliers, None
-        )
+        xp, (frames, _, count), maps = backend_of(values).xp, values.shape, self._maps
+        coefficients = maps.unmixing @ xp.reshape(values, (2 * frames, count)) - maps.origin
+        extended = xp.concat([coefficients, xp.ones_like(coefficients[:1, :])])
+        rows = xp.reshape(maps.mixing, (-1, extended.shape[0])) @ extended
+        points = xp.reshape(rows, (frames, -1, count))
+        if points.shape[1] == 1:
+            points = xp.concat([values, points], axis=1)
+        variances = None if maps.variances is None else maps.variances @ coefficients**2
+        return Expansion(points, variances, outliers, None)
 
     @property
     def _is_whole(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._sheets.sheet import Sheet
 from .._verdict.judge import RMS_OVER_TYPICAL, Verdict
 from .compressed import Compressed
 from .expansion import Expander
-from .frames import Frames, read
+from .frames import Frames
 from .landmarks import Landmarks
 from .source import Block, Output, Source
 
@@ -66,14 +67,21 @@ class Placement:
         """(F, 1, 1): the caller's unit of depth, in the solver's."""
         return self.frames.unit * self.distances / (1 + self.inverse_focal * self.middles)
 
+    @cached_property
+    def _scaling(self) -> tuple[Array, Array]:
+        """The (3,) gains and (F, 3, 1) offsets that lead to the caller's images and depths."""
+        be, frames = backend_of(self.middles), self.frames
+        signs = be.asarray([1.0, 1.0, self.depth_scale])
+        offsets = be.xp.concat([frames.origins, -self.middles], axis=1)
+        return frames.unit * signs, signs[:, None] * offsets
+
     def __call__(self, points: Array) -> Array:
-        """It takes over the memory of `points`."""
-        xp, frames, k = backend_of(points).xp, self.frames, self.inverse_focal
-        gains = backend_of(points).asarray([[1.0], [1.0], [self.depth_scale]])
-        points *= frames.unit * gains
-        points += gains * xp.concat([frames.origins, -self.middles], axis=1)
+        """(F, n, 3)."""
+        be, frames, k = backend_of(points), self.frames, self.inverse_focal
+        xp, (gains, offsets) = be.xp, self._scaling
         if not k:
-            return points
+            return be.kernels.place_points(points, gains, offsets)
+        points = gains[:, None] * points + offsets
         away = xp.maximum(1 + points[:, 2:, :] * (k / (1 + k * self.middles)), NEAREST / 2)
         centre = frames.lens.centre
         points[:, :2, :] = (points[:, :2, :] - centre) * away
@@ -83,7 +91,7 @@ class Placement:
         else:
             points[:, :2, :] += centre
             points[:, 2:, :] = (away - 1) / k
-        return points
+        return be.kernels.place_points(points, xp.ones_like(gains), xp.zeros_like(offsets))
 
 
 @dataclass(frozen=True)
@@ -117,25 +125,24 @@ class Restorer:
     def centroids(self) -> Array:
         """(F, 3), of the caller's points."""
         xp, place = backend_of(self.frames.origins).xp, self.place
-        centroids = place(xp.asarray(self.expand.centroids, copy=True))
-        if (
-            place.inverse_focal
-        ):  # points are then not linear in their images; the sample says how far
-            sample = self.expand.at_sample.points
-            centroids += xp.mean(place(xp.asarray(sample, copy=True)), axis=2, keepdims=True)
+        centroids, sample = place(self.expand.centroids), self.expand.at_sample.points
+        if place.inverse_focal:  # points are not linear in their images; the sample says how far
+            centroids += xp.mean(place(sample), axis=1, keepdims=True)
             centroids -= place(xp.mean(sample, axis=2, keepdims=True))
-        return self.frames.among_all(centroids[..., 0], math.nan)
+        return self.frames.among_all(centroids[:, 0, :], math.nan)
 
     def __call__(self, block: Block, start: int) -> list[Array]:
-        xp, frames, reading = backend_of(block.tracks).xp, self.frames, read(block)
-        observed = True if reading.weights is None else reading.weights > 0
-        points, variances, outliers, usable = self.expand(frames.normalise(reading), start)
+        xp, frames = backend_of(block.tracks).xp, self.frames
+        reading, weights = frames.read(block)
+        observed = True if weights is None else weights > 0
+        points, variances, outliers, usable = self.expand(reading, start)
         numbers = [self.place(points)]
         if variances is not None:
             numbers.append(xp.sqrt(variances))
             numbers[1] *= self.spread * self.place.scales[:, 0, :]
         if usable is not None:
-            numbers = [xp.where(usable, array, math.nan) for array in numbers]
+            masks = usable[:, None], usable
+            numbers = [xp.where(*own, math.nan) for own in zip(masks, numbers, strict=False)]
             outliers = None if outliers is None else outliers & usable
         points, *deviations = (frames.among_all(array, math.nan) for array in numbers)
         outliers = False if outliers is None else frames.among_all(outliers, False)

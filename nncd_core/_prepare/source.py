@@ -35,7 +35,7 @@ def drawn(points: int, wanted: int, required: Sequence[int] = ()) -> np.ndarray:
 
 
 class Output(NamedTuple):
-    """An (F, P) or (F, P, 3) array to assemble. Blocks of the second kind come as (F, 3, n)."""
+    """An (F, P) or (F, P, 3) array to assemble."""
 
     vector: bool
     dtype: Any
@@ -104,14 +104,10 @@ class Source:
         def write(points: slice) -> None:
             parts = function(self._block(points), self.start + points.start)
             for array, part in zip(arrays, parts, strict=True):
-                if isinstance(part, bool):
-                    array[:, points] = part
-                    continue
-                part = be.xp.astype(part, array.dtype, copy=False)
-                if array.ndim == 2:
-                    array[:, points] = part
-                else:
-                    array[:, points, :] = be.kernels.swap_axes(part)
+                own = (
+                    part if isinstance(part, bool) else be.xp.astype(part, array.dtype, copy=False)
+                )
+                array[:, points, ...] = own
 
         be.map(write, self._slices())
         return arrays

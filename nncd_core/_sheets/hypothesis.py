@@ -6,7 +6,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import spaced
-from .._prepare.frames import Frames, Reading, Sample, read
+from .._prepare.frames import Frames, Reading, Sample
 from .._prepare.output import Judged
 from .._prepare.source import drawn
 from .._problem import Problem
@@ -93,8 +93,8 @@ def _widened(problem: Problem) -> tuple[Reading, np.ndarray]:
     if sample.whole or wanted <= len(own):
         return sample.reading, np.arange(len(own))
     indices = drawn(source.shape[1], int(wanted), own.tolist())
-    reading = source.be.fetch(read(source.take(indices)))
-    return problem.frames.normalise(reading), np.flatnonzero(np.isin(indices, own))
+    reading = problem.frames.read(source.be.fetch(source.take(indices)))[0]
+    return reading, np.flatnonzero(np.isin(indices, own))
 
 
 def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:

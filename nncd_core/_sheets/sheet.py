@@ -12,7 +12,7 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import centred, quantile, with_third_row
 from .._prepare.expansion import Expansion
-from .._prepare.frames import Frames, Reading, Sample, read
+from .._prepare.frames import Frames, Reading, Sample
 from .._prepare.source import Block, Source
 from .._scene import Edges, Fit
 from .attachment import Attachment
@@ -62,7 +62,7 @@ def _sums(points: Expansion, start: int) -> list[Any]:
 
 
 def _block_sums(frames: Frames, attach: Attachment, block: Block, start: int) -> list[Any]:
-    return _sums(attach(frames.normalise(read(block))), start)
+    return _sums(attach(frames.read(block)[0]), start)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from .chains import chain_margins, path_bends
 from .frames import frame_solutions, solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
-from .layout import swap_axes
 from .moments import free_directions, mirror_moments, project_out
 from .moves import move_points, multiply_banded
+from .packed import solve_packed
 from .polar import project_rows
 from .pooling import pool
 from .springs import add_springs, measure_pairs, pair_springs
+from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss
 
 __all__ = [
     "accelerate",
@@ -20,6 +21,7 @@ __all__ = [
     "body_shapes",
     "chain_margins",
     "descend_triplets",
+    "fill_gaps",
     "frame_solutions",
     "free_directions",
     "gradient_step",
@@ -30,9 +32,12 @@ __all__ = [
     "multiply_banded",
     "pair_springs",
     "path_bends",
+    "place_points",
     "pool",
     "project_out",
     "project_rows",
+    "read_tracks",
+    "signs_of_loss",
     "solve_frames",
-    "swap_axes",
+    "solve_packed",
 ]

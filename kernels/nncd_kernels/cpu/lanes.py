@@ -40,12 +40,14 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, held: Any) -> Any:
-    """That of an array's register, as a pointer to a value of the type `held`."""
+def _address(
+    context: Any, builder: Any, signature: Any, arguments: Any, held: Any, by_element: bool
+) -> Any:
+    """That of an array's register or element, as a pointer to a value of the type `held`."""
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, arguments[0])
-    register = context.get_value_type(Lanes(array_type.dtype))
-    address = builder.gep(builder.bitcast(array.data, register.as_pointer()), [arguments[1]])
+    unit = context.get_value_type(array_type.dtype if by_element else Lanes(array_type.dtype))
+    address = builder.gep(builder.bitcast(array.data, unit.as_pointer()), [arguments[1]])
     return builder.bitcast(address, context.get_value_type(held).as_pointer())
 
 
@@ -54,7 +56,7 @@ def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, indices)
 
 
-def _loader(read: int, given: int) -> Any:
+def _loader(read: int, given: int, by_element: bool = False) -> Any:
     """It reads so many registers of a contiguous array, and repeats them to give so many."""
 
     @intrinsic
@@ -62,7 +64,8 @@ def _loader(read: int, given: int) -> Any:
         held, lanes = Lanes(array.dtype, read), Lanes(array.dtype, given)
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = builder.load(_address(context, builder, signature, arguments, held), align=4)
+            address = _address(context, builder, signature, arguments, held, by_element)
+            vector = builder.load(address, align=4)
             return _shuffled(builder, vector, [lane % held.count for lane in range(lanes.count)])
 
         return lanes(array, types.intp), generate
@@ -73,17 +76,23 @@ def _loader(read: int, given: int) -> Any:
 load = _loader(1, 1)  # load(array, index): the `index`-th register's worth of the array
 load_four = _loader(4, 4)  # that and the next three
 load_repeated = _loader(1, 4)  # that one, four times
+load_from = _loader(1, 1, by_element=True)  # a register's worth, from the `index`-th element on
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """The reverse of `load` and `load_four`."""
+def _storer(by_element: bool) -> Any:
+    @intrinsic
+    def storer(_: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = _address(context, builder, signature, arguments, value, by_element)
+            builder.store(arguments[2], address, align=4)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, value)
-        builder.store(arguments[2], address, align=4)
+        return types.none(array, types.intp, value), generate
 
-    return types.none(array, types.intp, value), generate
+    return storer
+
+
+store = _storer(False)  # store(array, index, value): the reverse of `load` and `load_four`
+store_from = _storer(True)  # and of `load_from`
 
 
 def _splatter(count: int) -> Any:

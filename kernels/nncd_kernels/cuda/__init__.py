@@ -352,15 +352,6 @@ def move_points(
     return tuple(outputs)
 
 
-def swap_axes(array: Array) -> Array:
-    """A contiguous (F, b, a) copy of an (F, a, b) array, between tracks' layout and shapes'.
-
-    One launch of CuPy's own copy.
-    `definitions.swap_axes` gives the arguments.
-    """
-    return _fresh(array.transpose(0, 2, 1))
-
-
 def path_bends(vectors: Array, rotations: Array, depths: Array) -> Array:
     """(F − 2, 9, E): how much bones' paths bend, for each choice between their two depths.
 
@@ -371,3 +362,63 @@ def path_bends(vectors: Array, rotations: Array, depths: Array) -> Array:
     bends = _cupy().empty((frames - 2, 9, count), vectors.dtype)
     _launch("path_bends", bends.dtype, frames - 2, vectors, rotations, depths, frames, count, bends)
     return bends
+
+
+def solve_packed(packed: Array, ridge: Array, right: Array, spread: float) -> tuple[Array, Array]:
+    """The (k, n) solutions of n systems whose matrices are packed columns; and their moments.
+
+    The launch of `invert_positive`, between CuPy's own operations.
+    `definitions.solve_packed` gives the arguments.
+    """
+    return definitions.solve_unpacked(packed, ridge, right, spread, invert_positive)
+
+
+def read_tracks(
+    tracks: Array, shown: Array | None, origins: Array, gain: float
+) -> tuple[Array, Array, Array]:
+    """(F, n, 2) tracks as (F, 2, n) values about origins; which are seen; and two counts.
+
+    One launch, with a thread block for each frame, and a sum.
+    `definitions.read_tracks` gives the arguments.
+    """
+    cupy, (frames, count, _), dtype = _cupy(), tracks.shape, tracks.dtype
+    values, counts = cupy.empty((frames, 2, count), dtype), cupy.empty((2, frames), dtype)
+    seen = cupy.ones((frames, count), bool) if shown is None else _fresh(shown)
+    inputs = tracks, origins, float(gain), frames, count
+    _launch("read_tracks", dtype, frames, *inputs, values, seen, counts)
+    return values, seen, counts.sum(axis=1)
+
+
+def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
+    """(2, n) booleans: which of (F, n, 2) tracks may hold a sentinel, and which another mistake.
+
+    One launch, with a thread for each track.
+    `definitions.signs_of_loss` gives the arguments.
+    """
+    frames, count, _ = tracks.shape
+    signs, inputs = _cupy().empty((2, count), bool), (float(low), float(high), frames, count)
+    _launch("signs_of_loss", tracks.dtype, -(-count // THREADS), tracks, *inputs, signs)
+    return signs
+
+
+def fill_gaps(values: Array, estimate: Array, weights: Array) -> tuple[Array, ...]:
+    """(F, 2, n) values moved to an estimate as far as they are not trusted, and their misses.
+
+    One launch, with a thread block for each frame.
+    `definitions.fill_gaps` gives the arguments.
+    """
+    outputs, (frames, count) = _like(values, weights), weights.shape
+    _launch("fill_gaps", values.dtype, frames, values, estimate, weights, count, *outputs)
+    return tuple(outputs)
+
+
+def place_points(points: Array, gains: Array, offsets: Array) -> Array:
+    """(F, 3, n) points, times (3,) gains and plus (F, 3, 1) offsets, as (F, n, 3).
+
+    One launch, with a thread block for each frame.
+    `definitions.place_points` gives the arguments.
+    """
+    frames, _, count = points.shape
+    placed = _cupy().empty((frames, count, 3), points.dtype)
+    _launch("place_points", points.dtype, frames, points, gains, offsets, count, placed)
+    return placed

@@ -1,6 +1,7 @@
 """What each kernel computes, written against the array API."""
 
 from .coupling import coupled, multiply_banded
+from .packed import packing, solve_packed, solve_unpacked
 from .pairs import chain_margins, measure_pairs, pair_springs, path_bends, pythagoras
 from .published import (
     accelerate,
@@ -17,7 +18,6 @@ from .shapes import (
     free_directions,
     mirror_moments,
     project_out,
-    swap_axes,
 )
 from .systems import (
     add_springs,
@@ -30,6 +30,7 @@ from .systems import (
     solve_frames,
     summarise,
 )
+from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss
 
 __all__ = [
     "accelerate",
@@ -40,6 +41,7 @@ __all__ = [
     "coupled",
     "descend_triplets",
     "distances",
+    "fill_gaps",
     "frame_solutions",
     "free_directions",
     "gradient_step",
@@ -50,15 +52,20 @@ __all__ = [
     "move_points",
     "multiply_banded",
     "on_rays",
+    "packing",
     "pair_springs",
     "path_bends",
+    "place_points",
     "pool",
     "project_out",
     "project_rows",
     "pythagoras",
+    "read_tracks",
+    "signs_of_loss",
     "solve_frames",
+    "solve_packed",
+    "solve_unpacked",
     "summarise",
-    "swap_axes",
     "triplet_gradient",
     "triplet_loss",
 ]

@@ -88,9 +88,3 @@ def mirror_moments(
     gap = mirror @ swapped - mean
     spread = (1 - share) * xp.reshape(gap, (-1, 1)) * xp.reshape(gap, (-1,))
     return mean + share * gap, covariance + share * (other - covariance + spread)
-
-
-def swap_axes(array: Array) -> Array:
-    """A contiguous (F, b, a) copy of an (F, a, b) array, between tracks' layout and shapes'."""
-    xp = array_namespace(array)
-    return xp.stack(xp.unstack(array, axis=1), axis=2)

@@ -21,7 +21,7 @@ def kruskal(edges: np.ndarray, order: np.ndarray, taken: np.ndarray, roots: np.n
 
 @kernel
 def prim(costs: np.ndarray, order: np.ndarray, parents: np.ndarray) -> None:
-    """Grow a tree from vertex 0, under (n, n) costs. `order` starts as 0 to n − 1, `parents` as 0."""
+    """Grow a tree from vertex 0 under (n, n) costs. `order` starts as a range, `parents` as 0."""
     nearest = costs[0].copy()
     for done in range(1, len(order)):
         best = done

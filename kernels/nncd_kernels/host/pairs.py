@@ -1,4 +1,4 @@
-"""The distances between points over time. Points are (axes, P, F), so that frames fill the lanes."""
+"""The distances between points over time. Points are (axes, P, F), so frames fill the lanes."""
 
 import math
 

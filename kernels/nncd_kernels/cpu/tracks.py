@@ -1,0 +1,135 @@
+"""The passes over all of the caller's points, whose layout has a point's coordinates together."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from .. import Array
+from .jit import kernel, plain
+
+
+def _flat(tracks: Array) -> tuple[Array, int, int]:
+    """The memory that (F, n, 2) tracks span, and the steps in it to the next frame and from x to y.
+
+    A block of points is a stretch of each of the whole array's rows, so it need not be copied.
+    """
+    (frames, count, _), size = tracks.shape, tracks.itemsize
+    frame, point, axis = tracks.strides
+    known = (point, axis) == (2 * size, size) or (point == size < axis and not axis % size)
+    if not (known and frame > 0 == frame % size and tracks.size):
+        tracks, (frame, point, axis) = tracks.copy(), (2 * count * size, 2 * size, size)
+    length = ((frames - 1) * frame + (count - 1) * point + axis) // size + 1 if tracks.size else 0
+    return as_strided(tracks, (length,), (size,), writeable=False), frame // size, axis // size
+
+
+@kernel
+def _row(flat: Array, start: int, to_y: int, row: Array) -> None:
+    """One frame's (2, n) coordinates."""
+    at, two = np.uint64(start), np.uint64(2)
+    for p in range(np.uint64(row.shape[1] * (to_y == 1))):
+        row[0, p], row[1, p] = flat[at + two * p], flat[at + two * p + np.uint64(1)]
+    for p in range(np.uint64(row.shape[1] * (to_y != 1))):
+        row[0, p], row[1, p] = flat[at + p], flat[at + np.uint64(to_y) + p]
+
+
+@kernel
+def _read(
+    flat: Array, step: int, to_y: int, origins: Array, gain: float, values: Array, seen: Array
+) -> tuple[int, int]:
+    unseen = infinite = 0
+    for f in range(len(values)):
+        row, shown, u, v = values[f], seen[f], origins[f, 0, 0], origins[f, 1, 0]
+        _row(flat, f * step, to_y, row)
+        for p in range(np.uint64(len(shown))):
+            x, y = row[0, p], row[1, p]
+            own = shown[p] & (x == x) & (y == y)
+            unseen += not own
+            infinite += own & ((abs(x) == math.inf) | (abs(y) == math.inf))
+            row[0, p], row[1, p] = (x - u) * gain if own else 0, (y - v) * gain if own else 0
+            shown[p] = own
+    return unseen, infinite
+
+
+def read_tracks(
+    tracks: Array, shown: Array | None, origins: Array, gain: float
+) -> tuple[Array, Array, Array]:
+    """(F, n, 2) tracks as (F, 2, n) values about origins; which are seen; and two counts.
+
+    One pass on one thread.
+    `definitions.read_tracks` gives the arguments.
+    """
+    frames, count, _ = tracks.shape
+    values = np.empty((frames, 2, count), tracks.dtype)
+    seen = np.ones((frames, count), bool) if shown is None else np.array(shown, order="C")
+    counts = _read(*_flat(tracks), *plain(origins), float(gain), values, seen)
+    return values, seen, np.array(counts, tracks.dtype)
+
+
+@kernel
+def _signs(
+    flat: Array, step: int, to_y: int, frames: int, low: float, high: float, signs: Array
+) -> None:
+    rows = np.full((2, 2, signs.shape[1]), math.nan, flat.dtype)
+    for f in range(frames):
+        row, last = rows[f % 2], rows[1 - f % 2]
+        _row(flat, f * step, to_y, row)
+        for p in range(np.uint64(signs.shape[1])):
+            x, y = row[0, p], row[1, p]
+            signs[0, p] |= x == y
+            signs[1, p] |= (x == last[0, p]) | (x < low) | (x > high) | (y < low) | (y > high)
+
+
+def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
+    """(2, n) booleans: which of (F, n, 2) tracks may hold a sentinel, and which another mistake.
+
+    One pass on one thread.
+    `definitions.signs_of_loss` gives the arguments.
+    """
+    signs = np.zeros((2, tracks.shape[1]), bool)
+    _signs(*_flat(tracks), len(tracks), float(low), float(high), signs)
+    return signs
+
+
+@kernel
+def _fill(values: Array, estimate: Array, weights: Array, filled: Array, misses: Array) -> None:
+    for f in range(np.uint64(len(values))):
+        for p in range(np.uint64(values.shape[2])):
+            x, y, weight = values[f, 0, p], values[f, 1, p], weights[f, p]
+            u, v = estimate[f, 0, p] - x, estimate[f, 1, p] - y
+            filled[f, 0, p], filled[f, 1, p] = x + (1 - weight) * u, y + (1 - weight) * v
+            misses[f, p] = weight * (u * u + v * v)
+
+
+def fill_gaps(values: Array, estimate: Array, weights: Array) -> tuple[Array, Array]:
+    """(F, 2, n) values moved to an estimate as far as they are not trusted, and their misses.
+
+    One pass on one thread.
+    `definitions.fill_gaps` gives the arguments.
+    """
+    outputs = np.empty(values.shape, values.dtype), np.empty(weights.shape, values.dtype)
+    _fill(*plain(values, estimate, weights), *outputs)
+    return outputs
+
+
+@kernel
+def _place(points: Array, gains: Array, offsets: Array, rows: Array) -> None:
+    a, b, c, three = gains[0], gains[1], gains[2], np.uint64(3)
+    for f in range(np.uint64(len(points))):
+        u, v, w = offsets[f, 0, 0], offsets[f, 1, 0], offsets[f, 2, 0]
+        for p in range(np.uint64(points.shape[2])):
+            rows[f, three * p] = a * points[f, 0, p] + u
+            rows[f, three * p + np.uint64(1)] = b * points[f, 1, p] + v
+            rows[f, three * p + np.uint64(2)] = c * points[f, 2, p] + w
+
+
+def place_points(points: Array, gains: Array, offsets: Array) -> Array:
+    """(F, 3, n) points, times (3,) gains and plus (F, 3, 1) offsets, as (F, n, 3).
+
+    One pass on one thread.
+    `definitions.place_points` gives the arguments.
+    """
+    frames, _, count = points.shape
+    rows = np.empty((frames, 3 * count), points.dtype)
+    _place(*plain(points, gains, offsets), rows)
+    return rows.reshape(frames, count, 3)

@@ -1,0 +1,48 @@
+"""The kernels that pass over all of the caller's points."""
+
+from array_api_compat import array_namespace
+
+from .. import Array
+
+
+def read_tracks(
+    tracks: Array, shown: Array | None, origins: Array, gain: float
+) -> tuple[Array, Array, Array]:
+    """(F, n, 2) tracks as (F, 2, n) values about (F, 2, 1) origins and times a gain.
+
+    An observation is seen if it has no NaN, and is among any (F, n) that are `shown`; the others
+    are zero. It also returns which are seen; and the counts of those that are not, and of those
+    that are seen but infinite.
+    """
+    xp = array_namespace(tracks)
+    seen = ~xp.any(xp.isnan(tracks), axis=2)
+    seen = seen if shown is None else seen & shown
+    counts = [xp.count_nonzero(own) for own in (~seen, seen & xp.any(xp.isinf(tracks), axis=2))]
+    values = xp.where(seen[:, None, :], (tracks.mT - origins) * gain, 0.0)
+    return values, seen, xp.astype(xp.stack(counts), tracks.dtype)
+
+
+def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
+    """(2, n) booleans, for (F, n, 2) tracks that a tracker may have lost.
+
+    The first row has those whose x is ever their y, as a sentinel's is. The second has those
+    whose x repeats from one frame to the next, or that have a coordinate beyond the bounds.
+    """
+    xp, x, y = array_namespace(tracks), tracks[..., 0], tracks[..., 1]
+    beyond = xp.any((tracks < low) | (tracks > high), axis=(0, 2))
+    return xp.stack([xp.any(x == y, axis=0), xp.any(x[1:, :] == x[:-1, :], axis=0) | beyond])
+
+
+def fill_gaps(values: Array, estimate: Array, weights: Array) -> tuple[Array, Array]:
+    """(F, 2, n) values, each moved to its estimate as far as its (F, n) weight is below 1.
+
+    It also returns the (F, n) squared distances between the two, times the weights.
+    """
+    excess = estimate - values
+    squares = array_namespace(values).sum(excess**2, axis=1)
+    return values + (1 - weights)[:, None, :] * excess, weights * squares
+
+
+def place_points(points: Array, gains: Array, offsets: Array) -> Array:
+    """(F, 3, n) points, times (3,) gains and plus (F, 3, 1) offsets, as (F, n, 3)."""
+    return (gains[:, None] * points + offsets).mT
