@@ -18,6 +18,7 @@ _ROUNDING = 1e-6  # singular values below this share of the largest are rounding
 _UNIT_ROWS = LossWeights(length=0.5, skew=2.0, unit=2.0)  # ‖Ω Ωᵀ − I‖²
 _UNIT_FRAMES = 256  # enough to fix the eighteen unknowns of the first triplet
 _UNIT_STARTS = 10
+UNIT_MODES = 6  # of the tracks, among which cameras of unit length are sought
 MAX_RANK = 13
 NEWTON_STEPS = 40  # at most; the standard sequences need about eight
 _FIRST_DAMPING = 1e-4  # about the loss's curvature along the valleys in which Adam is slow
@@ -105,19 +106,23 @@ def corrected_blocks(
     rng: np.random.Generator,
     most_frames: int | None = None,
     newton_steps: int = 0,
+    unit: Array | None = None,
 ) -> Array:
     """The (F, 2, 3) blocks Ω of the triplet with the least orthonormality residual (Eq. 5 to 9).
 
-    With `most_frames`, the triplets are fitted to that many frames, evenly spread.
+    With `most_frames`, the triplets are fitted to that many frames, evenly spread. `unit` is the
+    `unit_triplet` of the first `UNIT_MODES` modes, if that is at hand.
     """
     be = backend_of(basis)
     xp, columns = be.xp, min(3 * rank, spectrum.shape[0])
     gains = 3 * xp.sqrt(spectrum[:columns] / spectrum[0])
     motion = basis[..., :columns] * gains
     # From a random start the loss often settles on a flat shape, so all start near unit cameras.
-    leading = min(6, columns)
+    leading = min(UNIT_MODES, columns)
     starts = be.asarray(1e-3 * rng.standard_normal((rank, columns, 3)))
-    starts[:, :leading, :] += unit_triplet(basis[..., :leading], rng) / gains[:leading, None]
+    if unit is None or unit.shape[0] != leading:
+        unit = unit_triplet(basis[..., :leading], rng)
+    starts[:, :leading, :] += unit / gains[:leading, None]
     weights = LossWeights(
         length=options.orthonormality_weight / rank,
         skew=options.orthonormality_weight / rank,

@@ -190,7 +190,18 @@ def placing(rng):
     return frames(rng)[0], rng.standard_normal(3), rng.standard_normal((4, 3, 1))
 
 
+def wide_rows(rng):
+    return (rng.standard_normal((6, 300)) * np.geomspace(1, 1e-3, 6)[:, None],)
+
+
+def gram(rng):
+    turn = np.linalg.qr(rng.standard_normal((7, 7)))[0]
+    return (turn * np.arange(1.0, 8) @ turn.T,)
+
+
 CASES = [
+    ("orthonormal_rows", wide_rows, {}),
+    ("diagonalise", gram, {}),
     ("read_tracks", reading, {}),
     ("read_tracks", reading, {"masked": False}),
     ("signs_of_loss", bounded, {}),

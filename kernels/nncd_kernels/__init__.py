@@ -40,6 +40,10 @@ class Adam(NamedTuple):
 POLAR_STEPS = 96
 # A unit-norm 2 x 3 block has rank one if its singular values multiply to fewer epsilons than this.
 POLAR_RANK_EPSILONS = 16.0
+LEAST_REMAINDER = 0.25  # of a unit row's square, after a second Gram–Schmidt; less was rounding
+# Jacobi's rotations stop at entries of so many epsilons of the diagonal's. They converge
+# quadratically, so they never need all their sweeps.
+JACOBI_EPSILONS, JACOBI_SWEEPS = 16.0, 40
 
 NEAREST = 0.2  # no point comes nearer to the camera than this share of the subject's distance
 LONGEST_STEP = 0.5  # as a share of the shape's norm: no quadratic model holds further

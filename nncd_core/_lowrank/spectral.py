@@ -12,6 +12,7 @@ from ..options import Route
 Rule: TypeAlias = Callable[[Array], Array]
 
 _SPARE = 6  # directions tracked beyond those that the rule keeps
+_MOST_ROTATED = 32  # directions; for more, a library beats Jacobi's rotations
 _SMALL = 45  # up to this size, tracking saves nothing
 
 
@@ -30,7 +31,8 @@ class Shrinker:
 
     def __call__(self, matrix: Array, rule: Rule) -> tuple[Array, Array]:
         """The new matrix and its leading singular values, those in float64."""
-        xp = backend_of(matrix).xp
+        be = backend_of(matrix)
+        xp = be.xp
         if self.route == "svd":
             left, spectrum, right = xp.linalg.svd(matrix, full_matrices=False)
             shrunk = rule(double(spectrum))
@@ -39,23 +41,25 @@ class Shrinker:
         wide = double(matrix.T if tall else matrix)  # a float32 Gram matrix loses the small modes
         frame, rows = None, wide
         if self.probes is not None:
-            frame = xp.linalg.qr(wide @ self.probes.T)[0]
-            rows = frame.T @ wide
-        spectrum, left = eigen(rows @ rows.T)
+            frame = be.kernels.orthonormal_rows(self.probes @ wide.T)
+            rows = frame @ wide
+        # In the last call's frame, the Gram matrix is already nearly diagonal.
+        few = frame is not None and frame.shape[0] <= _MOST_ROTATED
+        spectrum, left = (be.kernels.diagonalise if few else eigen)(rows @ rows.T)
         shrunk = rule(spectrum)
         gain = xp.where(spectrum > 0, shrunk / xp.maximum(spectrum, 1e-300) - self.tail, 0.0)
         kept = width = gain.shape[0]
         if self.route == "subspace":
-            kept = int(xp.max(xp.where(gain > 1e-9, backend_of(gain).arange(kept), 0))) + 1
+            kept = int(xp.max(xp.where(gain > 1e-9, be.arange(kept), 0))) + 1
             width = kept + max(_SPARE, kept // 4)
         tracking = self.route == "subspace" and _SMALL < wide.shape[0] >= 1.5 * width
         right = left[:, : min(width, gain.shape[0]) if tracking else kept].T @ rows
         self.probes = _widened(right, width) if tracking else None
         left, right = left[:, :kept] * gain[:kept], right[:kept, :]
-        left = left if frame is None else frame @ left
+        left = left if frame is None else frame.T @ left
         result = right.T @ left.T if tall else left @ right
         if self.tail:
-            result += self.tail * (wide.T if tall else wide)
+            result += self.tail * double(matrix)
         return xp.astype(result, matrix.dtype, copy=False), shrunk
 
 

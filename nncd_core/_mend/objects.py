@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._backend import loops
+from .._graphs import spanning_tree
 from .._prepare.input import MIN_POINTS
 from .._scene import Edges
 from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
@@ -44,22 +46,28 @@ _LIMITS = {
 }
 
 
-def _tree(slip: np.ndarray) -> np.ndarray:
-    """The single-linkage tree. Pairs whose slip is unknown join last, at `_UNKNOWN`."""
-    from scipy.cluster.hierarchy import linkage
+def _tree(slip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (n − 1, 2) edges that slip least, in order, and their slips, at most `_UNKNOWN`."""
+    order, parents = spanning_tree(slip := np.minimum(slip, _UNKNOWN))
+    ends = np.column_stack([order[1:], parents[order[1:]]])
+    ends = ends[np.argsort(slip[*ends.T], kind="stable")]
+    return ends, slip[*ends.T]
 
-    return linkage(np.minimum(slip, _UNKNOWN)[np.triu_indices(len(slip), 1)], "single")
+
+def _between(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The part of an (n, n) matrix that two sets of booleans pick."""
+    return matrix.compress(rows, axis=0).compress(columns, axis=1)
 
 
 def _groups(slip: np.ndarray, movements: np.ndarray) -> Iterator[np.ndarray]:
     """Groups that might be apart: the loosest, the tightest, and the points that are still."""
-    count, tree = len(slip), _tree(slip)
-    members, outer = np.eye(2 * count - 1, count, dtype=bool), np.zeros(2 * count - 1)
-    for node, (a, b) in enumerate(tree[:, :2].astype(int).tolist()):
-        members[count + node], outer[[a, b]] = members[a] | members[b], tree[node, 2]
+    count, (ends, inner) = len(slip), _tree(slip)
+    members, joined = np.eye(2 * count - 1, count, dtype=bool), np.full(2 * count - 1, -1)
+    loops().merge_groups(ends, members, joined)
+    outer = np.append(inner, 0.0)[joined]  # the slip at which each group joins another
     outer[outer == _UNKNOWN] = 0
     loose = np.argsort(-outer)[: 2 * _CANDIDATES]
-    tight = count + np.argsort(-outer[count:] / (tree[:, 2] + 0.02 * usual(tree[:, 2]) + 1e-300))
+    tight = count + np.argsort(-outer[count:] / (inner + 0.02 * usual(inner) + 1e-300))
     yield from members[[*loose, *tight[:_CANDIDATES]]]
     yield movements < _TIGHT * usual(movements, share=0.9)
     yield movements < 2 * usual(movements, share=0.0)
@@ -78,8 +86,10 @@ def _is_rigid(paths: np.ndarray) -> bool:
 
 def _distortion(paths: np.ndarray) -> float:
     """The RMS of what no pan, roll and zoom explain in complete paths."""
-    spectrum = np.linalg.svd(paths - paths.mean(axis=1, keepdims=True), compute_uv=False)
-    return float(np.sqrt(np.sum(spectrum[1:] ** 2) / (len(paths) * (paths.shape[1] - 2))))
+    own = paths - paths.mean(axis=1, keepdims=True)
+    gram = own @ own.conj().T if len(own) < own.shape[1] else own.conj().T @ own
+    rest = max(np.linalg.eigvalsh(gram)[:-1].sum(), 0.0)
+    return math.sqrt(rest / (len(paths) * (paths.shape[1] - 2)))
 
 
 def _deformation(paths: np.ndarray) -> float:
@@ -120,28 +130,31 @@ class _Points(NamedTuple):
         return cls(paths, complete, slips(paths, paths), distances, movements)
 
     def only(self, kept: np.ndarray) -> "_Points":
-        slip, distances = (array[np.ix_(kept, kept)] for array in (self.slip, self.distances))
+        slip, distances = (_between(array, kept, kept) for array in (self.slip, self.distances))
         return _Points(
             self.paths[:, kept], self.complete[:, kept], slip, distances, self.movements[kept]
         )
 
+    def radius(self, group: np.ndarray) -> float:
+        return radius_of(self.complete.compress(group, axis=1))
+
     def kind(self, group: np.ndarray) -> str:
         """Scenery is scattered, and still or rigid. A hand's points are not scattered."""
-        count, link = group.sum(), self.slip[np.ix_(group, ~group)].min()
-        own, rest, within = self.complete[:, group], self.complete[:, ~group], np.ix_(group, group)
-        pairs, radius = np.triu(np.outer(group, group), 1), radius_of(rest)
-        spread = usual(self.distances[pairs], share=0.25)
-        spacing = usual(np.sort(self.distances[within])[:, min(1, count - 1)])
+        count, link = group.sum(), _between(self.slip, group, ~group).min()
+        own, radius = self.complete[:, group], self.radius(~group)
+        distances, within = (_between(a, group, group) for a in (self.distances, self.slip))
+        pairs = np.tri(count, k=-1, dtype=bool)
+        spread = usual(distances[pairs], share=0.25)
         still = usual(self.movements[group], share=0.8) < _TIGHT * link
         if not spread > _SPREAD * radius:
             return "still part" if still else "part"
-        if count >= _MANY or spacing > _SPACING * radius:
-            slip = usual(self.slip[pairs], share=0.8)
+        if count >= _MANY or usual(np.sort(distances)[:, 1]) > _SPACING * radius:
+            slip = usual(within[pairs], share=0.8)
             if slip < min((1 if still else _TIGHT) * link, _RIGID * spread):
                 return "scenery"
             if count > 2 and _distortion(own) < min(_RIGID * link, _SIMILAR * spread):
                 return "scenery"
-            wide = count >= _LEAST_RIGID and radius_of(own) > _WIDER * radius
+            wide = count >= _LEAST_RIGID and self.radius(group) > _WIDER * radius
             if (
                 wide
                 and _is_rigid(own)
@@ -149,7 +162,7 @@ class _Points(NamedTuple):
             ):
                 return "scenery"
         # Hands and feet together are no body: they keep with the trunk better than with each other.
-        if count >= MIN_POINTS and _tree(self.slip[within])[-1, 2] < link:
+        if count >= MIN_POINTS and _tree(within)[1][-1] < link:
             return "surface" if count >= 2 * _MANY else "body"
         return "still part" if still else "part"
 
@@ -160,7 +173,7 @@ class _Points(NamedTuple):
             return few
         own, others = self.complete[:, few], self.complete[:, ~few]
         still = usual(self.movements[~few]) < _TIGHT * usual(self.movements[few])
-        if radius_of(others) > (0.8 if still else _WIDER) * radius_of(own):
+        if self.radius(~few) > (0.8 if still else _WIDER) * self.radius(few):
             return (
                 ~few if _deformation(others) < (1.5 if still else 0.7) * _deformation(own) else few
             )
@@ -168,7 +181,7 @@ class _Points(NamedTuple):
 
     def split(self, group: np.ndarray) -> Split:
         rest = np.flatnonzero(~group)
-        links = self.slip[np.ix_(group, rest)]
+        links = _between(self.slip, group, ~group)
         nearest = np.argsort(links.min(axis=0))[: _PREDICTORS // 4]
         chosen = rest[np.union1d(nearest, evenly(len(rest), _PREDICTORS))]
         body, kind = self.complete[:, chosen], self.kind(group)
@@ -182,7 +195,7 @@ class _Points(NamedTuple):
         unseen = 0 * self.paths.real
         misses = np.abs(targets - body @ (inverse @ (rows.T @ as_rows(targets))))
         # Filling in can be far off. A point that keeps with one beside it is never further off.
-        beyond = (self.distances[np.ix_(group, rest)] - _LONGEST_BONE * radius).clip(0)
+        beyond = (_between(self.distances, group, ~group) - _LONGEST_BONE * radius).clip(0)
         misses = np.minimum(usual(misses + unseen[:, group], 0, 0.7), (links + beyond).min(axis=1))
         # The same for each of the subject's points, from its others.
         inverse -= np.outer(inverse.sum(axis=0), inverse.sum(axis=0)) / inverse.sum()
@@ -191,7 +204,7 @@ class _Points(NamedTuple):
         # One joint holds a limb. Of the scenery, some point may lie where the subject pivots.
         miss = float(usual(misses, share=0.25 * (kind == "scenery")))
         if kind != "scenery" and group.sum() >= MIN_POINTS:  # the rest may be just a hand
-            radius = max(radius, radius_of(self.complete[:, group]))
+            radius = max(radius, self.radius(group))
         miss = max(
             miss, float(links.min()) - radius
         )  # a mixture may follow by chance; no limb slips so far
@@ -199,7 +212,7 @@ class _Points(NamedTuple):
 
     def limbs(self, group: np.ndarray) -> np.ndarray:
         """(n,) booleans: the group's points that hang on the rest, by bones that swing."""
-        radius, limbs = radius_of(self.complete[:, ~group]), ~group
+        radius, limbs = self.radius(~group), ~group
         # A planted foot is not quite as still as the scenery.
         unrest = usual(np.where(group, self.slip, np.nan), 1, 0.3)
         restless = (unrest > _RESTLESS * usual(unrest[group])) & (group.sum() > 2)
@@ -227,11 +240,11 @@ class _Points(NamedTuple):
 
     def has_gap(self, group: np.ndarray) -> bool:
         """Whether several points stand off from the rest by more than one side's points do."""
-        sides = [self.slip[np.ix_(side, side)] for side in (group, ~group)]
+        sides = [_between(self.slip, side, side) for side in (group, ~group)]
         if min(map(len, sides)) < 3:
             return False
         nearest = min(usual(np.partition(slip, 1)[:, 1], share=0.9) for slip in sides)
-        links = self.slip[np.ix_(group, ~group)]
+        links = _between(self.slip, group, ~group)
         # The sides of a turning subject are seldom seen together, and that is no gap.
         return bool(links.min() > _GAP * nearest and np.median(links) < _UNKNOWN)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import backend_of
+from .._backend import backend_of, loops
 from .._prepare.frames import read
 from .._prepare.source import Block
 
@@ -31,12 +31,12 @@ def hidden(paths: np.ndarray, where: np.ndarray) -> np.ndarray:
 
 
 def usual(values: np.ndarray, axis: int | None = None, share: float = 0.5) -> np.ndarray:
-    """A quantile of the values that are not NaN; NaN if there are none. NumPy's is far slower."""
-    ordered = np.sort(values.ravel() if axis is None else np.moveaxis(values, axis, -1))
-    if not ordered.shape[-1]:
-        return np.full(ordered.shape[:-1], np.nan)
-    last = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True) - 1
-    return np.take_along_axis(ordered, np.rint(share * last.clip(0)).astype(int), -1)[..., 0]
+    """A quantile of the values that are not NaN, or NaN if none are. NumPy's is far slower."""
+    moved = values.ravel() if axis is None else values.swapaxes(axis, -1)
+    ordered, picked = np.array(moved, float, order="C"), np.empty(moved.shape[:-1])
+    ordered.sort()
+    loops().pick_quantiles(ordered.reshape(picked.size, moved.shape[-1]), share, picked.reshape(-1))
+    return picked
 
 
 def middles(paths: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._backend import loops
 from .motion import Motion
 from .paths import as_rows, evenly, radius_of, slips, usual
 
@@ -26,7 +27,8 @@ _LEAST_SUBJECT = 0.02  # of the paths; fewer are strays themselves
 def _seeds(paths: np.ndarray) -> Iterator[np.ndarray]:
     """Sets of complete paths that may be rigid."""
     count, slip = paths.shape[1], slips(paths, paths)
-    nearest = np.argsort(slip, axis=1)[:, :_LEAST]
+    nearest = np.zeros((count, _LEAST), int)
+    loops().least_columns(slip, nearest)
     spreads = usual(np.abs(paths[:1, nearest] - paths[:1, :, None])[0], 1, 0.7)
     # The points of a scene without parallax keep together, however far apart they are.
     yield nearest[

@@ -5,9 +5,11 @@ that fits it better, and astray if the subject fits it far worse than the tracks
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .._backend import loops
 from .._prepare.input import MIN_POINTS
 from .motion import Motion
 from .objects import other_objects
@@ -19,7 +21,7 @@ _LEAST_SEEN = 0.5  # of the sample; with less, its modes are too rough to condem
 _LEAST_DENSE = 200  # with fewer paths of the subject, a limb's end has none beside it
 _LEAST_MISS = 0.015  # radii, RMS: a smaller drift does no harm
 _CONTRAST = 5.0  # times the miss of the tracks beside it
-_NEIGHBOURS = 8
+_NEAREST = 9  # tracks that count as beside it; one may be itself
 _BETTER = 0.8  # of its miss: a path that fits the subject about as well does no harm there
 _KEPT_SHARES = (0.8, 0.7, 0.6, 0.5)  # of a drifting track's life; with less, it is left out
 _CROWD, _TOGETHER = 0.08, 0.3  # so many strays that slip so little on each other are no strays
@@ -36,12 +38,14 @@ def _other_motions(paths: np.ndarray, complete: np.ndarray) -> tuple[list[Motion
     if apart.any():
         subject = Motion.of(filled(paths[:, some[~apart]]))
         own = own[~_are_others(motions, paths[:, own], subject.misses(paths[:, own]))]
-    return motions, np.setdiff1d(own, some[apart])
+    return motions, own[~np.isin(own, some[apart])]
 
 
 def _are_others(motions: list[Motion], paths: np.ndarray, misses: np.ndarray) -> np.ndarray:
     """(n,) booleans: the paths that other motions fit better than the subject's, with `misses`."""
     others = np.zeros(len(misses), bool)
+    if not motions:
+        return others
     for motion in motions:
         others |= motion.misses(paths) < _BETTER * misses
     return others & (np.isfinite(paths).sum(axis=0) >= LEAST_SHARED)
@@ -86,11 +90,19 @@ class Subject:
         nearest = np.sort(slips(paths[:, points], paths[:, points]))[:, 3]
         return bool(usual(nearest / self.misses[points]) < _TOGETHER)
 
+    @cached_property
+    def _distance_terms(self) -> np.ndarray:
+        """(3F, m): what a path's sightings and rows multiply, for its distances from the sample."""
+        x, y = (as_rows(self.paths) - self.motion.mean).reshape(2, *self.paths.shape)
+        return np.concatenate([x * x + y * y, -2 * x, -2 * y])
+
     def _limits(self, paths: np.ndarray) -> np.ndarray:
         """The miss that each path may have: limbs and corners fit worse than the rest."""
-        own, sample = (as_rows(array) - self.motion.mean for array in (paths, self.paths))
-        distances = np.isfinite(own).T @ sample**2 - 2 * np.nan_to_num(own).T @ sample
-        beside = self.misses[np.argpartition(distances, _NEIGHBOURS)[:, : _NEIGHBOURS + 1]]
+        own, nearest = as_rows(paths) - self.motion.mean, np.zeros((paths.shape[1], _NEAREST), int)
+        seen = np.isfinite(own)
+        terms = np.concatenate([seen[: len(paths)], np.where(seen, own, 0)])
+        loops().least_columns(terms.T @ self._distance_terms, nearest)
+        beside = self.misses[nearest]
         return np.maximum(self.least, _CONTRAST * usual(beside, 1))
 
     def doubts(self, paths: np.ndarray) -> np.ndarray:
@@ -107,8 +119,12 @@ class Subject:
         if not len(points):
             return spans
         limits = self._limits(paths[:, points])
-        astray = self.motion.misses(paths[:, points], forgiving=True) > limits / 2
-        astray &= misses[points] > limits
+        astray = misses[points] > limits
+        if astray.any():
+            again = self.motion.misses(paths[:, points[astray]], forgiving=True)
+            astray[astray.copy()] = again > limits[astray] / 2
+        if not astray.any():
+            return spans
         points, limits = points[astray], limits[astray]
         spans[points] = 0
         for share in _KEPT_SHARES:

@@ -19,6 +19,7 @@ from .anchor import Anchor, find_anchor, is_short_lived
 from .frames import Reading
 
 _MOST_REGRESSED = 256  # points, each of which is predicted from all the others
+KNOWN_MODES = 96  # of a sample: as many as the most landmarks could follow
 _MOST_MODES = 48  # of a model that is to be too small to absorb outliers
 _LEAST_FRAMES = 8  # with fewer, there are too few third differences to read the noise from
 _JERK_POINTS, _JERKS, _LEAST_JERKS = 128, 8192, 20  # how many of those are read
@@ -191,18 +192,6 @@ def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Arr
     return (entries.T, weights.T) if by_point else (entries, weights)
 
 
-def _has_outliers(values: Array) -> bool:
-    """Whether complete tracks show any, under a model that is too small to absorb them."""
-    xp, (frames, _, points), tracks = backend_of(values).xp, values.shape, centred(values)
-    if points <= min(2 * frames, _MOST_REGRESSED):
-        residuals = left_out_residuals(tracks)
-    else:
-        rows = xp.reshape(tracks, (2 * frames, points))
-        few = leading_left(rows, min(_MOST_MODES, max(3, min(2 * frames, points) // 3)))[1]
-        residuals = xp.reshape(rows - few @ (few.T @ rows), tracks.shape)
-    return shows_outliers(residuals, least_squared_jump(tracks))
-
-
 @dataclass(frozen=True)
 class Guard:
     """For tracks outside a clean sample: finds those that need a filler after all."""
@@ -239,9 +228,10 @@ class Cleaned:
     @classmethod
     def of(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> "Cleaned":
         """Outliers are sought if `robust`. A `partial` sample has to serve for other points too."""
-        if reading.weights is not None or (robust and _has_outliers(reading.values)):
+        given = cls(reading, reading.values, not partial)
+        if reading.weights is not None or (robust and given._has_outliers()):
             return cls.filled(reading, robust, partial, seed)
-        return cls(reading, reading.values, not partial)
+        return given
 
     @classmethod
     def filled(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> "Cleaned":
@@ -249,6 +239,28 @@ class Cleaned:
         filler = Filler.learn(*reading, partial or points > 2 * frames, robust, seed)
         values, outliers = filler.fill(*reading)
         return cls(reading, values, not partial, outliers, filler)
+
+    @cached_property
+    def tracks(self) -> Array:
+        """The values about each frame's centroid."""
+        return centred(self.values)
+
+    @cached_property
+    def modes(self) -> tuple[Array, Array]:
+        """The leading singular values of those, and their (2F, r) vectors."""
+        xp = backend_of(self.values).xp
+        return leading_left(xp.reshape(self.tracks, (-1, self.values.shape[2])), KNOWN_MODES)
+
+    def _has_outliers(self) -> bool:
+        """Whether the values show any, under a model that is too small to absorb them."""
+        xp, (frames, _, points), tracks = backend_of(self.values).xp, self.values.shape, self.tracks
+        if points <= min(2 * frames, _MOST_REGRESSED):
+            residuals = left_out_residuals(tracks)
+        else:
+            rows = xp.reshape(tracks, (2 * frames, points))
+            few = self.modes[1][:, : min(_MOST_MODES, max(3, min(2 * frames, points) // 3))]
+            residuals = xp.reshape(rows - few @ (few.T @ rows), tracks.shape)
+        return shows_outliers(residuals, least_squared_jump(tracks))
 
     @property
     def weights(self) -> Array | None:
@@ -281,11 +293,9 @@ class Cleaned:
         xp, (frames, _, points) = backend_of(self.values).xp, self.values.shape
         seen = None if self.trust is None else self.trust > 0
         # A fit of high rank absorbs noise, so the tracks as they were seen get a say too.
-        tracks = centred(
-            self.values
-            if seen is None
-            else xp.where(seen[:, None, :], self.given.values, self.values)
-        )
+        tracks = self.tracks
+        if seen is not None:
+            tracks = centred(xp.where(seen[:, None, :], self.given.values, self.values))
         if self.filler and points <= _MOST_REGRESSED:
             spectrum = singular_values(xp.reshape(tracks, (-1, points)))
         noise = spectral_noise(spectrum, xp.linalg.vector_norm(tracks) ** 2, 2 * frames, points)
@@ -301,7 +311,7 @@ class Cleaned:
         xp, matrix = be.xp, be.xp.reshape(self.values, (-1, points))
         mean = xp.mean(matrix, axis=1, keepdims=True)
         basis = xp.linalg.qr(xp.concat([modes, mean], axis=1))[0]
-        outside, least = _outside(basis, self.values), least_squared_jump(centred(self.values))
+        outside, least = _outside(basis, self.values), least_squared_jump(self.tracks)
         deviations = xp.std(modes.T @ matrix, axis=1)
         model = Factors.certain(
             modes * deviations, mean, max(noise, float(xp.mean(outside)) / matrix.shape[0])

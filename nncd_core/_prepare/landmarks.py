@@ -15,7 +15,6 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import centred, leading_left
 from .._lowrank.landmarks import farthest_points, regression
 from .._scene import Edges, Fit, Scene
 from . import cleaning
@@ -42,10 +41,9 @@ class _Modes(NamedTuple):
 
 def _modes(cleaned: Cleaned, rounding: float) -> _Modes:
     xp, (frames, _, count) = backend_of(cleaned.values).xp, cleaned.values.shape
-    rows = centred(xp.reshape(cleaned.values, (-1, count)))
-    spectrum, basis = leading_left(rows, MOST_LANDMARKS)
+    spectrum, basis = cleaned.modes
     check_depth(spectrum, rounding, cleaned.filler is not None)
-    noise, energy = cleaned.noise(spectrum), xp.linalg.vector_norm(rows) ** 2
+    noise, energy = cleaned.noise(spectrum), xp.linalg.vector_norm(cleaned.tracks) ** 2
     above = spectrum > cleaning.noise_edge(noise, 2 * frames, count)
     matter = xp.cumulative_sum(spectrum**2) - spectrum**2 < (1 - UNEXPLAINED) * energy
     rank = max(3, int(xp.count_nonzero(above & matter)))
@@ -69,7 +67,7 @@ def _choose(cleaned: Cleaned, modes: _Modes, joined: list[int]) -> np.ndarray:
     if wanted >= count:
         return np.arange(count)
     # Half-whitened, points lie apart if they are far apart or if they move differently.
-    coefficients = centred(modes.basis.T @ be.xp.reshape(cleaned.values, (-1, count)))
+    coefficients = modes.basis.T @ be.xp.reshape(cleaned.tracks, (-1, count))
     places = coefficients / be.xp.sqrt(modes.spectrum)[:, None]
     merits = (
         be.zeros(count) + 1 if cleaned.trust is None else be.xp.mean(cleaned.trust, axis=0) ** 2

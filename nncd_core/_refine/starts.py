@@ -17,7 +17,6 @@ from ..shapes import estimate_shapes
 # A start needs less than the paper's answer does, and gains nothing from more of any of these.
 _MOST_RANK, _CAMERA_FRAMES, _STEPS, _LAYERS = 6, 256, 800, 72
 _STRIDE = 1.52  # so ρ grows as far in those layers as it otherwise does in 110
-_RIGID_MODES = 6  # of the tracks, among which a rigid start's cameras are sought
 _LEAST_SIZE = 0.05  # keeps a frame that the rigid shape does not fit from being divided by zero
 _LEAST_ZOOM = 0.03  # a smaller spread of apparent sizes is not worth a start of its own
 
@@ -39,10 +38,17 @@ def _rigid(tracks: Array, rotations: Array) -> Start:
     return Start(full, sizes * (full[:, 2:, :] @ cameras.rigid_shape(rotations, tracks / sizes)))
 
 
+def _leading(basis: Array) -> Array:
+    return basis[..., : min(cameras.UNIT_MODES, basis.shape[2])]
+
+
+def _under_triplet(tracks: Array, basis: Array, triplet: Array) -> Start:
+    return _rigid(tracks, cameras.project(_leading(basis) @ triplet, tracks))
+
+
 def rigid_start(tracks: Array, basis: Array, rng: np.random.Generator) -> Start:
     """One shape, under the cameras of unit length that lie in the tracks' (F, 2, n) basis."""
-    motion = basis[..., : min(_RIGID_MODES, basis.shape[2])]
-    return _rigid(tracks, cameras.project(motion @ cameras.unit_triplet(motion, rng), tracks))
+    return _under_triplet(tracks, basis, cameras.unit_triplet(_leading(basis), rng))
 
 
 def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
@@ -51,8 +57,11 @@ def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
     spectrum, basis = cameras.factorise(tracks)
     rank, rotations = settings.rank or cameras.choose_rank(spectrum, _MOST_RANK), settings.rotations
     if rotations is None:
+        unit = cameras.unit_triplet(_leading(basis), rng)
         options = (settings.camera or CameraOptions()).completed(steps=_STEPS)
-        blocks = cameras.corrected_blocks(spectrum, basis, rank, options, rng, _CAMERA_FRAMES)
+        blocks = cameras.corrected_blocks(
+            spectrum, basis, rank, options, rng, _CAMERA_FRAMES, unit=unit
+        )
         rotations = cameras.project(blocks, tracks)
     sizes, full = _sizes(tracks, rotations), with_third_row(rotations)
     stage = (settings.shape or ShapeOptions()).completed(route="subspace")
@@ -62,5 +71,7 @@ def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
     paper = Start(full, full[:, 2:, :] @ shapes)
     if settings.rotations is not None:
         return rank, [paper, _rigid(tracks, rotations)]
-    bases = [basis, basis / sizes] if float(xp.std(sizes)) > _LEAST_ZOOM else [basis]
-    return rank, [paper, *(rigid_start(tracks, motion, rng) for motion in bases)]
+    starts = [paper, _under_triplet(tracks, basis, unit)]
+    if float(xp.std(sizes)) > _LEAST_ZOOM:
+        starts.append(rigid_start(tracks, basis / sizes, rng))
+    return rank, starts

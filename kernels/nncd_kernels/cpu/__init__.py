@@ -12,6 +12,7 @@ from .packed import solve_packed
 from .polar import project_rows
 from .pooling import pool
 from .springs import add_springs, measure_pairs, pair_springs
+from .subspace import diagonalise, orthonormal_rows
 from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "body_shapes",
     "chain_margins",
     "descend_triplets",
+    "diagonalise",
     "fill_gaps",
     "frame_solutions",
     "free_directions",
@@ -30,6 +32,7 @@ __all__ = [
     "mirror_moments",
     "move_points",
     "multiply_banded",
+    "orthonormal_rows",
     "pair_springs",
     "path_bends",
     "place_points",

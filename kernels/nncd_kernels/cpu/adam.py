@@ -1,20 +1,17 @@
 """The whole Adam loop of the camera stage, with one frame in each SIMD lane."""
 
-import math
-
 import numpy as np
 
 from .. import Adam, Array, LossWeights
 from ..threads import split
 from .jit import kernel
-from .lanes import BYTES, load, registers, splat, store, total
+from .lanes import BYTES, load, registers, root, splat, store, total
 
 
 @kernel
-def _blocks(motion: Array, triplet: Array, rows: Array) -> float:
+def _blocks(motion: Array, columns: int, triplet: Array, rows: Array) -> float:
     """Write each frame's rows g and h; return the sum of their squared lengths."""
-    columns, zero = len(triplet) // 3, splat(rows, 0)
-    lengths = zero
+    lengths = zero = splat(rows, 0)
     for tile in range(len(rows)):
         g0 = g1 = g2 = h0 = h1 = h2 = zero
         for j in range(columns):
@@ -49,9 +46,9 @@ def _differentiate(rows: Array, length: float, skew: float, unit: float, offset:
 
 
 @kernel
-def _pull_back(motion: Array, rows: Array, gradient: Array) -> None:
+def _pull_back(motion: Array, columns: int, rows: Array, gradient: Array) -> None:
     """motionᵀ rows, three columns of the motion at a time."""
-    columns, zero = len(gradient) // 3, splat(rows, 0)
+    zero = splat(rows, 0)
     for j in range(0, columns, 3):
         a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = zero
         for tile in range(len(rows)):
@@ -63,7 +60,7 @@ def _pull_back(motion: Array, rows: Array, gradient: Array) -> None:
                 b0, b1, b2 = b0 + b * x, b1 + b * y, b2 + b * z
                 c0, c1, c2 = c0 + c * x, c1 + c * y, c2 + c * z
         for offset, value in enumerate((a0, a1, a2, b0, b1, b2, c0, c1, c2)):
-            gradient[3 * j + offset] = total(value)
+            gradient[np.uint64(3 * j + offset)] = total(value)
 
 
 @kernel
@@ -73,21 +70,33 @@ def _descend(
     length, skew, unit, scale, target, trace = loss
     steps, rate, beta1, beta2, epsilon = adam
     rows = registers(6 * len(motion), motion).reshape(len(motion), 6, -1)
-    gradient = np.empty(triplets.shape[1], motion.dtype)
-    for triplet in triplets[start:stop]:
-        mean, square = np.zeros(len(triplet)), np.zeros(len(triplet))
+    count = triplets.shape[1]
+    width = -(-count // rows.shape[2])
+    work = registers(4 * width, motion).reshape(4, -1)
+    triplet, gradient, mean, square = work[0], work[1], work[2], work[3]
+    for index in range(start, stop):
+        for i in range(count):
+            triplet[i], mean[i], square[i] = triplets[index, i], 0, 0
         decay1 = decay2 = 1.0
         for _ in range(int(steps)):
-            size = _blocks(motion, triplet, rows) / (2 * frames)
+            size = _blocks(motion, count // 3, triplet, rows) / (2 * frames)
             _differentiate(rows, length, skew, unit, 2 * scale * (size - target) - 2 * unit)
-            _pull_back(motion, rows, gradient)
+            _pull_back(motion, count // 3, rows, gradient)
             decay1, decay2 = decay1 * beta1, decay2 * beta2
-            pace, unbias, share = rate / (1 - decay1), 1 / (1 - decay2), 1 / frames
-            for i in range(len(triplet)):
-                slope = gradient[i] * share + 2 * trace * triplet[i]
-                mean[i] = beta1 * mean[i] + (1 - beta1) * slope
-                square[i] = beta2 * square[i] + (1 - beta2) * slope * slope
-                triplet[i] -= pace * mean[i] / (math.sqrt(square[i] * unbias) + epsilon)
+            pace, unbias = splat(work, rate / (1 - decay1)), splat(work, 1 / (1 - decay2))
+            for i in range(width):
+                own = load(triplet, i)
+                slope = load(gradient, i) * splat(work, 1 / frames) + splat(work, 2 * trace) * own
+                first = splat(work, beta1) * load(mean, i) + splat(work, 1 - beta1) * slope
+                second = splat(work, beta2) * load(square, i)
+                second += splat(work, 1 - beta2) * slope * slope
+                store(mean, i, first)
+                store(square, i, second)
+                store(
+                    triplet, i, own - pace * first / (root(second * unbias) + splat(work, epsilon))
+                )
+        for i in range(count):
+            triplets[index, i] = triplet[i]
 
 
 def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam: Adam) -> Array:
@@ -97,12 +106,13 @@ def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam:
     `definitions.descend_triplets` gives the arguments.
     """
     (frames, _, columns), count, lanes = motion.shape, len(triplets), BYTES // motion.itemsize
-    spare = (0, -columns % 3)  # frames and columns of zeros add nothing to any gradient
-    padded = np.pad(motion, [(0, -frames % lanes), (0, 0), spare])
+    width = columns + -columns % 3  # frames and columns of zeros add nothing to any gradient
+    padded = np.zeros((frames + -frames % lanes, 2, width), motion.dtype)
+    flat = np.zeros((count, 3 * width), triplets.dtype)
+    padded[:frames, :, :columns], flat[:, : 3 * columns] = motion, triplets.reshape(count, -1)
     tiled = padded.reshape(-1, lanes, 2, padded.shape[2]).transpose(0, 3, 2, 1)
     tiles = registers(tiled.size // lanes, padded.ravel()).reshape(tiled.shape)
     tiles[...] = tiled
-    flat = np.pad(triplets, [(0, 0), spare, (0, 0)]).reshape(count, -1)
     settings = np.array(weights, float), np.array(adam, float)
     split(_descend, count, 12.0 * tiles.size * count * adam.steps, tiles, frames, flat, *settings)
     return flat.reshape(count, -1, 3)[:, :columns]

@@ -37,17 +37,20 @@ def _row(flat: Array, start: int, to_y: int, row: Array) -> None:
 def _read(
     flat: Array, step: int, to_y: int, origins: Array, gain: float, values: Array, seen: Array
 ) -> tuple[int, int]:
-    unseen = infinite = 0
-    for f in range(len(values)):
-        row, shown, u, v = values[f], seen[f], origins[f, 0, 0], origins[f, 1, 0]
-        _row(flat, f * step, to_y, row)
-        for p in range(np.uint64(len(shown))):
+    unseen, infinite, count = 0, 0, np.uint64(values.shape[2])
+    row = np.empty((2, values.shape[2]), values.dtype)
+    for f in range(np.uint64(len(values))):
+        u, v, hidden, endless = origins[f, 0, 0], origins[f, 1, 0], 0.0, 0.0
+        _row(flat, np.int64(f) * step, to_y, row)
+        for p in range(count):
             x, y = row[0, p], row[1, p]
-            own = shown[p] & (x == x) & (y == y)
-            unseen += not own
-            infinite += own & ((abs(x) == math.inf) | (abs(y) == math.inf))
-            row[0, p], row[1, p] = (x - u) * gain if own else 0, (y - v) * gain if own else 0
-            shown[p] = own
+            size, on_x, on_y = abs(x) / 2 + abs(y) / 2, (x - u) * gain, (y - v) * gain
+            own = (seen[f, p] != 0) & (size == size)
+            hidden += 0.0 if own else 1.0
+            endless += 1.0 if own & (size == math.inf) else 0.0
+            values[f, 0, p], values[f, 1, p] = on_x if own else 0.0, on_y if own else 0.0
+            seen[f, p] = np.uint8(own)
+        unseen, infinite = unseen + int(hidden), infinite + int(endless)
     return unseen, infinite
 
 
@@ -62,7 +65,7 @@ def read_tracks(
     frames, count, _ = tracks.shape
     values = np.empty((frames, 2, count), tracks.dtype)
     seen = np.ones((frames, count), bool) if shown is None else np.array(shown, order="C")
-    counts = _read(*_flat(tracks), *plain(origins), float(gain), values, seen)
+    counts = _read(*_flat(tracks), *plain(origins), float(gain), values, seen.view(np.uint8))
     return values, seen, np.array(counts, tracks.dtype)
 
 

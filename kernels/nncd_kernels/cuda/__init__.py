@@ -13,7 +13,10 @@ from .. import (
     ALIGNMENT_DAMPING,
     BONE_ACROSS,
     DEPENDENT,
+    JACOBI_EPSILONS,
+    JACOBI_SWEEPS,
     LEAST_LIKENESS,
+    LEAST_REMAINDER,
     LONGEST_STEP,
     MIRROR_SQUARINGS,
     NEAREST,
@@ -422,3 +425,26 @@ def place_points(points: Array, gains: Array, offsets: Array) -> Array:
     placed = _cupy().empty((frames, count, 3), points.dtype)
     _launch("place_points", points.dtype, frames, points, gains, offsets, count, placed)
     return placed
+
+
+def orthonormal_rows(rows: Array) -> Array:
+    """Each of (k, n) rows made orthogonal to those before it, and of unit length.
+
+    One launch of one thread block.
+    `definitions.orthonormal_rows` gives the arguments.
+    """
+    rows = _fresh(rows)
+    _launch("orthonormal_rows", rows.dtype, 1, rows, *rows.shape, LEAST_REMAINDER)
+    return rows
+
+
+def diagonalise(gram: Array) -> tuple[Array, ...]:
+    """The square roots of a Gram matrix's eigenvalues, largest first, and their vectors.
+
+    One launch of one thread block. Unlike cuSOLVER, it has no status to wait for.
+    `definitions.diagonalise` gives the arguments.
+    """
+    outputs, work = _like(gram[0], gram), _cupy().empty((len(gram), 2 * len(gram)), np.float64)
+    limits = JACOBI_EPSILONS * float(np.finfo(gram.dtype).eps), JACOBI_SWEEPS
+    _launch("diagonalise", gram.dtype, 1, gram, len(gram), *limits, work, *outputs)
+    return tuple(outputs)

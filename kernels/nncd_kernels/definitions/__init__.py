@@ -19,6 +19,7 @@ from .shapes import (
     mirror_moments,
     project_out,
 )
+from .subspace import diagonalise, orthonormal_rows
 from .systems import (
     add_springs,
     distances,
@@ -40,6 +41,7 @@ __all__ = [
     "chain_margins",
     "coupled",
     "descend_triplets",
+    "diagonalise",
     "distances",
     "fill_gaps",
     "frame_solutions",
@@ -52,6 +54,7 @@ __all__ = [
     "move_points",
     "multiply_banded",
     "on_rays",
+    "orthonormal_rows",
     "packing",
     "pair_springs",
     "path_bends",

@@ -3,7 +3,18 @@
 Each is the only form of its logic. They take contiguous NumPy arrays of float64 and int64.
 """
 
-from .graphs import kruskal, prim
+from .graphs import kruskal, merge_groups, prim
 from .pairs import distance_moments, recurring_peaks
+from .paths import centred_rows, least_columns, pick_quantiles, squared_misses
 
-__all__ = ["distance_moments", "kruskal", "prim", "recurring_peaks"]
+__all__ = [
+    "centred_rows",
+    "distance_moments",
+    "kruskal",
+    "least_columns",
+    "merge_groups",
+    "pick_quantiles",
+    "prim",
+    "recurring_peaks",
+    "squared_misses",
+]

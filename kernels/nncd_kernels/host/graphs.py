@@ -32,3 +32,22 @@ def prim(costs: np.ndarray, order: np.ndarray, parents: np.ndarray) -> None:
             if nearest[vertex] < nearest[order[best]]:
                 best = k
         order[done], order[best] = order[best], order[done]
+
+
+@kernel
+def merge_groups(ends: np.ndarray, members: np.ndarray, joined: np.ndarray) -> None:
+    """Join groups along a tree's (n − 1, 2) edges, in order. Group n + i is made by edge i.
+
+    `members` is (2n − 1, n) booleans, whose first rows are the vertices alone. `joined` gets the
+    edge that takes each group into a larger one.
+    """
+    count = members.shape[1]
+    groups = np.empty(count, np.int64)
+    for vertex in range(count):
+        groups[vertex] = vertex
+    for edge in range(len(ends)):
+        a, b = groups[ends[edge, 0]], groups[ends[edge, 1]]
+        joined[a] = joined[b] = edge
+        for vertex in range(count):
+            if groups[vertex] == a or groups[vertex] == b:
+                groups[vertex], members[count + edge, vertex] = count + edge, True
