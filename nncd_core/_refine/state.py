@@ -41,9 +41,14 @@ class State:
     @cached_property
     def scatter(self) -> Array:
         """(3P, 3P): the shapes' covariance."""
-        xp, frames = backend_of(self.points).xp, self.points.shape[0]
-        deviations = xp.reshape(self.shapes - self.mean, (frames, -1))
-        scatter = deviations.T @ deviations
+        be, (frames, _, count) = backend_of(self.points), self.points.shape
+        shapes, mean = self.shapes, self.mean
+
+        def products(some: slice) -> tuple[Array]:
+            deviations = be.xp.reshape(shapes[some, ...] - mean, (-1, 3 * count))
+            return (deviations.T @ deviations,)
+
+        (scatter,) = be.sum(products, be.slices(frames, 48 * count))
         scatter /= frames
         return scatter
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .. import ALIGNMENT_DAMPING, LEAST_LIKENESS, Array
+from ..threads import split
 from .jit import kernel, plain
 
 
@@ -22,31 +23,41 @@ def _turn_back(turn: Array, gain: float, source: Array, centre: bool, target: Ar
 
 
 @kernel
-def _body_shapes(points: Array, rotations: Array, sizes: Array, shapes: Array) -> None:
-    for f in range(len(points)):
+def _body_shapes(
+    start: int, stop: int, points: Array, rotations: Array, sizes: Array, shapes: Array
+) -> None:
+    for f in range(start, stop):
         _turn_back(rotations[f], 1 / sizes[f], points[f], True, shapes[f])
 
 
 def body_shapes(points: Array, rotations: Array, sizes: Array) -> Array:
     """The centred shapes that (F, 3, 3) rotations and (F,) sizes take to (F, 3, P) points.
 
-    One pass on one thread.
+    One pass, with the frames shared among threads.
     `definitions.body_shapes` gives the arguments.
     """
     shapes = np.empty(points.shape, points.dtype)
-    _body_shapes(*plain(points, rotations, sizes), shapes)
+    split(_body_shapes, len(points), 50.0 * points.size, *plain(points, rotations, sizes), shapes)
     return shapes
 
 
 @kernel
 def _products(first: Array, second: Array, out: Array) -> None:
     """out = first secondᵀ, for (3, P) shapes."""
-    for a in range(3):
-        x = y = z = 0.0
-        for p in range(first.shape[1]):
-            own = first[a, p]
-            x, y, z = x + own * second[0, p], y + own * second[1, p], z + own * second[2, p]
-        out[a, 0], out[a, 1], out[a, 2] = x, y, z
+    a = b = c = d = e = f = g = h = i = 0.0
+    for p in range(np.uint64(first.shape[1])):
+        x, y, z, u, v, w = (
+            first[0, p],
+            first[1, p],
+            first[2, p],
+            second[0, p],
+            second[1, p],
+            second[2, p],
+        )
+        a, b, c, d, e, f = a + x * u, b + x * v, c + x * w, d + y * u, e + y * v, f + y * w
+        g, h, i = g + z * u, h + z * v, i + z * w
+    out[0, 0], out[0, 1], out[0, 2], out[1, 0], out[1, 1], out[1, 2] = a, b, c, d, e, f
+    out[2, 0], out[2, 1], out[2, 2] = g, h, i
 
 
 @kernel
@@ -68,14 +79,20 @@ def _cayley(second: Array, u: float, v: float, w: float, turn: Array) -> None:
 
 @kernel
 def _align(
-    shapes: Array, rotations: Array, sizes: Array, mean: Array, outputs: tuple[Array, ...]
+    start: int,
+    stop: int,
+    shapes: Array,
+    rotations: Array,
+    sizes: Array,
+    mean: Array,
+    outputs: tuple[Array, ...],
 ) -> None:
     new_shapes, new_rotations, new_sizes = outputs
     work = np.empty((4, 3, 3))
     fixed, own, outer, turn = work[0], work[1], work[2], work[3]
     _products(mean, mean, fixed)
     norm = math.sqrt(fixed[0, 0] + fixed[1, 1] + fixed[2, 2])
-    for f in range(len(shapes)):
+    for f in range(start, stop):
         _products(shapes[f], shapes[f], own)
         _products(shapes[f], mean, outer)
         length = math.sqrt(own[0, 0] + own[1, 1] + own[2, 2])
@@ -101,9 +118,10 @@ def align_shapes(
 ) -> tuple[Array, Array, Array]:
     """The same points as shapes, rotations and sizes that lie nearer to a (3, P) mean shape.
 
-    One pass on one thread.
+    One pass, with the frames shared among threads.
     `definitions.align_shapes` gives the arguments.
     """
     first, second, third = (np.empty(a.shape, a.dtype) for a in (shapes, rotations, sizes))
-    _align(*plain(shapes, rotations, sizes, mean), (first, second, third))
+    inputs = plain(shapes, rotations, sizes, mean)
+    split(_align, len(shapes), 100.0 * shapes.size, *inputs, (first, second, third))
     return first, second, third

@@ -6,21 +6,32 @@ import numpy as np
 
 from .. import BONE_ACROSS, PAIR_FREEDOM, SHORTEST, UNSEEN_TOLERANCE, Array, PairSprings, RigidPairs
 from .jit import kernel, plain
+from .lanes import BYTES, load, registers, root, splat, store
 
 
 @kernel
 def _measure(points: Array, edges: Array, directions: Array, lengths: Array) -> None:
-    for f in range(len(points)):
-        own, x, y, z = points[f], directions[f, 0], directions[f, 1], directions[f, 2]
-        for e in range(len(edges)):
+    count, one, shortest = len(edges), splat(points, 1), splat(points, SHORTEST)
+    width = -(-count * points.itemsize // BYTES)
+    own = registers(4 * width, points[0, 0]).reshape(4, -1)  # a frame's directions and lengths
+    for f in range(np.uint64(len(points))):
+        for e in range(np.uint64(count)):
             i, j = np.uint64(edges[e, 0]), np.uint64(edges[e, 1])
-            x[e], y[e], z[e] = own[0, i] - own[0, j], own[1, i] - own[1, j], own[2, i] - own[2, j]
-        row = lengths[f]
-        for e in range(len(row)):
-            row[e] = math.sqrt(x[e] * x[e] + y[e] * y[e] + z[e] * z[e]) + SHORTEST
-        for e in range(len(row)):
-            inverse = 1 / row[e]
-            x[e], y[e], z[e] = x[e] * inverse, y[e] * inverse, z[e] * inverse
+            for a in range(3):
+                own[a, e] = points[f, a, i] - points[f, a, j]
+        for at in range(width):
+            x, y, z = load(own, at), load(own, width + at), load(own, 2 * width + at)
+            length = root(x * x + y * y + z * z) + shortest
+            inverse = one / length
+            store(own, at, x * inverse)
+            store(own, width + at, y * inverse)
+            store(own, 2 * width + at, z * inverse)
+            store(own, 3 * width + at, length)
+        for a in range(3):
+            for e in range(np.uint64(count)):
+                directions[f, a, e] = own[a, e]
+        for e in range(np.uint64(count)):
+            lengths[f, e] = own[3, e]
 
 
 def measure_pairs(points: Array, edges: Array) -> tuple[Array, Array]:
@@ -75,28 +86,34 @@ def pair_springs(points: Array, zoom: Array, pairs: RigidPairs) -> PairSprings:
 @kernel
 def _add_springs(blocks: Array, gradient: Array, inputs: tuple[Array, ...], edges: Array) -> None:
     rotations, sizes, directions, stiffness, force = inputs
-    frames, axes, _, count = blocks.shape
-    own, stride = np.empty((axes, count), blocks.dtype), np.uint64(directions.shape[2] > 1)
-    for f in range(frames):
-        d = directions[f % len(directions)]
-        for a in range(axes):
-            x, y, z = rotations[f, 0, a], rotations[f, 1, a], rotations[f, 2, a]
-            if axes == 1:
-                x, y, z = 0.0, 0.0, 1.0
-            for e in range(count):
-                at = np.uint64(e) * stride
-                own[a, e] = sizes[f] * (x * d[0, at] + y * d[1, at] + z * d[2, at])
-            for b in range(a + 1):
-                for e in range(count):
+    (frames, axes, _, count), lines = blocks.shape, np.uint64(len(edges))
+    own, width = np.empty((axes, count), blocks.dtype), np.uint64(count)
+    for f in range(np.uint64(frames)):
+        g = f if len(directions) > 1 else np.uint64(0)
+        for a in range(np.uint64(axes)):
+            x = 0.0 if axes == 1 else sizes[f] * rotations[f, 0, a]
+            y = 0.0 if axes == 1 else sizes[f] * rotations[f, 1, a]
+            z = sizes[f] if axes == 1 else sizes[f] * rotations[f, 2, a]
+            if directions.shape[2] > 1:
+                for e in range(width):
+                    own[a, e] = (
+                        x * directions[g, 0, e] + y * directions[g, 1, e] + z * directions[g, 2, e]
+                    )
+            else:
+                along = x * directions[g, 0, 0] + y * directions[g, 1, 0] + z * directions[g, 2, 0]
+                for e in range(width):
+                    own[a, e] = along
+        for a in range(np.uint64(axes)):
+            for b in range(np.uint64(axes)):
+                for e in range(width):
                     blocks[f, a, b, e] += stiffness[f, e] * own[a, e] * own[b, e]
-            for b in range(a):
-                for e in range(count):
-                    blocks[f, b, a, e] += stiffness[f, e] * own[a, e] * own[b, e]
-            for e in range(count if len(edges) == 0 else 0):
+            for e in range(np.uint64(0) if lines else width):
                 gradient[f, a, e] += own[a, e] * force[f, e]
-            for e in range(len(edges)):
-                gradient[f, a, np.uint64(edges[e, 0])] += own[a, e] * force[f, e]
-                gradient[f, a, np.uint64(edges[e, 1])] -= own[a, e] * force[f, e]
+            for e in range(lines):
+                pull = own[a, e] * force[f, e]
+                if pull != 0:
+                    gradient[f, a, np.uint64(edges[e, 0])] += pull
+                    gradient[f, a, np.uint64(edges[e, 1])] -= pull
 
 
 def add_springs(
