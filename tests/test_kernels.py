@@ -143,7 +143,7 @@ def chained(rng, axes=3, cuts=(0, 4, 9)):
         for lags, share in [(3, 0.05), (2, -0.1)][:axes]
     )
     views = Rotation.random(9, rng).as_matrix()[:, 2] if axes == 1 else None
-    return system, right, keep, Chains(links, views, cuts)
+    return system, right, keep, Chains(links, views, cuts, 4)
 
 
 def many_systems(rng):

@@ -51,8 +51,7 @@ LEAST_LIKENESS = 0.3  # a shape counts as at least this like the mean, to keep i
 ALIGNMENT_DAMPING = 1e-6  # keeps the rotation of points on a line finite
 DEPENDENT = 1e-10  # a unit move that others leave a smaller square of is no move of its own
 MIRROR_SQUARINGS = 14  # they part two planes whose overlaps differ by a thousandth
-CG_STEPS = 4  # for chained frames; each round starts from the last, so few are needed
-LEAST_PRODUCT = 1e-30  # is added to their inner products, so that no gradient means no step
+LEAST_PRODUCT = 1e-30  # is added to an inner product, so that no gradient means no step
 
 PAIR_FREEDOM = 4.0  # of the Student-t distribution of a pair's length
 UNSEEN_TOLERANCE = 0.005  # of a bone with an end that is not seen, as a share of its length
@@ -109,6 +108,7 @@ class Chains(NamedTuple):
     links: tuple[Link, ...]
     views: Array | None  # (F, 3): the direction of each frame's moves, if they have one axis
     cuts: tuple[int, ...]  # the windows' bounds, from 0 to F
+    steps: int  # of conjugate gradients
 
 
 class FrameSolutions(NamedTuple):

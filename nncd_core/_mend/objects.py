@@ -15,7 +15,7 @@ from .._backend import loops
 from .._graphs import spanning_tree
 from .._prepare.input import MIN_POINTS
 from .._scene import Edges
-from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
+from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, rms_distances, slips, usual
 
 _RIDGE = 0.02  # radii: the error allowed to each point of a mixture, which keeps mixtures short
 _PREDICTORS = 64  # points that a mixture may use
@@ -125,8 +125,7 @@ class _Points(NamedTuple):
         paths = paths - paths[np.isfinite(paths)].mean()
         paths /= np.nanmax(np.abs(paths)) or 1
         complete, movements = filled(paths), slips(paths, np.zeros((len(paths), 1)))[:, 0]
-        gram = as_rows(complete).T @ as_rows(complete) / len(paths)
-        distances = np.sqrt((np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram).clip(0))
+        distances = rms_distances(complete, complete)
         return cls(paths, complete, slips(paths, paths), distances, movements)
 
     def only(self, kept: np.ndarray) -> "_Points":
@@ -240,13 +239,14 @@ class _Points(NamedTuple):
 
     def has_gap(self, group: np.ndarray) -> bool:
         """Whether several points stand off from the rest by more than one side's points do."""
-        sides = [_between(self.slip, side, side) for side in (group, ~group)]
-        if min(map(len, sides)) < 3:
+        if not 3 <= group.sum() <= len(group) - 3:
             return False
-        nearest = min(usual(np.partition(slip, 1)[:, 1], share=0.9) for slip in sides)
-        links = _between(self.slip, group, ~group)
+        own, other = np.empty((2, len(group)))
+        loops().side_costs(self.slip, group, own, other)
+        if not other.min() > _GAP * min(usual(own[side], share=0.9) for side in (group, ~group)):
+            return False
         # The sides of a turning subject are seldom seen together, and that is no gap.
-        return bool(links.min() > _GAP * nearest and np.median(links) < _UNKNOWN)
+        return bool(usual(_between(self.slip, group, ~group)) < _UNKNOWN)
 
     def splits(self, skeletons: np.ndarray, keypoints: bool) -> list[Split]:
         """Of the likely groups, less the points that share a skeleton's label with the rest."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import backend_of, loops
+from .._backend import NUMPY, backend_of, loops
 from .._prepare.frames import read
 from .._prepare.source import Block
 
@@ -73,8 +73,19 @@ def as_rows(paths: np.ndarray) -> np.ndarray:
     return np.concatenate([paths.real, paths.imag + 0 * paths.real])
 
 
+def rms_distances(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(n, m), between complete paths."""
+    p, q = as_rows(paths), as_rows(others)
+    squares = (-2 / len(paths) * p.T) @ q
+    squares += np.vecdot(p.T, p.T)[:, None] / len(paths)
+    squares += np.vecdot(q.T, q.T) / len(paths)
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
 def slips(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(n, m): the standard deviation of the offset between two points; infinite if unknown."""
+    if len(paths) >= LEAST_SHARED and np.isfinite(paths).all() and np.isfinite(others).all():
+        return rms_distances(paths - paths.mean(axis=0), others - others.mean(axis=0))
     a, b = np.isfinite(paths).astype(float), np.isfinite(others).astype(float)
     p, q = np.nan_to_num(paths), np.nan_to_num(others)
     shared = a.T @ b
@@ -89,19 +100,19 @@ def slips(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def filled(paths: np.ndarray) -> np.ndarray:
     """Roughly complete paths: the gaps take the values of ever more of the leading modes."""
-    seen, rows = np.isfinite(as_rows(paths)), as_rows(paths)
-    if seen.all():
+    if np.isfinite(paths).all():
         return paths
-    rows = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None])
-    gaps, wide = np.nonzero(~seen), len(rows) < rows.shape[1]
-    for share in np.geomspace(
-        0.3, 1e-4, _FILL_ROUNDS if len(gaps[0]) > _FEW_GAPS * seen.size else 5
-    ):
+    seen = np.isfinite(rows := as_rows(paths))
+    flat = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None]).ravel()
+    rows = flat.reshape(rows.shape)
+    gaps, wide = np.flatnonzero(~seen), len(rows) < rows.shape[1]
+    for share in np.geomspace(0.3, 1e-4, _FILL_ROUNDS if len(gaps) > _FEW_GAPS * seen.size else 5):
         for _ in range(2):
             own = rows - rows.mean(axis=1, keepdims=True)
             gram = own @ own.T if wide else own.T @ own
-            inverse = np.linalg.inv(gram / (share * gram.trace() + 1e-300) + np.eye(len(gram)))
-            rows[gaps] -= (inverse @ own if wide else own @ inverse)[gaps]
+            gram = gram / (share * gram.trace() + 1e-300) + np.eye(len(gram))
+            inverse = NUMPY.kernels.invert_positive(gram[None])[0][0]
+            flat[gaps] -= (inverse @ own if wide else own @ inverse).ravel()[gaps]
     return rows[: len(paths)] + 1j * rows[len(paths) :]
 
 

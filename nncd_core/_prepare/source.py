@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from nncd_kernels import Array
 from .._backend import NUMPY, Backend, backend_of
 
 _MOST_ON_HOST = 2**20  # observations; a device would spend longer on launches and waits
+_TRACK_BYTES, _RESULT_BYTES = 16, 32  # of an observation; and of a point with its deviation
 
 
 class Block(NamedTuple):
@@ -28,10 +30,15 @@ class Block(NamedTuple):
 Mender: TypeAlias = Callable[[Block, np.ndarray], Block]  # given the indices of the block's points
 
 
+@lru_cache(maxsize=4)
+def _drawn(points: int, count: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(points, count, replace=False))
+
+
 def drawn(points: int, wanted: int, required: Sequence[int] = ()) -> np.ndarray:
     """A sorted sample of the indices of so many points, the same every time."""
-    indices = np.random.default_rng(0).choice(points, min(wanted, points), replace=False)
-    return np.union1d(indices, np.array(required, int))
+    indices = _drawn(points, min(wanted, points))
+    return np.union1d(indices, np.array(required, int)) if len(required) else indices.copy()
 
 
 class Output(NamedTuple):
@@ -65,9 +72,10 @@ class Source:
         few = self.shape[0] * min(points, self.shape[1]) <= _MOST_ON_HOST
         return replace(self, be=NUMPY) if few else self
 
-    def _slices(self) -> list[slice]:
+    def _slices(self, point_bytes: int) -> list[slice]:
+        """Blocks of points, for work that holds so many bytes of a point in each frame."""
         least = max(1, min(64, 2**19 // self.shape[0]))  # narrow blocks are slow, unless very long
-        return self.be.slices(self.shape[1], 16 * self.shape[0], least)
+        return self.be.slices(self.shape[1], point_bytes * self.shape[0], least)
 
     def _block(self, points: slice) -> Block:
         block = self.arrays.each(lambda array: self.be.asarray(array[:, points, :]))
@@ -89,7 +97,9 @@ class Source:
 
     def total(self, function: Callable[[Block, int], Sequence[Any]]) -> list[Any]:
         """The sums over blocks of `function(block, index of its first point)`."""
-        return self.be.sum(lambda s: function(self._block(s), self.start + s.start), self._slices())
+        return self.be.sum(
+            lambda s: function(self._block(s), self.start + s.start), self._slices(_TRACK_BYTES)
+        )
 
     def assemble(
         self, function: Callable[[Block, int], Sequence[Array]], outputs: Sequence[Output]
@@ -109,7 +119,7 @@ class Source:
                 )
                 array[:, points, ...] = own
 
-        be.map(write, self._slices())
+        be.map(write, self._slices(_RESULT_BYTES))
         return arrays
 
     def deliver(self, array: Array) -> Array:

@@ -35,6 +35,7 @@ _SHRINKING = 1.5  # an image's size grows with this power of the obliquity
 # step adds this variance, summed over a shape's coordinates, for each unit of isotropy.
 BLUR = 0.25
 _FAINT = 0.25  # of the least strength: a first step this short leads to no perspective
+_MOST_CREEP = 0.1  # the search ends within ten times its first step, even on a rigid subject
 _NUDGE = 1e-4  # of k, for a finite difference
 
 
@@ -103,12 +104,29 @@ def is_orthographic(run: Refinement) -> bool:
     return not camera.inverse_focal and (camera.settled or bool(pairs and pairs.bones))
 
 
+def _least(run: Refinement) -> float:
+    """The least k that is taken for a lens."""
+    return max(LEAST_STRENGTH, MIMICRY * run.state.deformation) * _unit(run)
+
+
+def _is_paused(run: Refinement) -> bool:
+    """Whether the last step was too short to leave k = 0."""
+    return run.last_focus is not None and not (run.last_focus[0] or run.state.camera.inverse_focal)
+
+
+def resume_focus(run: Refinement) -> Refinement:
+    """A better estimate may show a lens that an earlier one hid."""
+    return replace(run, last_focus=None) if _is_paused(run) else run
+
+
 def refocus(run: Refinement) -> Refinement:
     """One step of the search for k."""
     camera, unit = run.state.camera, _unit(run)
-    if camera.settled or is_orthographic(run):
+    if camera.settled or is_orthographic(run) or _is_paused(run):
         return run
     now, (step, most), gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
+    if not (now or camera.calibration) and abs(step) < _MOST_CREEP * _least(run):
+        return replace(run, last_focus=(now, step))
     if run.last_focus and now != run.last_focus[0]:
         before, step_before = run.last_focus
         gain = 1 / min(max((step_before - step) / (now - before), 1 / MOST_GAIN), 1.0)
@@ -139,9 +157,7 @@ def settle_focus(run: Refinement) -> Refinement:
         return run
     if camera.calibration:
         final = math.copysign(camera.calibration, camera.inverse_focal)
-    elif abs(camera.inverse_focal) < max(LEAST_STRENGTH, MIMICRY * run.state.deformation) * _unit(
-        run
-    ):
+    elif abs(camera.inverse_focal) < _least(run):
         final = 0.0
     else:
         return run

@@ -10,7 +10,7 @@ from nncd_kernels import Array
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
-from .focal import is_orthographic, refocus, settle_focus, shows_no_lens
+from .focal import is_orthographic, refocus, resume_focus, settle_focus, shows_no_lens
 from .handedness import same_handed
 from .refinement import Refinement
 from .rigidity import find_pairs
@@ -141,7 +141,7 @@ def _observe(least_own_share: float) -> Change:
 
 STAGES = (
     Stage(3, (seek_bones, denoise, add_symmetry, refocus), (refocus,)),
-    Stage(3, (renew_pairs, add_symmetry), (refocus,)),
+    Stage(3, (renew_pairs, add_symmetry, resume_focus), (refocus,)),
     Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
     Stage(2, (_observe(0.85),), (refocus,)),
     Stage(4, (mend_mirrors, renew_pairs, _observe(0.35)), (refocus,)),

@@ -18,6 +18,7 @@ from .state import Posterior, State
 from .terms import Blend, Gaussian, Springs, Term
 from .windows import batches
 
+CG_STEPS = 4  # for frames that are joined; each round starts from the last, so few are needed
 _UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
 
@@ -140,7 +141,7 @@ def chains_of(
         if isinstance(part, Gaussian) and part.bands is not None
     )
     views = None if unknowns.views is None else unknowns.views[:, 0, :]
-    return Chains(links, views, tuple(cut - cuts[0] for cut in cuts)) if links else None
+    return Chains(links, views, tuple(cut - cuts[0] for cut in cuts), CG_STEPS) if links else None
 
 
 def step(state: State, terms: Sequence[Term], kind: type[Unknowns]) -> Step:

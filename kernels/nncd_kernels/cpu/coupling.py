@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .. import CG_STEPS, LEAST_PRODUCT, Array, Chains
+from .. import LEAST_PRODUCT, Array, Chains
 from .cholesky import solve, tiled
 from .jit import kernel, plain
 from .lanes import load, registers, store
 
 
-def stacked(chains: Chains, dtype: np.dtype) -> tuple[Array, Array, Array]:
-    """Views, bands less their shares, and precisions, as one array each."""
+def stacked(chains: Chains, dtype: np.dtype) -> tuple[Array, ...]:
+    """Views, bands less their shares, and precisions, as one array each; and the steps."""
     links, frames = chains.links, chains.cuts[-1]
     bands = np.zeros((len(links), max(len(link.bands) for link in links), frames), dtype)
     for own, link in zip(bands, links, strict=True):
@@ -17,7 +17,7 @@ def stacked(chains: Chains, dtype: np.dtype) -> tuple[Array, Array, Array]:
         own[0] -= link.share
     views = np.empty((0, 3), dtype) if chains.views is None else chains.views
     precisions = np.stack([link.precision for link in links]) if links[1:] else links[0][1][None]
-    return (*plain(views, bands, precisions),)
+    return (*plain(views, bands, precisions), chains.steps)
 
 
 @kernel
@@ -78,7 +78,7 @@ def conjugate_gradients(
     factors: Array, chains: tuple[Array, ...], start: int, stop: int, right: Array, moves: Array
 ) -> None:
     """Replace a window's `moves`, which solve each frame's own system, by those of the whole."""
-    all_views, all_bands, precisions = chains
+    all_views, all_bands, precisions, steps = chains
     like, n, size, frames = right[0], right.shape[1], precisions.shape[1], stop - start
     vector = registers(tiled(n), like)
     groups = -(-frames // vector.shape[1])
@@ -98,7 +98,7 @@ def conjugate_gradients(
             for lag in range(bands.shape[1]):
                 bands[k, lag, f] = all_bands[k, lag, start + f]
     now = _dot(direction, residual)
-    for step in range(CG_STEPS):
+    for step in range(steps):
         _combine(image, 0.0, image, product)
         for k in range(len(bands)):
             _banded(bands[k], views, direction, work[-1], shapes)
@@ -106,7 +106,7 @@ def conjugate_gradients(
             _add_moves(views, pulls, product)
         length = now / _dot(direction, product)
         _combine(total, length, direction, total)
-        if step + 1 < CG_STEPS:
+        if step + 1 < steps:
             _combine(residual, -length, product, residual)
             _precondition(factors, residual, vector, guess)
             before, now = now, _dot(guess, residual)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from .. import CG_STEPS, LEAST_PRODUCT, Array, Chains
+from .. import LEAST_PRODUCT, Array, Chains
 
 
 def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
@@ -62,7 +62,7 @@ def conjugate_gradients(
     residual, direction = (xp.reshape(a, (cuts[-1], -1)) for a in (right, alone))
     image, now = residual, dot(direction, residual)  # the image is M times the direction
     steps = []
-    for left in reversed(range(CG_STEPS)):
+    for left in reversed(range(chains.steps)):
         product = image + coupled(chains, direction, banded)
         length = now / dot(direction, product)
         steps.append(length * direction)

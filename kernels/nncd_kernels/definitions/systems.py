@@ -52,7 +52,7 @@ def solve_frames(
 ) -> FrameSolutions:
     """Solve H_f x_f = right[f], (F, c, P), and summarise the inverses; `keep` returns them too.
 
-    With `chains`, the solutions are those of `CG_STEPS` steps of conjugate gradients in each
+    With `chains`, the solutions are those of a few steps of conjugate gradients in each
     window, with the frames' own systems as the preconditioner.
     """
     xp, (frames, axes, points) = array_namespace(right), right.shape

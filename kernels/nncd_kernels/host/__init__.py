@@ -3,7 +3,7 @@
 Each is the only form of its logic. They take contiguous NumPy arrays of float64 and int64.
 """
 
-from .graphs import kruskal, merge_groups, prim
+from .graphs import kruskal, merge_groups, prim, side_costs
 from .pairs import distance_moments, recurring_peaks
 from .paths import centred_rows, least_columns, pick_quantiles, squared_misses
 
@@ -16,5 +16,6 @@ __all__ = [
     "pick_quantiles",
     "prim",
     "recurring_peaks",
+    "side_costs",
     "squared_misses",
 ]

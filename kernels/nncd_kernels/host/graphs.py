@@ -51,3 +51,15 @@ def merge_groups(ends: np.ndarray, members: np.ndarray, joined: np.ndarray) -> N
         for vertex in range(count):
             if groups[vertex] == a or groups[vertex] == b:
                 groups[vertex], members[count + edge, vertex] = count + edge, True
+
+
+@kernel
+def side_costs(costs: np.ndarray, side: np.ndarray, own: np.ndarray, other: np.ndarray) -> None:
+    """Write each vertex's least cost to another on its `own` side, and to one on the other."""
+    for i in range(np.uint64(len(costs))):
+        near = far = np.inf
+        for j in range(np.uint64(len(costs))):
+            cost, same = costs[i, j], side[i] == side[j]
+            near = min(near, cost if same & (i != j) else np.inf)
+            far = min(far, np.inf if same else cost)
+        own[i], other[i] = near, far
