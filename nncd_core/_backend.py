@@ -22,6 +22,8 @@ from .options import Route
 
 T = TypeVar("T")
 
+_ON_HOST = np.ndarray, np.generic
+
 
 @cache
 def _kernels(form: str) -> Any:
@@ -202,7 +204,7 @@ def _cupy(device: Any) -> Backend:
 
 def backend_of(array: Any) -> Backend:
     """The backend that holds `array`. Lists, and arrays of no array-API library, are NumPy's."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _ON_HOST):
         return NUMPY
     if compat.is_cupy_array(array):
         return _cupy(array.device)

@@ -87,7 +87,11 @@ def mean_shape(rng, line=False):
 
 
 def subspace(rng):
-    return np.linalg.qr(rng.standard_normal((20, 7)))[0], positive(rng, 1, 20)[0][0]
+    return np.linalg.qr(rng.standard_normal((20, 7)))[0], positive(rng, 1, 20)[0][0], 0.7
+
+
+def blending(rng):
+    return positive(rng, 1, 21)[0][0], 0.3, 0.1
 
 
 def bilateral(rng):
@@ -200,6 +204,7 @@ def gram(rng):
 
 
 CASES = [
+    ("blend_axes", blending, {}),
     ("orthonormal_rows", wide_rows, {}),
     ("diagonalise", gram, {}),
     ("read_tracks", reading, {}),

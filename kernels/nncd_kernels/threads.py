@@ -53,7 +53,7 @@ if hasattr(os, "register_at_fork"):
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order, with the calling thread taking part."""
-    helpers = min(core_count(), len(items)) - 1
+    helpers = len(items) > 1 and min(core_count(), len(items)) - 1
     if helpers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)

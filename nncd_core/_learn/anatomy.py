@@ -11,7 +11,7 @@ import numpy as np
 from .._refine.state import State
 from .._refine.symmetry import find_partners
 from .._refine.terms.model import Mixture, leans, turned, unconstrained
-from .._refine.terms.shape import axis_mean, on_each_axis, without
+from .._refine.terms.shape import without
 from . import tuning
 from .skeleton import Skeleton
 
@@ -107,6 +107,7 @@ def fit_mixture(
         offsets = (rows[own > 0] - centre) * np.sqrt(own[own > 0, None])
         covariance = (1 - tuning.POOLED_SHARE) * (offsets.T @ offsets)
         covariance += tuning.POOLED_SHARE * pooled + without(free, uncertainty / size**2)
-        alike = on_each_axis(isotropy * axis_mean(covariance))
-        covariances.append(without(free, (1 - isotropy) * covariance + alike))
+        covariances.append(
+            without(free, backend_of(free).kernels.blend_axes(covariance, isotropy, 0.0))
+        )
     return Mixture(mean, totals / totals.sum(), centres, np.stack(covariances))

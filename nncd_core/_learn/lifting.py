@@ -20,7 +20,7 @@ from .._refine.state import Posterior, State
 from .._refine.terms import Term
 from .._refine.terms.model import Mixture, ModelPrior, leans
 from .._refine.terms.observations import Observations
-from .._refine.terms.shape import ShapePrior, without
+from .._refine.terms.shape import FREE, ShapePrior, without
 from .._refine.terms.time import Smoothness, order_for
 from .._refine.terms.turning import Turning
 from .._scene import Scene
@@ -82,7 +82,7 @@ class Lifter:
     def whole_prior(self) -> ShapePrior:
         """The mixture as one Gaussian."""
         free, size = self.free_prior.free, self.free_prior.free.shape[0]
-        covariance = without(free, self.mixture.covariance) + free @ free.T
+        covariance = self.be.kernels.project_out(free, self.mixture.covariance, FREE)
         return ShapePrior.of(self.mixture.mean, covariance + self.floor * self.be.eye(size))
 
     @cached_property

@@ -36,7 +36,9 @@ class State:
 
     @cached_property
     def mean(self) -> Array:
-        return backend_of(self.points).xp.mean(self.shapes, axis=0)
+        xp, shapes = backend_of(self.points).xp, self.shapes
+        shares = xp.full_like(self.sizes, 1 / shapes.shape[0])  # a product is faster than `mean`
+        return xp.reshape(shares @ xp.reshape(shapes, (shapes.shape[0], -1)), shapes.shape[1:])
 
     @cached_property
     def scatter(self) -> Array:

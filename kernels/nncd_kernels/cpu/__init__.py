@@ -6,7 +6,7 @@ from .chains import chain_margins, path_bends
 from .frames import frame_solutions, solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
-from .moments import free_directions, mirror_moments, project_out
+from .moments import blend_axes, free_directions, mirror_moments, project_out
 from .moves import move_points, multiply_banded
 from .packed import solve_packed
 from .polar import project_rows
@@ -19,6 +19,7 @@ __all__ = [
     "accelerate",
     "add_springs",
     "align_shapes",
+    "blend_axes",
     "body_shapes",
     "chain_margins",
     "descend_triplets",

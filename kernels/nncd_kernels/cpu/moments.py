@@ -51,7 +51,7 @@ def free_directions(mean: Array) -> Array:
     return moves.T
 
 
-def project_out(free: Array, matrix: Array) -> Array:
+def project_out(free: Array, matrix: Array, left: float = 0.0) -> Array:
     """A symmetric matrix with the orthonormal columns of `free` projected out on both sides.
 
     Both sides' parts go in one product.
@@ -59,8 +59,37 @@ def project_out(free: Array, matrix: Array) -> Array:
     """
     along = free.T @ matrix
     along -= (along @ free / 2) @ free.T
+    if left:
+        along -= left / 2 * free.T
     both = np.concatenate([free.T, along]).T @ np.concatenate([along, free.T])
     return np.subtract(matrix, both, out=both)
+
+
+@kernel
+def _blend(covariance: Array, share: float, floor: float, blended: Array) -> None:
+    size, n = np.uint64(len(covariance)), np.uint64(len(covariance) // 3)
+    alike = np.empty(len(covariance) // 3)
+    for p in range(n):
+        for q in range(n):
+            total = covariance[p, q] + covariance[n + p, n + q] + covariance[n + n + p, n + n + q]
+            alike[q] = share / 3 * total
+        alike[p] += floor
+        for first in range(np.uint64(0), size, n):
+            for j in range(size):
+                blended[first + p, j] = (1 - share) * covariance[first + p, j]
+            for q in range(n):
+                blended[first + p, first + q] += alike[q]
+
+
+def blend_axes(covariance: Array, share: float, floor: float) -> Array:
+    """A (3P, 3P) covariance with a share of it made alike on all axes, and a floor added.
+
+    One pass on one thread.
+    `definitions.blend_axes` gives the arguments.
+    """
+    blended = np.empty(covariance.shape, covariance.dtype)
+    _blend(*plain(covariance), float(share), float(floor), blended)
+    return blended
 
 
 @kernel

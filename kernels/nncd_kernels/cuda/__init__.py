@@ -252,14 +252,15 @@ def free_directions(mean: Array) -> Array:
     return moves
 
 
-def project_out(free: Array, matrix: Array) -> Array:
+def project_out(free: Array, matrix: Array, left: float = 0.0) -> Array:
     """A symmetric matrix with the orthonormal columns of `free` projected out on both sides.
 
     One launch, with a thread block for each row, after two of CuPy's matrix products.
     `definitions.project_out` gives the arguments.
     """
     (out,), along = _like(matrix), free.T @ matrix
-    _launch("project_out", out.dtype, len(out), free, matrix, along, along @ free, *free.shape, out)
+    inputs = free, matrix, along, along @ free, float(left), *free.shape
+    _launch("project_out", out.dtype, len(out), *inputs, out)
     return out
 
 
@@ -448,3 +449,14 @@ def diagonalise(gram: Array) -> tuple[Array, ...]:
     limits = JACOBI_EPSILONS * float(np.finfo(gram.dtype).eps), JACOBI_SWEEPS
     _launch("diagonalise", gram.dtype, 1, gram, len(gram), *limits, work, *outputs)
     return tuple(outputs)
+
+
+def blend_axes(covariance: Array, share: float, floor: float) -> Array:
+    """A (3P, 3P) covariance with a share of it made alike on all axes, and a floor added.
+
+    One launch, with a thread block for each row.
+    `definitions.blend_axes` gives the arguments.
+    """
+    (out,), settings = _like(covariance), (len(covariance) // 3, float(share), float(floor))
+    _launch("blend_axes", out.dtype, len(out), covariance, *settings, out)
+    return out

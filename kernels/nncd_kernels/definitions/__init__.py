@@ -14,6 +14,7 @@ from .published import (
 )
 from .shapes import (
     align_shapes,
+    blend_axes,
     body_shapes,
     free_directions,
     mirror_moments,
@@ -37,6 +38,7 @@ __all__ = [
     "accelerate",
     "add_springs",
     "align_shapes",
+    "blend_axes",
     "body_shapes",
     "chain_margins",
     "coupled",

@@ -59,11 +59,26 @@ def free_directions(mean: Array) -> Array:
     return xp.stack(found, axis=1)
 
 
-def project_out(free: Array, matrix: Array) -> Array:
-    """A symmetric matrix with the orthonormal columns of `free` projected out on both sides."""
-    along = free.T @ matrix
-    half = free @ (along - (along @ free) @ free.T / 2)
-    return matrix - half - half.T
+def project_out(free: Array, matrix: Array, left: float = 0.0) -> Array:
+    """A symmetric matrix with the orthonormal columns of `free` projected out on both sides.
+
+    Each of those directions is `left` with that eigenvalue.
+    """
+    matrix = matrix - free @ (free.T @ matrix)
+    return matrix - (matrix @ free - left * free) @ free.T
+
+
+def blend_axes(covariance: Array, share: float, floor: float) -> Array:
+    """A (3P, 3P) covariance with a share of it made alike on all axes, and a floor added."""
+    xp, count = array_namespace(covariance), covariance.shape[0] // 3
+    axes, eye = (
+        xp.eye(n, dtype=covariance.dtype, device=device(covariance)) for n in (3, 3 * count)
+    )
+    same = axes[:, None, :, None]
+    alike = (
+        xp.sum(same * xp.reshape(covariance, (3, count, 3, count)), axis=(0, 2), keepdims=True) / 3
+    )
+    return (1 - share) * covariance + share * xp.reshape(same * alike, eye.shape) + floor * eye
 
 
 def mirror_moments(

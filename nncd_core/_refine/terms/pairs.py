@@ -17,6 +17,7 @@ from .shape import axis_mean
 
 _DISTRUST = 2.0  # the shape prior's depths vary this many times more than it says
 _VOTE = 0.3  # the prior errs alike in neighbouring frames, so each frame's vote counts for less
+_BONES_AT_ONCE = 7  # fewer would leave the SIMD lanes idle
 _TINY = 1e-12
 
 
@@ -103,7 +104,7 @@ class Pairs:
                 margins = be.kernels.chain_margins(_VOTE * margins, _bends(state, vectors, depths))
             signs[:, bones] = xp.tanh(margins / 2)
 
-        be.map(choose, be.slices(self.bones, 64 * frames))
+        be.map(choose, be.slices(self.bones, 64 * frames, least=_BONES_AT_ONCE))
         return replace(self, seen=both_ends(seen, edges), signs=signs)
 
 

@@ -11,6 +11,8 @@ from ..._backend import backend_of
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 
+FREE = 1.0  # the whole shape's squared norm: as a variance it is as good as free, and invertible
+
 
 def axis_mean(covariance: Array) -> Array:
     """The (P, P) covariance among points that a (3P, 3P) one has on average over the axes."""
@@ -57,11 +59,9 @@ class ShapePrior:
             mean, covariance = be.kernels.mirror_moments(
                 mean, covariance, partners, annealing.symmetry
             )
-        covariance = without(free, covariance)
-        alike = annealing.isotropy * axis_mean(covariance) + annealing.floor / count * be.eye(count)
-        covariance = without(free, (1 - annealing.isotropy) * covariance + on_each_axis(alike))
-        # A variance of 1, the whole shape's squared norm, is as good as free, and can be inverted.
-        covariance += free @ free.T
+        floor = annealing.floor / count
+        covariance = be.kernels.blend_axes(without(free, covariance), annealing.isotropy, floor)
+        covariance = be.kernels.project_out(free, covariance, FREE)
         return cls.of(mean, covariance, partners)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ShapePrior":
