@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._backend import backend_of
 from .._refine.state import State
 from .._refine.symmetry import find_partners
 from .._refine.terms.model import Mixture, leans, turned, unconstrained

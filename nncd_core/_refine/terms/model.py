@@ -14,7 +14,7 @@ from ..._backend import backend_of
 from ..._linalg import cross
 from ..state import Posterior, State, free_directions
 from . import Annealing, Blend, Quadratic
-from .shape import without
+from .shape import FREE, without
 
 _FREEDOM = 10.0  # of the Student-t distribution by which components share a frame
 _IN_IMAGE = 2 / 3  # of a shape's coordinates; only those tell its component
@@ -85,8 +85,7 @@ class ModelPrior:
         be, free = backend_of(mixture.mean), unconstrained(mixture.mean, up)
         xp, centres = be.xp, mixture.centres - mixture.centres @ free @ free.T
         covariances = xp.stack([without(free, own) for own in xp.unstack(mixture.covariances)])
-        # A variance of 1, the whole shape's squared norm, is as good as free, and can be inverted.
-        loose = covariances + (free @ free.T + floor * be.eye(free.shape[0]))
+        loose = covariances + (FREE * free @ free.T + floor * be.eye(free.shape[0]))
         mixture = mixture._replace(centres=centres, covariances=covariances)
         precisions, logdets = be.kernels.invert_positive(loose)
         return cls(mixture, free, precisions, logdets, up)
