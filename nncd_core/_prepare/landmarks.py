@@ -24,7 +24,6 @@ from .frames import Frames, Reading, Sample
 from .source import Source
 
 LEAST_LANDMARKS = 56  # whatever the tracks' rank
-_LEAST_OF_DENSE = 40  # thousands of points have taken the noise out of each
 MOST_LANDMARKS = 96  # a round's cost grows with the cube of their number
 MOST_JOINED = 192  # landmarks, when the caller's edges ask for more
 _SPARE = 8  # landmarks beyond the tracks' rank
@@ -62,8 +61,9 @@ def affordable(edges: Edges) -> Edges:
 def _choose(cleaned: Cleaned, modes: _Modes, joined: list[int]) -> np.ndarray:
     """The landmarks' columns in the sample. They include those that edges join."""
     be, count = backend_of(cleaned.values), cleaned.values.shape[2]
-    least = LEAST_LANDMARKS if cleaned.is_whole else _LEAST_OF_DENSE
-    wanted = max(least, min(modes.spectrum.shape[0] + _SPARE, MOST_LANDMARKS), len(joined))
+    wanted = max(
+        LEAST_LANDMARKS, min(modes.spectrum.shape[0] + _SPARE, MOST_LANDMARKS), len(joined)
+    )
     if wanted >= count:
         return np.arange(count)
     # Half-whitened, points lie apart if they are far apart or if they move differently.
@@ -155,7 +155,7 @@ class Landmarks:
             centroids, lost = be.xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost
             if not sums.filled:  # no point needs looking at again
                 cleaned = replace(cleaned, guard=None)
-        indices = be.asarray(sampled[chosen])
+        indices, cleaned = be.asarray(sampled[chosen]), replace(cleaned)  # lets its caches go
         return cls(
             scene, scale, origins, modes.noise, indices, cleaned, sample.indices, centroids, lost
         )

@@ -45,7 +45,7 @@ def _greatest(
     reached = loops().recurring_peaks(images, edges, *limits, tops)
     recurs = reached.any(axis=1)
     if recurs.any():
-        poses = centred(state.shapes[chosen].reshape(len(chosen), -1).T).T
+        poses = centred(state.in_frames(chosen).shapes.reshape(len(chosen), -1).T).T
         squares, shares = np.vecdot(poses, poses), reached[recurs].astype(float)
         shares /= shares.sum(axis=1, keepdims=True)
         variety = shares @ squares - np.sum((shares @ poses) ** 2, axis=1)

@@ -96,22 +96,26 @@ def add_observations(run: Refinement, least_own_share: float) -> Refinement:
     return run.with_term(Observations.of(scene, exact))
 
 
-def _with_signs(run: Refinement, pairs: Pairs, depths: Array, covariance: Array) -> Refinement:
-    if not pairs.bones:
-        return run.with_term(pairs)
-    predicted, ordered = run.state.with_depths(depths), run.be.on_host(is_ordered, run.state)
+def _with_signs(run: Refinement, pairs: Pairs, predicted: State, covariance: Array) -> Refinement:
+    ordered = run.be.on_host(is_ordered, run.state)
     pairs = pairs.with_signs(predicted, run.seen, covariance, ordered)
     return replace(run.with_term(pairs), previous=None)
 
 
-def renew_pairs(run: Refinement) -> Refinement:
+def _unpaired(run: Refinement) -> tuple[State, Array]:
     """Pairs are judged by a step without them, or they would confirm themselves."""
-    trial, (covariance, *_), _ = run.without(Pairs, Smoothness, Turning).trial()
+    trial, posterior, _ = run.without(Pairs, Smoothness, Turning).trial()
+    return trial, posterior.covariance
+
+
+def renew_pairs(run: Refinement) -> Refinement:
+    trial, covariance = _unpaired(run)
     pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, trial)
     run = replace(run, state=run.state.with_zoom(zoom))
-    if pairs is None:
-        return run.without(Pairs)
-    return _with_signs(run, pairs, trial.points[:, 2:, :], covariance)
+    if pairs is None or not pairs.bones:
+        return run.with_term(pairs) if pairs else run.without(Pairs)
+    trial = run.state.with_depths(trial.points[:, 2:, :])
+    return _with_signs(run, pairs, trial, covariance)
 
 
 def seek_bones(run: Refinement) -> Refinement:
@@ -125,8 +129,9 @@ def renew_signs(run: Refinement) -> Refinement:
     pairs = run.term(Pairs)
     if pairs is None or not pairs.bones:
         return run
-    trial, posterior, _ = run.without(Pairs, Smoothness, Turning).trial()
-    return _with_signs(run, pairs, trial.points[:, 2:, :], posterior.covariance)
+    trial, covariance = _unpaired(run)
+    trial = run.state.with_depths(trial.points[:, 2:, :])
+    return _with_signs(run, pairs, trial, covariance)
 
 
 class Stage(NamedTuple):
@@ -186,16 +191,19 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
 
 
-def _round(run: Refinement, changes: list[Change], last: bool) -> Refinement:
+def _round(run: Refinement, changes: list[Change], last: bool = False) -> Refinement:
     for change in changes:
         run = change(run)
     return run.stepped(0.0 if last else MOMENTUM)
 
 
-def _rehearsed(run: Refinement, options: RefineOptions) -> Refinement:
-    """The race knew no lens, and limbs set before one is found. So a short run finds it first."""
-    own, rounds = run, plan(STAGES, replace(options, rounds=REHEARSAL))
-    for changes, annealing in zip(rounds, between(FIRST, LAST, REHEARSAL), strict=True):
+def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> Refinement:
+    """The race knew no lens, and limbs set before one is found. So a short run finds it first.
+
+    Its first round is that of the full run, which has led from `run` to `opened`.
+    """
+    own, rounds = opened, plan(STAGES, replace(options, rounds=REHEARSAL))
+    for changes, annealing in zip(rounds[1:], between(FIRST, LAST, REHEARSAL)[1:], strict=True):
         own = own.refitted(annealing)
         own = _round(own, changes, changes is rounds[-1])
         if is_orthographic(own):
@@ -208,14 +216,17 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
     """The run after all the stages, and its `surprise` at the start of each round."""
     xp, no_lens = run.be.xp, shows_no_lens(replace(run, annealing=FIRST))
     stages, first = (BRIEF, _BRIEF_FIRST) if no_lens and _is_plain(run) else (STAGES, FIRST)
-    if not no_lens and options.rounds is None:
-        run = _rehearsed(run, options)
     rounds, objective, waypoints = plan(stages, options), [], []
+    opened = None
+    if not no_lens and options.rounds is None:
+        opened = _round(run.refitted(first), rounds[0])
+        if not is_orthographic(opened):
+            run, opened = _rehearsed(run, opened, options), None
     for index, annealing in enumerate(between(first, LAST, len(rounds))):
         due = (0, len(rounds) // 2).count(index)
         waypoints += [xp.asarray(run.state.depths, copy=True) for _ in range(due)]
         run = run.refitted(annealing)
         objective.append(run.surprise)
-        run = _round(run, rounds[index], index + 1 == len(rounds))
+        run, opened = opened or _round(run, rounds[index], index + 1 == len(rounds)), None
         report((index + 1) / len(rounds))
     return replace(run, waypoints=tuple(waypoints)), xp.stack(objective)

@@ -1,6 +1,7 @@
 """What the refinement works on: each frame's points, and how they align with a mean shape."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -84,7 +85,9 @@ class State:
         return replace(self, points=self.camera.lift(self.camera.project(self.points), depths))
 
     def with_zoom(self, zoom: Array) -> "State":
-        return replace(self, camera=replace(self.camera, zoom=zoom))
+        state = copy(self)  # with its caches, which the camera has no part in
+        vars(state)["camera"] = replace(self.camera, zoom=zoom)
+        return state
 
     def mirrored(self) -> "State":
         """The state with every depth negated, which has the same images."""

@@ -4,11 +4,11 @@ import numpy as np
 
 from .. import Adam, Array, LossWeights
 from ..threads import split
-from .jit import kernel
+from .jit import helper, kernel
 from .lanes import BYTES, load, registers, root, splat, store, total
 
 
-@kernel
+@helper
 def _blocks(motion: Array, columns: int, triplet: Array, rows: Array) -> float:
     """Write each frame's rows g and h; return the sum of their squared lengths."""
     lengths = zero = splat(rows, 0)
@@ -28,7 +28,7 @@ def _blocks(motion: Array, columns: int, triplet: Array, rows: Array) -> float:
     return total(lengths)
 
 
-@kernel
+@helper
 def _differentiate(rows: Array, length: float, skew: float, unit: float, offset: float) -> None:
     """Replace the rows by the loss's gradient with respect to them."""
     for tile in range(len(rows)):
@@ -45,7 +45,7 @@ def _differentiate(rows: Array, length: float, skew: float, unit: float, offset:
             store(rows, at + 3 + axis, (grow - stretch) * h + shear * g)
 
 
-@kernel
+@helper
 def _pull_back(motion: Array, columns: int, rows: Array, gradient: Array) -> None:
     """motionᵀ rows, three columns of the motion at a time."""
     zero = splat(rows, 0)

@@ -6,10 +6,10 @@ import numpy as np
 
 from .. import ALIGNMENT_DAMPING, LEAST_LIKENESS, Array
 from ..threads import split
-from .jit import kernel, plain
+from .jit import helper, kernel, plain
 
 
-@kernel
+@helper
 def _turn_back(turn: Array, gain: float, source: Array, centre: bool, target: Array) -> None:
     """target = gain turnᵀ source, for (3, P) shapes, with the source centred if asked."""
     count, u, v, w = source.shape[1], 0.0, 0.0, 0.0
@@ -41,7 +41,7 @@ def body_shapes(points: Array, rotations: Array, sizes: Array) -> Array:
     return shapes
 
 
-@kernel
+@helper
 def _products(first: Array, second: Array, out: Array) -> None:
     """out = first secondᵀ, for (3, P) shapes."""
     a = b = c = d = e = f = g = h = i = 0.0
@@ -60,7 +60,7 @@ def _products(first: Array, second: Array, out: Array) -> None:
     out[2, 0], out[2, 1], out[2, 2] = g, h, i
 
 
-@kernel
+@helper
 def _cayley(second: Array, u: float, v: float, w: float, turn: Array) -> None:
     """The rotation whose vector solves inertia · vector = (u, v, w)."""
     trace = (1 + ALIGNMENT_DAMPING) * (second[0, 0] + second[1, 1] + second[2, 2])

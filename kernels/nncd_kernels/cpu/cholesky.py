@@ -12,8 +12,10 @@ import math
 import numpy as np
 
 from .. import Array
-from .jit import kernel
+from .jit import helper, kernel
 from .lanes import load, load_four, load_repeated, root, splat, splat_four, store
+
+_SAFE = 1e100  # a product within this factor of 1 can take four more pivots before its logarithm
 
 
 @kernel
@@ -22,19 +24,19 @@ def tiled(n: int) -> int:
     return (n + 3) & ~3
 
 
-@kernel
+@helper
 def place(row: int, column: int) -> int:
     """The register of an entry in a tile of the lower triangle."""
     return 8 * (row >> 2) * ((row >> 2) + 1) + 4 * column + (row & 3)
 
 
-@kernel
+@helper
 def either(row: int, column: int) -> int:
     """`place` of an entry or of its mirror image, whichever is on or below the diagonal."""
     return place(max(row, column), min(row, column))
 
 
-@kernel
+@helper
 def _products(first: Array, i: int, second: Array, j: int, count: int) -> tuple[Array, ...]:
     """The four columns of A Bᵀ, where A and B are 4 x count and start at registers i and j."""
     a = b = c = d = splat_four(first, (0, 0, 0, 0))
@@ -47,7 +49,7 @@ def _products(first: Array, i: int, second: Array, j: int, count: int) -> tuple[
     return a, b, c, d
 
 
-@kernel
+@helper
 def _substitute(rows: Array, i: int, factor: Array, j: int, count: int) -> None:
     """The next tile of X in X Lᵀ = B, in place of B's, after the `count` columns from i and j."""
     a, b, c, d = _products(rows, i, factor, j, count)
@@ -65,7 +67,7 @@ def _substitute(rows: Array, i: int, factor: Array, j: int, count: int) -> None:
     store(rows, i + 12, d * load_repeated(factor, j + 15))
 
 
-@kernel
+@helper
 def factorise(lower: Array, n: int) -> None:
     """Replace a matrix of order n, padded with zeros, by its factor."""
     one = splat(lower, 1)
@@ -91,19 +93,21 @@ def factorise(lower: Array, n: int) -> None:
                     store(lower, at + 4 * m + k, rest)
 
 
-@kernel
+@helper
 def log_determinant(factor: Array, n: int, lane: int) -> float:
     """That of one lane's matrix; NaN unless it is positive definite."""
-    total = 0.0
+    total, product = 0.0, 1.0
     for i in range(0, n, 4):
-        product = 1.0
-        for k in range(4):
-            product *= factor[np.uint64(place(i, i) + 5 * k), lane]
-        total -= 2 * math.log(product)
+        at = np.uint64(place(i, i))
+        for k in range(np.uint64(0), np.uint64(20), np.uint64(5)):
+            product *= factor[at + k, lane]
+        if not 1 / _SAFE < product < _SAFE:
+            total, product = total + math.log(product), 1.0
+    total = -2 * (total + math.log(product))
     return total if math.isfinite(total) else math.nan
 
 
-@kernel
+@helper
 def solve(factor: Array, n: int, vector: Array) -> None:
     """Replace a vector, padded with zeros, by the matrix's inverse times it."""
     for i in range(0, n, 4):
@@ -130,7 +134,7 @@ def solve(factor: Array, n: int, vector: Array) -> None:
             store(vector, j, value - c * load(factor, at + 2) - d * load(factor, at + 3))
 
 
-@kernel
+@helper
 def invert(factor: Array, n: int, upper: Array, inverse: Array) -> None:
     """Write the matrix's inverse, which may take the factor's place. `upper` gets L⁻ᵀ."""
     size, zeros = tiled(n), splat_four(factor, (0, 0, 0, 0))
@@ -153,7 +157,7 @@ def invert(factor: Array, n: int, upper: Array, inverse: Array) -> None:
             store(inverse, at + 12, d)
 
 
-@kernel
+@helper
 def unpack(lower: Array, lane: int, matrix: Array) -> None:
     """Write one lane of a symmetric matrix in full."""
     for i in range(len(matrix)):

@@ -4,12 +4,14 @@ import numpy as np
 
 from .. import LEAST_PRODUCT, Array, Chains
 from .cholesky import solve, tiled
-from .jit import kernel, plain
-from .lanes import load, registers, store
+from .jit import helper, plain
+from .lanes import load, registers, spare_registers, splat, store
 
 
-def stacked(chains: Chains, dtype: np.dtype) -> tuple[Array, ...]:
+def stacked(chains: Chains | None, dtype: np.dtype) -> tuple[Array, ...]:
     """Views, bands less their shares, and precisions, as one array each; and the steps."""
+    if chains is None:
+        return np.empty((0, 3), dtype), np.empty((0, 0, 0), dtype), np.empty((0, 0, 0), dtype), 0
     links, frames = chains.links, chains.cuts[-1]
     bands = np.zeros((len(links), max(len(link.bands) for link in links), frames), dtype)
     for own, link in zip(bands, links, strict=True):
@@ -20,7 +22,7 @@ def stacked(chains: Chains, dtype: np.dtype) -> tuple[Array, ...]:
     return (*plain(views, bands, precisions), chains.steps)
 
 
-@kernel
+@helper
 def _banded(bands: Array, views: Array, moves: Array, own: Array, shapes: Array) -> None:
     """The moves as shapes, times a banded matrix in time. `own` is a row's worth of room."""
     count, frames = len(moves), np.uint64(bands.shape[1])
@@ -36,7 +38,7 @@ def _banded(bands: Array, views: Array, moves: Array, own: Array, shapes: Array)
                 shapes[i, f + lag] += bands[lag, f] * own[f]
 
 
-@kernel
+@helper
 def _add_moves(views: Array, shapes: Array, moves: Array) -> None:
     count = len(moves)
     for i in range(np.uint64(len(shapes))):
@@ -45,7 +47,7 @@ def _add_moves(views: Array, shapes: Array, moves: Array) -> None:
             moves[row, f] += views[axis, f] * shapes[i, f]
 
 
-@kernel
+@helper
 def _precondition(factors: Array, residual: Array, vector: Array, guess: Array) -> None:
     n, groups = len(residual), residual.shape[1] // vector.shape[1]
     entries = len(factors) // groups
@@ -57,7 +59,7 @@ def _precondition(factors: Array, residual: Array, vector: Array, guess: Array) 
             store(guess, i * groups + g, load(vector, i))
 
 
-@kernel
+@helper
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for i in range(np.uint64(len(first))):
@@ -66,14 +68,14 @@ def _dot(first: Array, second: Array) -> float:
     return total + LEAST_PRODUCT
 
 
-@kernel
+@helper
 def _combine(first: Array, gain: float, second: Array, target: Array) -> None:
     for i in range(np.uint64(len(first))):
         for f in range(np.uint64(first.shape[1])):
             target[i, f] = first[i, f] + gain * second[i, f]
 
 
-@kernel
+@helper
 def conjugate_gradients(
     factors: Array, chains: tuple[Array, ...], start: int, stop: int, right: Array, moves: Array
 ) -> None:
@@ -82,7 +84,9 @@ def conjugate_gradients(
     like, n, size, frames = right[0], right.shape[1], precisions.shape[1], stop - start
     vector = registers(tiled(n), like)
     groups = -(-frames // vector.shape[1])
-    work = registers((6 * n + 2 * size + 1) * groups, like).reshape(6 * n + 2 * size + 1, -1)
+    work = spare_registers((6 * n + 2 * size + 1) * groups, like).reshape(6 * n + 2 * size + 1, -1)
+    for row in range(len(work)):  # the lanes that have no frame
+        store(work, (row + 1) * groups - 1, splat(work, 0))
     residual, direction, image = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
     product, guess, total = work[3 * n : 4 * n], work[4 * n : 5 * n], work[5 * n : 6 * n]
     shapes, pulls = work[6 * n : 6 * n + size], work[6 * n + size : -1]
@@ -91,7 +95,7 @@ def conjugate_gradients(
     for f in range(frames):
         for i in range(n):
             image[i, f] = residual[i, f] = right[start + f, i]  # the image is M times the direction
-            direction[i, f] = moves[start + f, i]
+            direction[i, f], total[i, f] = moves[start + f, i], 0
         for axis in range(len(views) if len(all_views) else 0):
             views[axis, f] = all_views[start + f, axis]
         for k in range(len(bands)):

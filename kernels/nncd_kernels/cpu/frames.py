@@ -8,7 +8,7 @@ from .. import Array, Chains, FrameSolutions, FrameSystems
 from ..threads import thread_map
 from .cholesky import either, factorise, invert, log_determinant, place, solve, tiled, unpack
 from .coupling import conjugate_gradients, stacked
-from .jit import kernel, plain
+from .jit import helper, kernel, plain
 from .lanes import (
     BYTES,
     gather,
@@ -42,14 +42,14 @@ def _tiles(basis: Array) -> Array:
     return tiles
 
 
-@kernel
+@helper
 def _spread(tiles: Array, t: int, m: int, i: int) -> Array:
     return splat_four(
         tiles, (tiles[t, m, i], tiles[t, m, i + 1], tiles[t, m, i + 2], tiles[t, m, i + 3])
     )
 
 
-@kernel
+@helper
 def _mix(tiles: Array, weights: Array, first: int, lower: Array) -> None:
     for t in range(np.uint64(len(tiles))):
         a = b = c = d = splat_four(lower, (0, 0, 0, 0))
@@ -64,12 +64,12 @@ def _mix(tiles: Array, weights: Array, first: int, lower: Array) -> None:
         store(lower, at + 12, d)
 
 
-@kernel
+@helper
 def _add(lower: Array, i: int, j: int, value: Array) -> None:
     store(lower, either(i, j), load(lower, either(i, j)) + value)
 
 
-@kernel
+@helper
 def _add_blocks(lower: Array, axes: int, own: Array, links: Array, edges: Array) -> None:
     points, count = len(own) // axes**2, len(edges)
     for a in range(axes):
@@ -86,7 +86,7 @@ def _add_blocks(lower: Array, axes: int, own: Array, links: Array, edges: Array)
                     _add(lower, row + j, column + i, splat(lower, 0) - link)
 
 
-@kernel
+@helper
 def _sum_moments(inverses: Array, weights: Array, groups: int, sums: Array) -> None:
     """Add the first `groups` of inverses to the (M, registers) sums, with each of their weights."""
     (terms, entries), four = sums.shape, registers(4, sums[0])
@@ -101,7 +101,7 @@ def _sum_moments(inverses: Array, weights: Array, groups: int, sums: Array) -> N
                 sums[np.uint64(m), np.uint64(at + k)] += total(load(four, k))
 
 
-@kernel
+@helper
 def _point_blocks(inverse: Array, axes: int, own: Array) -> None:
     points = len(own) // axes**2
     for a in range(axes):
@@ -111,23 +111,23 @@ def _point_blocks(inverse: Array, axes: int, own: Array) -> None:
                 store(own, (a * axes + b) * points + p, value)
 
 
-@kernel
-def _solve(
-    start: int, stop: int, axes: int, inputs: tuple[Array, ...], outputs: tuple[Array, ...]
+@helper
+def _solve_alone(
+    start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, kept: bool
 ) -> tuple[Array, Array]:
-    """Some frames' (M, registers) moments, and their factors. Empty outputs are not computed."""
+    """Some frames' (M, registers) moments, and any factors `kept`. Empty outputs are skipped."""
     mix, tiles, point_blocks, edge_blocks, edges, right = inputs
-    solutions, logdets, inverse_blocks, whole, kept = outputs
+    solutions, logdets, inverse_blocks, whole = outputs
     like, n, terms, entries = logdets, right.shape[1], mix.shape[1], 16 * len(tiles)
     lanes, summarised = BYTES // like.itemsize, len(inverse_blocks) > 0
     groups, vector = -(-(stop - start) // lanes), registers(tiled(n), like)
-    factors = spare_registers(entries * (groups if len(kept) else 1), like)
+    factors = spare_registers(entries * (groups if kept else 1), like)
     inverses = spare_registers(entries * min(_SUMMED, groups) * summarised, like)
     upper, weights = spare_registers(entries, like), registers(_SUMMED * terms, like)
     own, links = registers(point_blocks.shape[1], like), registers(edge_blocks.shape[1], like)
     sums = np.zeros((terms * summarised, entries), like.dtype)
     for g in range(groups):
-        first, slot, at = start + g * lanes, g % _SUMMED, g * entries * (len(kept) > 0)
+        first, slot, at = start + g * lanes, g % _SUMMED, g * entries * kept
         lower, used = factors[at : at + entries], min(lanes, stop - first)
         gather(mix, first, stop, weights[slot * terms :])
         gather(point_blocks, first, stop, own)
@@ -157,11 +157,10 @@ def _solve(
 
 
 @kernel
-def _solve_window(
-    start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, chains: tuple
-) -> Array:
-    sums, factors = _solve(start, stop, axes, inputs, outputs)
-    conjugate_gradients(factors, chains, start, stop, inputs[5], outputs[0])
+def _solve(start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, chains: tuple) -> Array:
+    sums, factors = _solve_alone(start, stop, axes, inputs, outputs, chains[3] > 0)
+    if chains[3]:
+        conjugate_gradients(factors, chains, start, stop, inputs[5], outputs[0])
     return sums
 
 
@@ -169,6 +168,14 @@ def _solve_window(
 def _whole(sums: Array, moments: Array) -> None:
     for m in range(len(sums)):
         unpack(sums[m].reshape(-1, 1), 0, moments[m])
+
+
+def _cuts(frames: int, n: int, itemsize: int, summarised: bool) -> list[int]:
+    """The bounds of the parts that threads share, in whole groups of lanes."""
+    lanes, flops = BYTES // itemsize, frames * n * n * (n + 30) / (1 if summarised else 2)
+    groups = -(-frames // lanes)
+    parts = max(1, min(groups, 2 * int(flops / _PART_FLOPS / 2), _MOST_PARTS))
+    return [min(frames, groups * part // parts * lanes) for part in range(parts + 1)]
 
 
 def _run(
@@ -179,19 +186,12 @@ def _run(
     own, links = (block.reshape(frames, block.size // max(frames, 1)) for block in blocks)
     inputs = mix, _tiles(basis), own, links, edges, flat
     shapes = flat.shape, frames, (frames * summarised, own.shape[1]), (frames * keep, n, n)
-    outputs = (*(np.empty(shape, dtype) for shape in (*shapes, int(bool(chains)))),)
-    if chains:
-        links, windows = stacked(chains, dtype), list(pairwise(chains.cuts))
-        sums = thread_map(lambda own: _solve_window(*own, axes, inputs, outputs, links), windows)
-    else:
-        lanes, flops = BYTES // dtype.itemsize, frames * n * n * (n + 30) / (1 if summarised else 2)
-        groups = -(-frames // lanes)
-        parts = min(groups, 2 * int(flops / _PART_FLOPS / 2) or 1, _MOST_PARTS)
-        cuts = [min(frames, groups * part // parts * lanes) for part in range(parts + 1)]
-        sums = thread_map(lambda own: _solve(*own, axes, inputs, outputs)[0], list(pairwise(cuts)))
+    outputs, joins = (*(np.empty(shape, dtype) for shape in shapes),), stacked(chains, dtype)
+    parts = list(pairwise(chains.cuts if chains else _cuts(frames, n, dtype.itemsize, summarised)))
+    sums = thread_map(lambda part: _solve(*part, axes, inputs, outputs, joins), parts)
     moments = np.empty((len(basis) * summarised, n, n), dtype)
     _whole(sum(sums[1:], sums[0]), moments)
-    solutions, logdets, point_blocks, inverses, _ = outputs
+    solutions, logdets, point_blocks, inverses = outputs
     point_blocks = point_blocks.reshape(len(point_blocks), *systems.point_blocks.shape[1:])
     return FrameSolutions(solutions.reshape(right.shape), point_blocks, moments, logdets, inverses)
 

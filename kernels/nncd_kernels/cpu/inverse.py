@@ -7,7 +7,7 @@ import numpy as np
 from .. import Array
 from ..threads import split
 from .cholesky import factorise, invert, log_determinant, place, tiled, unpack
-from .jit import kernel, plain
+from .jit import helper, kernel, plain
 from .lanes import BYTES, load, registers, splat, store
 
 _LEAST_ALONE = 16  # the order from which a lone matrix is better spread over the lanes
@@ -36,7 +36,7 @@ def _invert(start: int, stop: int, matrices: Array, inverses: Array, logdets: Ar
             unpack(lower, lane, inverses[first + lane])
 
 
-@kernel
+@helper
 def _sweep_panel(panel: Array, first: int, rows: Array, scaled: Array) -> float:
     """Sweep the rows that hold some pivots, and keep each as it was when its turn came."""
     width, logdet = panel.shape[1] * panel.itemsize // BYTES, 0.0

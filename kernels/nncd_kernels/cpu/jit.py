@@ -11,6 +11,7 @@ from .. import Array
 # Reordered sums let loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz"},
 }
@@ -22,6 +23,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return njit(**_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same, for one that only kernels call. It compiles sooner, and is cached within them."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def plain(*arrays: Array) -> Iterator[Array]:

@@ -16,7 +16,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 from .. import Array
-from .jit import kernel
+from .jit import helper, kernel
 
 # The features that Numba compiles for, which are also those that it caches by.
 _CHOSEN = vars(config)["CPU_FEATURES"]
@@ -169,7 +169,7 @@ _define("fmul", operator.mul)
 _define("fdiv", operator.truediv)
 
 
-@kernel
+@helper
 def spare_registers(count: int, like: Any) -> Any:
     """An unset (count, lanes) array in which no register's worth straddles two cache lines."""
     lanes = BYTES // like.itemsize
@@ -187,7 +187,7 @@ def registers(count: int, like: Any) -> Any:
     return array
 
 
-@kernel
+@helper
 def gather(rows: Array, first: int, stop: int, target: Array) -> None:
     """Put a row in each lane, from the `first` on. Lanes past `stop` repeat the last row."""
     for lane in range(target.shape[1]):
@@ -196,7 +196,7 @@ def gather(rows: Array, first: int, stop: int, target: Array) -> None:
             target[i, np.uint64(lane)] = rows[row, i]
 
 
-@kernel
+@helper
 def scatter(source: Array, first: int, stop: int, rows: Array) -> None:
     """The reverse of `gather`."""
     for lane in range(np.uint64(min(source.shape[1], stop - first))):

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from .. import DEPENDENT, MIRROR_SQUARINGS, Array
-from .jit import kernel, plain
+from .jit import helper, kernel, plain
 
 
-@kernel
+@helper
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -16,7 +16,7 @@ def _dot(first: Array, second: Array) -> float:
     return total
 
 
-@kernel
+@helper
 def _add(target: Array, gain: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] += gain * source[i]
@@ -92,7 +92,7 @@ def blend_axes(covariance: Array, share: float, floor: float) -> Array:
     return blended
 
 
-@kernel
+@helper
 def _mirror(mean: Array, partners: Array) -> Array:
     across, square = np.zeros((3, 3)), np.empty((3, 3))
     for p in range(mean.shape[1]):
@@ -114,7 +114,7 @@ def _mirror(mean: Array, partners: Array) -> Array:
     return across
 
 
-@kernel
+@helper
 def _reflect(mirror: Array, partners: Array, source: Array, target: Array) -> None:
     """One shape, as a row, mirrored and with its sides swapped."""
     count = len(partners)

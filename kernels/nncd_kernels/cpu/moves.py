@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .. import LONGEST_STEP, NEAREST, Array
-from .jit import kernel, plain
+from .jit import helper, kernel, plain
 
 
 @kernel
@@ -34,12 +34,12 @@ def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
     return mixed
 
 
-@kernel
+@helper
 def _distance(depth: float, k: float) -> float:
     return max(1 + k * depth, NEAREST)
 
 
-@kernel
+@helper
 def _along(blocks: Array, p: int, x: float, y: float, z: float) -> float:
     """The variance of point p along a direction."""
     own = blocks[0, 0, p] * x * x + blocks[1, 1, p] * y * y + blocks[2, 2, p] * z * z

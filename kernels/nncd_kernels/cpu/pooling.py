@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from .. import Array
-from .jit import kernel
+from .jit import helper, kernel
 
 
-@kernel
+@helper
 def _value(
     start: int, stop: int, total: float, shrunk: Array, thresholds: Array, slack: float
 ) -> float:

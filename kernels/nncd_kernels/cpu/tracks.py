@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from .. import Array
-from .jit import kernel, plain
+from .jit import helper, kernel, plain
 
 
 def _flat(tracks: Array) -> tuple[Array, int, int]:
@@ -23,7 +23,7 @@ def _flat(tracks: Array) -> tuple[Array, int, int]:
     return as_strided(tracks, (length,), (size,), writeable=False), frame // size, axis // size
 
 
-@kernel
+@helper
 def _row(flat: Array, start: int, to_y: int, row: Array) -> None:
     """One frame's (2, n) coordinates."""
     at, two = np.uint64(start), np.uint64(2)

@@ -17,7 +17,8 @@ from .shape import axis_mean
 
 _DISTRUST = 2.0  # the shape prior's depths vary this many times more than it says
 _VOTE = 0.3  # the prior errs alike in neighbouring frames, so each frame's vote counts for less
-_BONES_AT_ONCE = 7  # fewer would leave the SIMD lanes idle
+_BONES_AT_ONCE = 7  # fewer would leave the SIMD lanes idle,
+_MOST_AT_ONCE = 2**16  # but more bones times frames would take too much memory
 _TINY = 1e-12
 
 
@@ -104,7 +105,8 @@ class Pairs:
                 margins = be.kernels.chain_margins(_VOTE * margins, _bends(state, vectors, depths))
             signs[:, bones] = xp.tanh(margins / 2)
 
-        be.map(choose, be.slices(self.bones, 64 * frames, least=_BONES_AT_ONCE))
+        least = max(1, min(_BONES_AT_ONCE, _MOST_AT_ONCE // frames))
+        be.map(choose, be.slices(self.bones, 64 * frames, least))
         return replace(self, seen=both_ends(seen, edges), signs=signs)
 
 
