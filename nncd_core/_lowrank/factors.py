@@ -12,7 +12,7 @@ residual until that happens. Each sweep re-whitens the factors (Ilin and Raiko, 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -212,11 +212,17 @@ class _Fit:
         noise = max(old.noise / 2, _LEAST_NOISE * self.variance)
         self.model = Factors(loadings, covariances, variances, noise, old.offset)
 
-    def _sums(self, rows: slice) -> _Sums:
-        xp, model = self.be.xp, self.model
+    def _encoded(self, rows: slice) -> tuple[Array, Array]:
         entries, weights = self._block(rows)
+        return self.model.encode((weights * entries).T, self.model.moments @ weights.T, spread=True)
+
+    def _sums(self, coder: "_Fit", rows: slice) -> _Sums:
+        xp, (entries, weights), (codes, seconds) = (
+            self.be.xp,
+            self._block(rows),
+            coder._encoded(rows),
+        )
         weighted = weights * entries
-        codes, seconds = model.encode(weighted.T, model.moments @ weights.T, spread=True)
         self.codes[rows, :] = codes.T
         ones = xp.ones_like(codes[0, :])
         return _Sums(
@@ -229,12 +235,15 @@ class _Fit:
         squares *= squares
         self.weights[rows, :] = self.given[rows, :] * self.model.trust(squares)
 
-    def sweep(self) -> None:
-        """Update the codes, the loadings and the noise; then whiten, and drop dead components."""
-        be, old = self.be, self.model
+    def sweep(self, coder: "_Fit | None" = None) -> None:
+        """Update the codes, the loadings and the noise; then whiten, and drop dead components.
+
+        A `coder`, which is a fit to some of the features, gives the codes in place of this one.
+        """
+        be, old = self.be, (coder or self).model
         xp, (samples, features), size = be.xp, self.entries.shape, old.loadings.shape[1]
         self.codes, places = be.zeros((samples, size)), packing(size)[1]
-        sums = _Sums(*be.sum(self._sums, old.blocks(samples)))
+        sums = _Sums(*be.sum(partial(self._sums, coder or self), old.blocks(samples)))
         grams, products = be.take(sums.grams.T, places, 1), sums.products.T
         loadings, covariances = _loadings(
             xp.reshape(grams, (features, size, size)),
@@ -292,10 +301,14 @@ class _Fit:
         alive = xp.nonzero(energy >= xp.minimum(xp.max(energy) / 2, floor))[0]
         kept = xp.concat([alive, be.arange(rank, size)])
         change, self.codes = xp.take(change, kept, axis=1), xp.take(codes, kept, axis=1)
+        turned = xp.reshape(
+            xp.reshape(model.covariances, (-1, size)) @ change, (features, size, -1)
+        )
+        turned = xp.reshape(turned.mT, (-1, size)) @ change
         self.model = replace(
             model,
             loadings=model.loadings @ change,
-            covariances=change.T @ model.covariances @ change,
+            covariances=xp.reshape(turned, (features, -1, kept.shape[0])),
             variances=xp.take(strength, alive) ** 2,
         )
 
@@ -321,6 +334,7 @@ def fit_factors(
     sweeps: int = 100,
     growth: int = 3,
     enough: float = 10 * _LEAST_NOISE,
+    first: Array | None = None,
     report: Callable[[float], None] = lambda share: None,
 ) -> Factors:
     """The model of a (samples, features) matrix.
@@ -328,10 +342,13 @@ def fit_factors(
     Entries are of order one, not all zero, and zero where their weight is. The rank grows by at
     least `growth` at a time, and stops once the noise is below `enough` times the data's variance.
     If `uneven`, each feature has a noise of its own, which the model's `units` even out; a sample
-    then has no offset.
+    then has no offset. If the indices of some features are to come `first`, the rank is found on
+    those alone.
     """
-    fit = _Fit(entries, weights, offset, robust, uneven)
-    (samples, features), gained = entries.shape, 1
+    take = backend_of(entries).xp.take
+    some = [array if first is None else take(array, first, axis=1) for array in (entries, weights)]
+    fit = _Fit(some[0], some[1], offset, robust, uneven)
+    (samples, features), gained = fit.entries.shape, 1
     max_rank = min(max_rank, features - (offset == "sample"), samples - (offset == "feature"))
     while gained > 0 and (rank := fit.model.rank) < max_rank:
         if rank and fit.model.noise <= enough * fit.variance:
@@ -346,6 +363,9 @@ def fit_factors(
         fit.settle(max(tolerance, 1e-2), min(sweeps, 25))
         gained = fit.model.rank - rank
         report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))
+    if first is not None:
+        coder, fit = fit, _Fit(entries, weights, offset, robust, uneven)
+        fit.sweep(coder)
     fit.settle(tolerance, sweeps)
     report(1.0)
     return replace(fit.model, units=fit.units)

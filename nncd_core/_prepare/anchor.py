@@ -17,28 +17,60 @@ from .._backend import backend_of
 from .._linalg import centred, quantile, spaced
 
 _SWEEPS = 150
+_STRETCH = 64  # frames whose tracks are worked on together
+
+
+class _Stretch(NamedTuple):
+    """Some frames, and the range of tracks that holds all which they show."""
+
+    frames: slice
+    points: slice
+    weights: Array  # (f, n)
+    weighted: Array  # (2f, n): the values times those
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, frames: slice, points: slice) -> "_Stretch":
+        xp = backend_of(values).xp
+        own = xp.asarray(weights[frames, points], copy=True)
+        weighted = values[frames, :, points] * own[:, None, :]
+        return cls(frames, points, own, xp.reshape(weighted, (-1, own.shape[1])))
+
+
+def _stretches(values: Array, weights: Array) -> list[_Stretch]:
+    """For tracks in the order of their births, these leave out most of what is unseen."""
+    be, frames = backend_of(values), values.shape[0]
+    seen, length, found = be.host(weights > 0), frames if be.is_wide else _STRETCH, []
+    for start in range(0, frames, length):
+        shown = np.flatnonzero(seen[start : start + length].any(axis=0)).tolist()
+        own = slice(start, min(start + length, frames)), slice(shown[0], shown[-1] + 1)
+        found.append(_Stretch.of(values, weights, *own))
+    return found
+
+
+def _shape(views: Array, stretches: list[_Stretch], count: int) -> Array:
+    """The (n, 4) points, each ending in a 1, that fit the tracks best."""
+    be, turns = backend_of(views), views[..., :3]
+    xp, grams, products = be.xp, be.zeros((count, 12)), be.zeros((count, 3))
+    squares = xp.reshape(turns.mT @ views, (-1, 12))
+    for frames, points, weights, weighted in stretches:
+        grams[points, :] += weights.T @ squares[frames, :]
+        products[points, :] += weighted.T @ xp.reshape(turns[frames, ...], (-1, 3))
+    grams = xp.reshape(grams, (count, 3, 4))
+    inverses, _ = be.kernels.invert_positive(grams[..., :3] + 1e-3 * be.eye(3))
+    points = (inverses @ (products - grams[..., 3])[..., None])[..., 0]
+    return xp.concat([points, be.zeros((count, 1)) + 1], axis=1)
 
 
 class Anchor(NamedTuple):
     views: Array  # (F, 2, 4): each frame's camera and translation
     misfit: float  # the RMS residual, as a share of the parallax within a typical track's life
 
-    def shape(self, values: Array, weights: Array) -> Array:
-        """The (n, 4) points, each ending in a 1, that fit (F, 2, n) values best."""
-        be, (frames, _, count) = backend_of(values), values.shape
-        xp, turns = be.xp, self.views[..., :3]
-        grams = xp.reshape(
-            weights.T @ xp.reshape(turns.mT @ self.views, (frames, 12)), (count, 3, 4)
-        )
-        products = xp.reshape(values * weights[:, None, :], (-1, count)).T @ xp.reshape(
-            turns, (-1, 3)
-        )
-        inverses, _ = be.kernels.invert_positive(grams[..., :3] + 1e-3 * be.eye(3))
-        points = (inverses @ (products - grams[..., 3])[..., None])[..., 0]
-        return xp.concat([points, be.zeros((count, 1)) + 1], axis=1)
-
     def predict(self, values: Array, weights: Array) -> Array:
-        return self.views @ self.shape(values, weights).T
+        """The images of the rigid points that fit (F, 2, n) values best."""
+        whole = _Stretch.of(values, weights, slice(None), slice(None))
+        points = _shape(self.views, [whole], values.shape[2])
+        xp = backend_of(values).xp
+        return xp.reshape(xp.reshape(self.views, (-1, 4)) @ points.T, values.shape)
 
 
 def is_short_lived(weights: Array) -> bool:
@@ -86,13 +118,17 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
     if rotations is None:
         return None
     views = before = xp.concat([rotations, be.zeros((frames, 2, 1))], axis=2)
-    weighted = values * weights[:, None, :]
+    order = be.asarray(np.argsort(be.host(weights > 0).argmax(axis=0), kind="stable"))
+    values, weights = xp.take(values, order, axis=2), xp.take(weights, order, axis=1)
+    stretches, count = _stretches(values, weights), values.shape[2]
     for sweep in range(_SWEEPS):  # alternate between points and cameras, with momentum
         age = sweep % (_SWEEPS // 3)
         ahead = views + age / (age + 3) * (views - before)
-        points = Anchor(ahead, 0.0).shape(values, weights)
+        points = _shape(ahead, stretches, count)
         outer = xp.reshape(points[:, :, None] * points[:, None, :], (-1, 16))
-        grams, products = xp.reshape(weights @ outer, (frames, 4, 4)), weighted @ points
+        grams = xp.concat([own.weights @ outer[own.points, :] for own in stretches])
+        products = xp.concat([own.weighted @ points[own.points, :] for own in stretches])
+        grams, products = xp.reshape(grams, (frames, 4, 4)), xp.reshape(products, (frames, 2, 4))
         middle, centre = grams[:, :3, 3:] / grams[:, 3:, 3:], products[..., 3:] / grams[:, 3:, 3:]
         if sweep >= _SWEEPS // 3:  # the translations settle first
             scatter = grams[:, :3, :3] - middle * grams[:, 3:, :3]
@@ -101,7 +137,7 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
             for _ in range(4):
                 rotations = be.kernels.project_rows(rotations * bound + pull - rotations @ scatter)
         views, before = xp.concat([rotations, centre - rotations @ middle], axis=2), views
-    points = Anchor(views, 0.0).shape(values, weights)
+    points = _shape(views, stretches, count)
     misses = xp.sum((values - views @ points.T) ** 2 * weights[:, None, :]) / xp.sum(weights)
     grams = xp.reshape(
         xp.sign(weights).T @ xp.reshape(rotations.mT @ rotations, (frames, 9)), (-1, 3, 3)

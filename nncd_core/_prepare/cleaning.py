@@ -30,6 +30,7 @@ _MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
 _GROWTH = 6  # of its rank, at least, between two settlings
 _MOST_ROWS = 1023  # that a filler learns from; an odd number takes x rows and y rows alike
 _SIGHTINGS = 320  # points in each frame, nine for each unknown of the highest rank, are plenty
+_LEAST_LIFE, _LEAST_COLUMNS = 96, 384  # coordinates of a track, and of all, that show the rank
 _REFITS = 4  # in which an outlier loses its pull on its own estimate
 # A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
 # once its noise is this share of the tracks' variance.
@@ -136,6 +137,7 @@ class Filler:
             sweeps=_SWEEPS,
             growth=_GROWTH,
             enough=_ENOUGH,
+            first=_few_frames(given) if by_point else None,
         )
         share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
         return cls(
@@ -175,6 +177,17 @@ def _enough(weights: Array) -> int:
     """How many of these samples, one a row, show even the rarest feature often enough."""
     xp = backend_of(weights).xp
     return weights.shape[0] * _SIGHTINGS // max(int(xp.min(xp.count_nonzero(weights, axis=0))), 1)
+
+
+def _few_frames(weights: Array) -> Array | None:
+    """Of (n, 2F) weights, enough columns to tell the points' codes; None if most are needed."""
+    xp, columns = backend_of(weights).xp, weights.shape[1]
+    wanted = columns * _LEAST_LIFE // max(int(quantile(xp.count_nonzero(weights, axis=1), 0.25)), 1)
+    wanted = max(wanted, _LEAST_COLUMNS)
+    if 2 * wanted > columns:
+        return None
+    frames = spaced(columns // 2, wanted // 2, weights)
+    return xp.reshape(xp.stack([2 * frames, 2 * frames + 1], axis=1), (-1,))
 
 
 def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, Array | float]:
