@@ -143,8 +143,14 @@ def momentum(rng, before=1e3):
 def chained(rng, axes=3, cuts=(0, 4, 9)):
     system, right, keep = systems(rng, axes)
     links = tuple(
-        Link(0.1 * rng.standard_normal((lags, 9)), 0.2 * positive(rng, 1, 21)[0][0], share)
-        for lags, share in [(3, 0.05), (2, -0.1)][:axes]
+        Link(
+            0.1 * rng.standard_normal((lags, 9)),
+            gain * positive(rng, 1, 7)[0][0],
+            0.1 * rng.standard_normal((rank, 21)),
+            positive(rng, 1, rank)[0][0],
+            share,
+        )
+        for lags, gain, rank, share in [(3, 0.2, 2, 0.05), (2, 0, 4, -0.1)][:axes]
     )
     views = Rotation.random(9, rng).as_matrix()[:, 2] if axes == 1 else None
     return system, right, keep, Chains(links, views, cuts, 4)

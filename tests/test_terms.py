@@ -71,7 +71,7 @@ def linearised(term, state, window=ALL):
         product = (moves.reshape(F, -1) @ systems.basis[0]).reshape(moves.shape)
         product += np.einsum("fabp,fbp->fap", systems.point_blocks, moves)
         product += np.einsum("fabe,fbe->fae", systems.edge_blocks, moves @ incidence) @ incidence.T
-        joined = definitions.coupled(chains, moves.reshape(F, -1)) if chains else 0 * moves
+        joined = definitions.coupling(chains)(moves.reshape(F, -1)) if chains else 0 * moves
         return product + joined.reshape(moves.shape)
 
     return gradient, times

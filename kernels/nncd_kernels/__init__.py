@@ -95,10 +95,15 @@ class FrameSystems(NamedTuple):
 
 
 class Link(NamedTuple):
-    """A Hessian C ⊗ precision, of which each frame's own system holds `share` of the precision."""
+    """A Hessian C ⊗ Λ of the shapes, of which each frame's own system holds `share` of Λ.
+
+    Λ = I₃ ⊗ metric + readerᵀ core reader: it is alike on all axes, but for a few directions.
+    """
 
     bands: Array  # (lags, F): the diagonals of C, from the main one outwards
-    precision: Array  # (3P, 3P)
+    metric: Array  # (P, P)
+    reader: Array  # (r, 3P)
+    core: Array  # (r, r)
     share: float
 
 

@@ -143,7 +143,8 @@ class _Table:
         estimate = codes @ model.loadings.T
         rows, columns = _leverage(codes), _leverage(model.loadings)
         estimate, leverages = (estimate.T, (columns, rows)) if wide else (estimate, (rows, columns))
-        return _Model(estimate * units, model.rank, units * math.sqrt(model.noise), leverages)
+        estimate *= units
+        return _Model(estimate, model.rank, units * math.sqrt(model.noise), leverages)
 
     def scores(self, model: _Model) -> Array:
         """Each miss over the noise: the model's, or its row's or its column's if that is larger."""
@@ -211,6 +212,15 @@ def _truncated(estimate: Array, width: int, rank: int | None, edge: float) -> tu
     return (frame @ (left[:, :kept] * spectrum[:kept])) @ right[:kept, :], kept
 
 
+def _gross(entries: Array, seen: Array, columns: _Columns) -> Array:
+    xp = backend_of(entries).xp
+    sizes = xp.abs(entries - columns.centres) / columns.spreads
+    gross = seen & (sizes > _GROSS * columns.doubts)
+    if bool(xp.any(gross)):
+        gross &= sizes > _GROSS * _medians(sizes.T, seen.T)[:, None] / _MAD
+    return gross
+
+
 def _forwards(report: Callable[[float], None]) -> Callable[[float], None]:
     """One rising share for several fits, of which there is mostly just the first."""
     reached = 0.0
@@ -238,10 +248,7 @@ def fit_table(
     centres = columns.centres * float(offsets)
     usual = _typical(xp.hypot(columns.spreads, columns.centres - centres))
     units = columns.spreads if mixed else xp.full_like(centres, usual)
-    sizes = xp.abs(entries - columns.centres) / columns.spreads
-    gross = seen & (sizes > _GROSS * columns.doubts)
-    if bool(xp.any(gross)):
-        gross &= sizes > _GROSS * _medians(sizes.T, seen.T)[:, None] / _MAD
+    gross = _gross(entries, seen, columns)
     values = xp.clip((entries - centres) / units, -_FURTHEST, _FURTHEST)
     table = _Table(values, seen, offsets, rank or MAX_FOUND_RANK, seed, _forwards(report))
     model, outliers = table.solve(gross, mixed)
@@ -249,7 +256,7 @@ def fit_table(
     if offsets:  # they are one more component, unless the others hold them
         edge = model.deviation * sum(map(math.sqrt, seen.shape))
         estimate, found = _truncated(estimate + centres / units, found + 1, rank, edge)
-    estimate = estimate * units
+    estimate *= units
     report(1.0)
     return (
         TableFit(estimate.T, found, outliers.T) if turned else TableFit(estimate, found, outliers)

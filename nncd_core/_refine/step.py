@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncd_kernels import Array, Chains, FrameSystems, Link
+from nncd_kernels import Array, Chains, FrameSystems
 
 from .._backend import Backend, backend_of
 from .state import Posterior, State
@@ -104,7 +104,7 @@ def assemble(
     gradients = [part.gradient for part in parts if not isinstance(part, Springs)]
     gradient = unknowns.from_shapes(_total(gradients, be, state.points.shape))
     precisions = [
-        part.precision if part.share == 1 else part.share * part.precision
+        part.link.share * part.precision if part.link else part.precision
         for part in parts
         if isinstance(part, Gaussian)
     ]
@@ -135,11 +135,7 @@ def chains_of(
     parts: Iterable[Gaussian | Blend | Springs], unknowns: Unknowns, cuts: Sequence[int]
 ) -> Chains | None:
     """What joins the frames between these cuts, if anything does."""
-    links = tuple(
-        Link(part.bands, part.precision, part.share)
-        for part in parts
-        if isinstance(part, Gaussian) and part.bands is not None
-    )
+    links = tuple(part.link for part in parts if isinstance(part, Gaussian) and part.link)
     views = None if unknowns.views is None else unknowns.views[:, 0, :]
     return Chains(links, views, tuple(cut - cuts[0] for cut in cuts), CG_STEPS) if links else None
 

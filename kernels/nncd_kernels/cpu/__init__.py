@@ -2,7 +2,6 @@
 
 from .adam import descend_triplets
 from .alignment import align_shapes, body_shapes
-from .chains import chain_margins, path_bends
 from .frames import frame_solutions, solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
@@ -11,6 +10,7 @@ from .moves import move_points, multiply_banded
 from .packed import solve_packed
 from .polar import project_rows
 from .pooling import pool
+from .signs import chain_margins, path_bends
 from .springs import add_springs, measure_pairs, pair_springs
 from .subspace import diagonalise, orthonormal_rows
 from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss

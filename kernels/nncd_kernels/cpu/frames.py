@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import Array, Chains, FrameSolutions, FrameSystems
 from ..threads import thread_map
+from .chained import conjugate_gradients, stacked
 from .cholesky import either, factorise, invert, log_determinant, place, solve, tiled, unpack
-from .coupling import conjugate_gradients, stacked
 from .jit import helper, kernel, plain
 from .lanes import (
     BYTES,
@@ -158,8 +158,8 @@ def _solve_alone(
 
 @kernel
 def _solve(start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, chains: tuple) -> Array:
-    sums, factors = _solve_alone(start, stop, axes, inputs, outputs, chains[3] > 0)
-    if chains[3]:
+    sums, factors = _solve_alone(start, stop, axes, inputs, outputs, chains[0] > 0)
+    if chains[0]:
         conjugate_gradients(factors, chains, start, stop, inputs[5], outputs[0])
     return sums
 

@@ -1,6 +1,6 @@
 """What each kernel computes, written against the array API."""
 
-from .coupling import coupled, multiply_banded
+from .chained import coupling, multiply_banded, precision_of
 from .packed import packing, solve_packed, solve_unpacked
 from .pairs import chain_margins, measure_pairs, pair_springs, path_bends, pythagoras
 from .published import (
@@ -41,7 +41,7 @@ __all__ = [
     "blend_axes",
     "body_shapes",
     "chain_margins",
-    "coupled",
+    "coupling",
     "descend_triplets",
     "diagonalise",
     "distances",
@@ -62,6 +62,7 @@ __all__ = [
     "path_bends",
     "place_points",
     "pool",
+    "precision_of",
     "project_out",
     "project_rows",
     "pythagoras",

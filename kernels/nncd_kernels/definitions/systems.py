@@ -5,7 +5,7 @@ from collections.abc import Callable
 from array_api_compat import array_namespace, device
 
 from .. import LONGEST_STEP, NEAREST, Array, Chains, FrameSolutions, FrameSystems
-from .coupling import conjugate_gradients, multiply_banded
+from .chained import conjugate_gradients, multiply_banded
 
 
 def incidence(edges: Array, points: int, like: Array) -> Array:

@@ -6,7 +6,7 @@ parameters. Its model is a few parts of the kinds below, which the frame kernel 
 
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
-from nncd_kernels import Array
+from nncd_kernels import Array, Link
 
 from ..state import Posterior, State
 
@@ -20,16 +20,15 @@ class Annealing(NamedTuple):
 
 
 class Gaussian(NamedTuple):
-    """A quadratic in the n aligned shapes of a window, with the Hessian C ⊗ precision.
+    """A quadratic in the n aligned shapes of a window.
 
-    Without `bands`, C is the identity. With them, C has those diagonals, from the main one
-    outwards, and each frame's own system takes `share` of the precision as its preconditioner.
+    Each shape has the Hessian `precision`. Or the Hessian is that of a `link` between the frames,
+    whose Λ is `precision`.
     """
 
     gradient: Array  # (n, 3, P)
     precision: Array  # (3P, 3P)
-    bands: Array | None = None  # (lags, n)
-    share: float = 1.0
+    link: Link | None = None
 
 
 class Blend(NamedTuple):

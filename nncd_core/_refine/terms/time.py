@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nncd_kernels import Array
+from nncd_kernels import Array, Link
 
 from ..._backend import backend_of
-from ..._linalg import quantile
+from ..._linalg import centred, quantile
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 from .shape import on_each_axis, without
@@ -68,7 +68,8 @@ class Smoothness:
 
     order: int  # of the differences
     weights: Array  # w, (F − order,): small across a cut
-    precision: Array  # Λ, (3P, 3P)
+    metric: Array  # (P, P): Λ on each axis, were it not for the directions that are free
+    free: Array  # (3P, 4): those of scale and rotation
     links: Array | None = None  # (F − order,): factors of w that are known, as where a clip ends
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
@@ -85,8 +86,22 @@ class Smoothness:
         scatter, samples = changes.T @ changes, changes.shape[0]
         floor = FLOOR / count * xp.sum(scatter * be.eye(count)) + _TINY * samples / count
         inverse = be.kernels.invert_positive((scatter + floor * be.eye(count))[None, ...])[0]
-        precision = on_each_axis(STRENGTH * samples * inverse[0, ...])
-        return cls(order, weights, without(state.free, precision), links)
+        metric = STRENGTH * samples * centred(centred(inverse[0, ...]).T)
+        return cls(order, weights, metric, state.free[:, 3:], links)
+
+    @cached_property
+    def precision(self) -> Array:
+        """Λ, (3P, 3P)."""
+        return without(self.free, on_each_axis(self.metric))
+
+    @cached_property
+    def _corrections(self) -> tuple[Array, Array]:
+        """The reader and the core that take the free directions out of the metric."""
+        be, free = backend_of(self.metric), self.free.T
+        xp, count = be.xp, free.shape[0]
+        pulls = xp.reshape(xp.reshape(free, (3 * count, -1)) @ self.metric, free.shape)
+        reader = xp.concat([free, pulls @ self.free @ free / 2 - pulls])
+        return reader, be.asarray(np.roll(np.eye(2 * count), count, axis=0))
 
     @cached_property
     def _bands(self) -> Array:
@@ -108,4 +123,5 @@ class Smoothness:
         mixed = be.kernels.multiply_banded(self._bands[:, wide], _rows(state)[wide, :], 0.0)
         gradient = mixed[window.start - wide.start : window.stop - wide.start, :] @ self.precision
         gradient = be.xp.reshape(gradient, (-1, 3, count))
-        return (Gaussian(gradient, self.precision, self._bands[:, window], _SHARES[self.order]),)
+        link = Link(self._bands[:, window], self.metric, *self._corrections, _SHARES[self.order])
+        return (Gaussian(gradient, self.precision, link),)

@@ -5,7 +5,7 @@ A model tells each frame's view on its own, and errs with the phase of a gait. T
 
 from dataclasses import dataclass
 
-from nncd_kernels import Array
+from nncd_kernels import Array, Link
 
 from ..._backend import backend_of
 from ..._linalg import cross
@@ -76,4 +76,5 @@ class Turning:
         pull = self.precision @ self.reader
         gradient = mixed[window.start - wide.start : window.stop - wide.start, :] @ pull
         gradient = xp.reshape(gradient, (-1, 3, count))
-        return (Gaussian(gradient, self.reader.T @ pull, bands[:, window], _SHARE),)
+        link = Link(bands[:, window], be.zeros((count, count)), self.reader, self.precision, _SHARE)
+        return (Gaussian(gradient, self.reader.T @ pull, link),)

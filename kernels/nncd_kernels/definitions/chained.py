@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from .. import LEAST_PRODUCT, Array, Chains
+from .. import LEAST_PRODUCT, Array, Chains, Link
 
 
 def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
@@ -19,18 +19,31 @@ def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
     return mixed
 
 
-def coupled(chains: Chains, moves: Array, banded: Callable[..., Array] = multiply_banded) -> Array:
-    """(F, cP) moves times what the frames' own systems leave out of the Hessian."""
-    xp, frames, views = array_namespace(moves), moves.shape[0], chains.views
-    if views is not None:
-        moves = xp.reshape(views[..., None] * moves[:, None, :], (frames, -1))
-    first, *others = (
-        banded(bands, moves, share) @ precision for bands, precision, share in chains.links
-    )
-    pulls = sum(others, first)
-    if views is None:
-        return pulls
-    return (views[:, None, :] @ xp.reshape(pulls, (frames, 3, -1)))[:, 0, :]
+def precision_of(link: Link) -> Array:
+    """Its (3P, 3P) Λ."""
+    xp, size = array_namespace(link.metric), link.reader.shape[1]
+    axes = xp.eye(3, dtype=link.metric.dtype, device=device(link.metric))
+    alike = xp.reshape(axes[:, None, :, None] * link.metric[None, :, None, :], (size, size))
+    return alike + link.reader.T @ (link.core @ link.reader)
+
+
+def coupling(
+    chains: Chains, banded: Callable[..., Array] = multiply_banded
+) -> Callable[[Array], Array]:
+    """The product of (F, cP) moves with what the frames' own systems leave out of the Hessian."""
+    views, links = chains.views, [(link, precision_of(link)) for link in chains.links]
+
+    def times(moves: Array) -> Array:
+        xp, frames = array_namespace(moves), moves.shape[0]
+        if views is not None:
+            moves = xp.reshape(views[..., None] * moves[:, None, :], (frames, -1))
+        first, *others = (banded(own.bands, moves, own.share) @ whole for own, whole in links)
+        pulls = sum(others, first)
+        if views is None:
+            return pulls
+        return (views[:, None, :] @ xp.reshape(pulls, (frames, 3, -1)))[:, 0, :]
+
+    return times
 
 
 def conjugate_gradients(
@@ -61,9 +74,9 @@ def conjugate_gradients(
         chains = chains._replace(links=tuple(links))
     residual, direction = (xp.reshape(a, (cuts[-1], -1)) for a in (right, alone))
     image, now = residual, dot(direction, residual)  # the image is M times the direction
-    steps = []
+    steps, coupled = [], coupling(chains, banded)
     for left in reversed(range(chains.steps)):
-        product = image + coupled(chains, direction, banded)
+        product = image + coupled(direction)
         length = now / dot(direction, product)
         steps.append(length * direction)
         if left:
