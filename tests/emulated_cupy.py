@@ -24,11 +24,11 @@ def empty_like(array, order):
 class RawKernel:
     def __init__(self, code, name, options):
         real = np.float32 if "-Dreal=float" in options else np.float64
-        kinds = {"real": real, "double": np.float64, "whole": np.int64, "bool": np.bool}
+        kinds = {"real": real, "double": np.float64, "whole": np.int64}
         signature = re.search(rf"void {name}\((.*?)\)", code, re.DOTALL)[1]
         self.parameters = [
             (kinds[kind], bool(star))
-            for kind, star in re.findall(r"(real|double|whole|bool)(\*?) \w+", signature)
+            for kind, star in re.findall(r"(real|double|whole)(\*?) \w+", signature)
         ]
         shim = Path(__file__).with_name("cuda_shim.h")
         with tempfile.TemporaryDirectory() as folder:

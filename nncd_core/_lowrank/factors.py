@@ -233,7 +233,7 @@ class _Fit:
         squares = self.codes[rows, :] @ self.model.loadings.T
         squares -= self._block(rows)[0]
         squares *= squares
-        self.weights[rows, :] = self.given[rows, :] * self.model.trust(squares)
+        self.weights[rows, :] = double(self.given[rows, :]) * self.model.trust(squares)
 
     def sweep(self, coder: "_Fit | None" = None) -> None:
         """Update the codes, the loadings and the noise; then whiten, and drop dead components.

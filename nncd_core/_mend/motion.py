@@ -34,7 +34,7 @@ class Motion:
         noise = variances[:-most].sum() / (len(rows) - most) * count / max(count - most - 1, 1)
         noise = max(noise, 1e-10 * variances[-1], 1e-300)
         edge = _NOISE_EDGE * noise * (1 + np.sqrt(len(rows) / count)) ** 2
-        rank = min(max(np.count_nonzero(variances > edge), 1), most)
+        rank = min(max(int(np.count_nonzero(variances > edge)), 1), most)
         axes = axes[:, -rank:]
         return cls(mean, own @ axes if few else axes * np.sqrt(variances[-rank:].clip(0)), noise)
 

@@ -105,7 +105,7 @@ def filled(paths: np.ndarray) -> np.ndarray:
     seen = np.isfinite(rows := as_rows(paths))
     flat = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None]).ravel()
     rows = flat.reshape(rows.shape)
-    gaps, wide = np.flatnonzero(~seen), len(rows) < rows.shape[1]
+    gaps, wide = np.flatnonzero(~seen), len(rows) < paths.shape[1]
     for share in np.geomspace(0.3, 1e-4, _FILL_ROUNDS if len(gaps) > _FEW_GAPS * seen.size else 5):
         for _ in range(2):
             own = rows - rows.mean(axis=1, keepdims=True)

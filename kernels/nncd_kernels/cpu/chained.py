@@ -8,19 +8,21 @@ from .jit import helper, plain
 from .lanes import load, registers, store
 
 
+def _padded(matrices: list[Array], dtype: np.dtype) -> Array:
+    stack = np.zeros((len(matrices), *max((own.shape for own in matrices), default=(0, 0))), dtype)
+    for layer, own in zip(stack, matrices, strict=True):
+        layer[: own.shape[0], : own.shape[1]] = own
+    return stack
+
+
 def stacked(chains: Chains | None, dtype: np.dtype) -> tuple[Array, ...]:
-    """The steps and the views; then the links' arrays, padded and stacked, with no shares."""
-    links = chains.links if chains else ()
-    views = np.empty((0, 3), dtype) if not chains or chains.views is None else chains.views
-    arrays = []
-    for field in range(4):
-        shape = max((link[field].shape for link in links), default=(0, 0))
-        arrays.append(np.zeros((len(links), *shape), dtype))
-        for own, link in zip(arrays[-1], links, strict=True):
-            own[: len(link[field]), : link[field].shape[1]] = link[field]
-    for bands, link in zip(arrays[0], links, strict=True):
-        bands[0] -= link.share
-    return chains.steps if chains else 0, *plain(views), *arrays
+    """The steps and the views; then the links' arrays, stacked, with the shares taken out."""
+    links, views = (chains.links, chains.views) if chains else ((), None)
+    bands, *rest = (_padded([link[field] for link in links], dtype) for field in range(4))
+    for own, link in zip(bands, links, strict=True):
+        own[0] -= link.share
+    views = np.empty((0, 3), dtype) if views is None else views
+    return chains.steps if chains else 0, *plain(views), bands, *rest
 
 
 @helper

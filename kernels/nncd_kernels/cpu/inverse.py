@@ -59,44 +59,53 @@ def _sweep_panel(panel: Array, first: int, rows: Array, scaled: Array) -> float:
     return logdet
 
 
+@helper
+def _exchange(lower: Array, first: int, panel: Array, back: bool) -> None:
+    """Copy some whole rows out of a lower triangle, or `back` into it."""
+    for k in range(np.uint64(_PIVOTS)):
+        i = np.uint64(first) + k
+        for j in range(np.uint64(len(lower))):
+            if back:
+                lower[max(i, j), min(i, j)] = panel[k, j]
+            else:
+                panel[k, j] = lower[max(i, j), min(i, j)]
+
+
+@helper
+def _update(lower: Array, n: int, rows: Array, scaled: Array) -> None:
+    """Take rowsᵀ scaled from the first n rows of a lower triangle."""
+    lanes = BYTES // lower.itemsize
+    width = len(lower) // lanes
+    for j in range(width):
+        a, b = load(scaled, j), load(scaled, width + j)
+        c, d = load(scaled, 2 * width + j), load(scaled, 3 * width + j)
+        e, f = load(scaled, 4 * width + j), load(scaled, 5 * width + j)
+        g, h = load(scaled, 6 * width + j), load(scaled, 7 * width + j)
+        for i in range(np.uint64(j * lanes), np.uint64(n)):
+            at = np.int64(i) * width + j
+            own = load(lower, at) - a * splat(rows, rows[0, i]) - b * splat(rows, rows[1, i])
+            own = own - c * splat(rows, rows[2, i]) - d * splat(rows, rows[3, i])
+            own = own - e * splat(rows, rows[4, i]) - f * splat(rows, rows[5, i])
+            store(lower, at, own - g * splat(rows, rows[6, i]) - h * splat(rows, rows[7, i]))
+
+
 @kernel
 def _invert_alone(matrix: Array, inverse: Array) -> float:
     """The sweep operator, on the lower triangle, with the lanes along its rows."""
-    n, lanes = len(matrix), BYTES // matrix.itemsize
+    n, lanes, logdet = len(matrix), BYTES // matrix.itemsize, 0.0
     size = -(-n // max(lanes, _PIVOTS)) * max(lanes, _PIVOTS)
-    width, logdet = size // lanes, 0.0
-    lower = registers(size * width, inverse[0]).reshape(size, size)
-    work = registers(3 * _PIVOTS * width, inverse[0]).reshape(3, _PIVOTS, size)
-    panel, rows, scaled = work[0], work[1], work[2]
+    work = registers((size + 3 * _PIVOTS) * size // lanes, inverse[0]).reshape(-1, size)
+    panel, rows = work[:_PIVOTS], work[_PIVOTS : 2 * _PIVOTS]
+    scaled, lower = work[2 * _PIVOTS : 3 * _PIVOTS], work[3 * _PIVOTS :]
     for i in range(np.uint64(size)):
         lower[i, i] = 1
         for j in range((i + np.uint64(1)) * np.uint64(i < n)):
             lower[i, j] = matrix[i, j]
     for first in range(0, n, _PIVOTS):
-        for k in range(np.uint64(_PIVOTS)):
-            i = np.uint64(first) + k
-            for j in range(i):
-                panel[k, j] = lower[i, j]
-            for j in range(i, np.uint64(size)):
-                panel[k, j] = lower[j, i]
+        _exchange(lower, first, panel, False)
         logdet += _sweep_panel(panel, first, rows, scaled)
-        for j in range(width):
-            a, b = load(scaled, j), load(scaled, width + j)
-            c, d = load(scaled, 2 * width + j), load(scaled, 3 * width + j)
-            e, f = load(scaled, 4 * width + j), load(scaled, 5 * width + j)
-            g, h = load(scaled, 6 * width + j), load(scaled, 7 * width + j)
-            for i in range(np.uint64(j * lanes), np.uint64(n)):
-                at = np.int64(i) * width + j
-                own = load(lower, at) - a * splat(rows, rows[0, i]) - b * splat(rows, rows[1, i])
-                own = own - c * splat(rows, rows[2, i]) - d * splat(rows, rows[3, i])
-                own = own - e * splat(rows, rows[4, i]) - f * splat(rows, rows[5, i])
-                store(lower, at, own - g * splat(rows, rows[6, i]) - h * splat(rows, rows[7, i]))
-        for k in range(np.uint64(_PIVOTS)):
-            i = np.uint64(first) + k
-            for j in range(i):
-                lower[i, j] = panel[k, j]
-            for j in range(i, np.uint64(size)):
-                lower[j, i] = panel[k, j]
+        _update(lower, n, rows, scaled)
+        _exchange(lower, first, panel, True)
     for i in range(np.uint64(n)):
         for j in range(i + np.uint64(1)):
             inverse[i, j] = inverse[j, i] = -lower[i, j]

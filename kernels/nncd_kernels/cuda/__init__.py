@@ -387,10 +387,10 @@ def read_tracks(
     """
     cupy, (frames, count, _), dtype = _cupy(), tracks.shape, tracks.dtype
     values, counts = cupy.empty((frames, 2, count), dtype), cupy.empty((2, frames), dtype)
-    seen = cupy.ones((frames, count), bool) if shown is None else _fresh(shown)
+    seen = cupy.ones((frames, count), dtype) if shown is None else shown.astype(dtype, order="C")
     inputs = tracks, origins, float(gain), frames, count
     _launch("read_tracks", dtype, frames, *inputs, values, seen, counts)
-    return values, seen, counts.sum(axis=1)
+    return values, seen != 0, counts.sum(axis=1)
 
 
 def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
@@ -400,9 +400,12 @@ def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
     `definitions.signs_of_loss` gives the arguments.
     """
     frames, count, _ = tracks.shape
-    signs, inputs = _cupy().empty((2, count), bool), (float(low), float(high), frames, count)
+    signs, inputs = (
+        _cupy().empty((2, count), tracks.dtype),
+        (float(low), float(high), frames, count),
+    )
     _launch("signs_of_loss", tracks.dtype, -(-count // THREADS), tracks, *inputs, signs)
-    return signs
+    return signs != 0
 
 
 def fill_gaps(values: Array, estimate: Array, weights: Array) -> tuple[Array, ...]:

@@ -1,6 +1,6 @@
 // Which tracks a tracker may have lost: one thread a track.
 extern "C" __global__ void signs_of_loss(const real* tracks, double low, double high, whole frames,
-                                         whole count, bool* signs) {
+                                         whole count, real* signs) {
     const whole p = (whole)blockIdx.x * THREADS + threadIdx.x;
     if (p >= count) return;
     bool equal = false, odd = false;
