@@ -1,5 +1,7 @@
 """Small pieces of linear algebra that the array API lacks."""
 
+from collections.abc import Sequence
+
 from nncd_kernels import Array
 
 from ._backend import backend_of
@@ -51,6 +53,11 @@ def with_third_row(rotations: Array) -> Array:
     """(F, 2, 3) cameras as (F, 3, 3) rotations."""
     third = cross(rotations[:, 0, :], rotations[:, 1, :])
     return backend_of(rotations).xp.concat([rotations, third[:, None, :]], axis=1)
+
+
+def joined(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """Their concatenation. A single one is not copied."""
+    return backend_of(arrays[0]).xp.concat(arrays, axis=axis) if arrays[1:] else arrays[0]
 
 
 def centred(array: Array) -> Array:

@@ -21,13 +21,14 @@ from nncd_kernels import Array
 from nncd_kernels.definitions import packing
 
 from .._backend import backend_of
-from .._linalg import double, eigen
+from .._linalg import double, eigen, joined
 
 Offset = Literal["none", "sample", "feature"]
 
 _LEAST_NOISE = 1e-13  # as a share of the data's variance
 _OFFSET_PRECISION = 1e-6
 _MOST_UNEVEN = 9.0  # the logarithm of the largest unit
+_ROUGH = 1e-2  # the finest tolerance to which a fit settles while its rank still grows
 _FREEDOM = 4.0  # of the Student-t noise, when the fit is robust
 
 
@@ -109,7 +110,7 @@ class Factors:
             own = double(weights[rows, :]).T
             return self.encode(own * entries[rows, :].T, self.moments @ own)[0].T
 
-        return be.xp.concat(be.map(code, self.blocks(entries.shape[0])))
+        return joined(be.map(code, self.blocks(entries.shape[0])))
 
     def predict(self, entries: Array, weights: Array) -> Array:
         """The model's estimate of every entry of some samples."""
@@ -125,7 +126,7 @@ class Factors:
         def code(some: slice) -> Array:
             return self.encode(weighted[:, some], moments @ weights[:, some])[0]
 
-        return self.loadings @ be.xp.concat(be.map(code, self.blocks(weights.shape[1])), axis=1)
+        return self.loadings @ joined(be.map(code, self.blocks(weights.shape[1])), axis=1)
 
     def trust(self, squares: Array) -> Array:
         """Student-t weights, at most 1, for squared residuals."""
@@ -360,12 +361,13 @@ def fit_factors(
             ),
             rng,
         )
-        fit.settle(max(tolerance, 1e-2), min(sweeps, 25))
+        fit.settle(max(tolerance, _ROUGH), min(sweeps, 25))
         gained = fit.model.rank - rank
         report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))
     if first is not None:
         coder, fit = fit, _Fit(entries, weights, offset, robust, uneven)
         fit.sweep(coder)
-    fit.settle(tolerance, sweeps)
+    if first is not None or tolerance < _ROUGH:
+        fit.settle(tolerance, sweeps)
     report(1.0)
     return replace(fit.model, units=fit.units)

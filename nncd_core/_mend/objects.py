@@ -88,7 +88,9 @@ def _distortion(paths: np.ndarray) -> float:
     """The RMS of what no pan, roll and zoom explain in complete paths."""
     own = paths - paths.mean(axis=1, keepdims=True)
     gram = own @ own.conj().T if len(own) < own.shape[1] else own.conj().T @ own
-    rest = max(np.linalg.eigvalsh(gram)[:-1].sum(), 0.0)
+    rest = max(
+        gram.trace().real - np.linalg.norm(gram), 0.0
+    )  # the norm is all but the first mode's
     return math.sqrt(rest / (len(paths) * (paths.shape[1] - 2)))
 
 

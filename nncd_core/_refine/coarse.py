@@ -9,7 +9,7 @@ from .._camera import Camera
 from .._linalg import left_singular
 from .._scene import Scene
 
-MODES = 23  # more do not change which start wins; as 24 pseudo-points, they fill whole tiles
+MODES = 25  # more do not change which start wins
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
 
 

@@ -31,6 +31,7 @@ LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 REHEARSAL = 10  # rounds
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 _DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
+_LENT, LENT_ROUNDS = 0.05, 15  # where others lend a track nearly all, so many rounds do as well
 _NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
 TURNING = 0.3  # the strength of that prior; with no model, more takes real sway for noise
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
@@ -216,7 +217,9 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
     """The run after all the stages, and its `surprise` at the start of each round."""
     xp, no_lens = run.be.xp, shows_no_lens(replace(run, annealing=FIRST))
     stages, first = (BRIEF, _BRIEF_FIRST) if no_lens and _is_plain(run) else (STAGES, FIRST)
-    rounds, objective, waypoints = plan(stages, options), [], []
+    is_short = no_lens and stages is STAGES and run.scene.own_share < _LENT and not options.rounds
+    rounds = plan(stages, replace(options, rounds=LENT_ROUNDS) if is_short else options)
+    objective, waypoints = [], []
     opened = None
     if not no_lens and options.rounds is None:
         opened = _round(run.refitted(first), rounds[0])

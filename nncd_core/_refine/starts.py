@@ -15,7 +15,7 @@ from ..options import CameraOptions, ShapeOptions
 from ..shapes import estimate_shapes
 
 # A start needs less than the paper's answer does, and gains nothing from more of any of these.
-_MOST_RANK, _CAMERA_FRAMES, _STEPS, _LAYERS = 6, 128, 800, 72
+_MOST_RANK, _CAMERA_FRAMES, _STEPS, _LAYERS = 6, 256, 800, 72
 _STRIDE = 1.52  # so ρ grows as far in those layers as it otherwise does in 110
 _LEAST_SIZE = 0.05  # keeps a frame that the rigid shape does not fit from being divided by zero
 _LEAST_ZOOM = 0.03  # a smaller spread of apparent sizes is not worth a start of its own

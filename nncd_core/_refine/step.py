@@ -14,6 +14,7 @@ import numpy as np
 from nncd_kernels import Array, Chains, FrameSystems
 
 from .._backend import Backend, backend_of
+from .._linalg import joined
 from .state import Posterior, State
 from .terms import Blend, Gaussian, Springs, Term
 from .windows import batches
@@ -87,10 +88,6 @@ class Step(NamedTuple):
     logdet: Array  # of a frame's Hessian, on average
 
 
-def _joined(arrays: Sequence[Array], axis: int = 0) -> Array:
-    return backend_of(arrays[0]).xp.concat(arrays, axis=axis) if arrays[1:] else arrays[0]
-
-
 def _total(arrays: Sequence[Array], be: Backend, shape: tuple[int, ...]) -> Array:
     return sum(arrays[1:], arrays[0]) if arrays else be.zeros(shape)
 
@@ -127,7 +124,7 @@ def assemble(
     edges, at_edges = zip(
         *graphs or [(be.zeros((0, 2), be.xp.int64), be.zeros((*square, 0)))], strict=True
     )
-    systems = _joined(mixes, 1), _joined(bases), at_points, _joined(at_edges, 3), _joined(edges)
+    systems = joined(mixes, 1), joined(bases), at_points, joined(at_edges, 3), joined(edges)
     return FrameSystems(*systems), gradient
 
 

@@ -10,6 +10,7 @@ _LONGEST_WINDOW = 300  # frames; a core then works within its cache
 _LEAST_SHARED = 128  # frames from which there are two windows, for two cores
 _SHORTEST_WINDOW = 32  # shorter ones would cut the temporal prior too often
 _WINDOW_BYTES = 2**26  # of a window's inverses
+_TOGETHER = 2  # windows that a core takes at once, which halves the work outside the kernels
 _BATCH_BLOCKS = 4  # a batch of several windows' inverses may fill so many of the backend's blocks
 
 
@@ -19,7 +20,9 @@ def batches(be: Backend, frames: int, order: int) -> list[list[int]]:
     by_memory = min(-(-size // _WINDOW_BYTES), frames // _SHORTEST_WINDOW)
     windows = max(-(-frames // _LONGEST_WINDOW), by_memory)
     windows = max(windows, 1 + (frames >= _LEAST_SHARED))
-    windows += windows > 1 and windows % 2  # two cores get equal shares
+    windows += (
+        -windows % (2 * _TOGETHER) if windows > _TOGETHER else 0
+    )  # equal shares for two cores
     cuts = [frames * index // windows for index in range(windows + 1)]
-    each = max(1, _BATCH_BLOCKS * be.block_bytes * windows // size) if be.is_wide else 2
+    each = max(1, _BATCH_BLOCKS * be.block_bytes * windows // size) if be.is_wide else _TOGETHER
     return [cuts[first : first + each + 1] for first in range(0, windows, each)]

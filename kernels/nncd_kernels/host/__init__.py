@@ -3,7 +3,7 @@
 Each is the only form of its logic. They take contiguous NumPy arrays of float64 and int64.
 """
 
-from .graphs import kruskal, merge_groups, prim, side_costs
+from .graphs import kruskal, match_greedily, merge_groups, prim, side_costs
 from .pairs import distance_moments, recurring_peaks
 from .paths import centred_rows, least_columns, pick_quantiles, squared_misses
 
@@ -12,6 +12,7 @@ __all__ = [
     "distance_moments",
     "kruskal",
     "least_columns",
+    "match_greedily",
     "merge_groups",
     "pick_quantiles",
     "prim",

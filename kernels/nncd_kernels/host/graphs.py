@@ -1,4 +1,4 @@
-"""Cheapest spanning trees."""
+"""Cheapest trees, groups and matchings in graphs."""
 
 import numpy as np
 
@@ -63,3 +63,25 @@ def side_costs(costs: np.ndarray, side: np.ndarray, own: np.ndarray, other: np.n
             near = min(near, cost if same & (i != j) else np.inf)
             far = min(far, np.inf if same else cost)
         own[i], other[i] = near, far
+
+
+@kernel
+def match_greedily(costs: np.ndarray, partners: np.ndarray) -> None:
+    """Pair the vertices of each (n, n) cost matrix, cheapest first. One may be its own partner.
+
+    `partners` starts as −1. Two that are each other's cheapest would be paired in any order.
+    """
+    count = costs.shape[1]
+    for k in range(len(costs)):
+        for start in range(count):
+            while partners[k, start] < 0:
+                before, own = -1, start
+                for _ in range(count + 1):  # ties could lead round in a circle
+                    best, least = own, np.inf
+                    for other in range(count):
+                        if partners[k, other] < 0 and costs[k, own, other] < least:
+                            best, least = other, costs[k, own, other]
+                    if best in (before, own):
+                        break
+                    before, own = own, best
+                partners[k, own], partners[k, best] = best, own

@@ -17,6 +17,7 @@ from .shape import axis_mean
 
 _DISTRUST = 2.0  # the shape prior's depths vary this many times more than it says
 _VOTE = 0.3  # the prior errs alike in neighbouring frames, so each frame's vote counts for less
+_BEND_COST = (PAIR_FREEDOM + 3) / 2  # a bend is a Student-t vector in space
 _BONES_AT_ONCE = 7  # fewer would leave the SIMD lanes idle,
 _MOST_AT_ONCE = 2**16  # but more bones times frames would take too much memory
 _TINY = 1e-12
@@ -91,10 +92,12 @@ class Pairs:
         ends = incidence(edges, count, covariance)
         among_points = 3 * axis_mean(covariance)  # all of it is along the view
         variances = _DISTRUST * xp.maximum(xp.vecdot(ends @ among_points, ends), _TINY)
-        signs = be.zeros((frames, self.bones))
+        signs, points = be.zeros((frames, self.bones)), xp.reshape(state.points, (-1, count))
 
         def choose(bones: slice) -> None:
-            vectors = differences(state.points, edges[bones, :]) / state.camera.zoom[:, None, None]
+            vectors = xp.reshape(points @ ends[bones, :].T, (frames, 3, -1))
+            if not self.is_skeleton:  # which has no zoom
+                vectors /= state.camera.zoom[:, None, None]
             size, own = pythagoras(vectors, self.lengths[bones], self.tolerances[bones])
             width, predicted = PAIR_FREEDOM * (variances[bones] + own), vectors[:, 2, :]
             odds = (width + (size + predicted) ** 2) / (width + (size - predicted) ** 2)
@@ -102,7 +105,8 @@ class Pairs:
             if ordered:
                 trust = variances[bones] / (variances[bones] + own)
                 depths = [trust * sign * size + (1 - trust) * predicted for sign in (1, -1)]
-                margins = be.kernels.chain_margins(_VOTE * margins, _bends(state, vectors, depths))
+                votes, bends = _VOTE / _BEND_COST * margins, _bends(state, vectors, depths)
+                margins = _BEND_COST * be.kernels.chain_margins(votes, bends)
             signs[:, bones] = xp.tanh(margins / 2)
 
         least = max(1, min(_BONES_AT_ONCE, _MOST_AT_ONCE // frames))
@@ -111,10 +115,11 @@ class Pairs:
 
 
 def _bends(state: State, vectors: Array, depths: list[Array]) -> Array:
-    """(F − 2, 8, E): the cost of each choice between two depths in three frames running."""
+    """(F − 2, 8, E): the cost of each choice between two depths in three frames running.
+
+    It is in units of `_BEND_COST`, and leaves out what all the choices share.
+    """
     be = backend_of(vectors)
     bends = be.kernels.path_bends(vectors, state.rotations, be.xp.stack(depths))
     usual = quantile(bends[:, 8, :], 0.5, axis=0) / 2 + 1e-14
-    costs = bends[:, :8, :] * (1 / (PAIR_FREEDOM * usual))
-    costs += 1
-    return (PAIR_FREEDOM + 3) / 2 * be.xp.log(costs)
+    return be.xp.log(bends[:, :8, :] + PAIR_FREEDOM * usual)

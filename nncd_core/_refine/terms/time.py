@@ -8,7 +8,7 @@ import numpy as np
 from nncd_kernels import Array, Link
 
 from ..._backend import backend_of
-from ..._linalg import centred, quantile
+from ..._linalg import centred, joined, quantile
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 from .shape import on_each_axis, without
@@ -43,7 +43,7 @@ def is_ordered(state: State) -> bool:
     xp, rows = backend_of(state.points).xp, _rows(state)
     if rows.shape[0] < _LEAST_FRAMES:
         return False
-    return _typical_square(_difference(rows, 1)) <= _ORDERED * float(xp.sum(xp.var(rows, axis=0)))
+    return _typical_square(_difference(rows, 1)) <= _ORDERED * float(xp.linalg.trace(state.scatter))
 
 
 def across_cuts(squares: Array, links: Array | None) -> Array:
@@ -78,12 +78,23 @@ class Smoothness:
     @classmethod
     def of_order(cls, order: int, state: State, links: Array | None = None) -> "Smoothness":
         be, count = backend_of(state.points), state.points.shape[2]
-        xp, changes = be.xp, _difference(_rows(state), order)
-        squares = xp.sum(changes * changes, axis=1) + _TINY**2
-        weights = across_cuts(squares, links)
-        changes *= xp.sqrt(weights)[:, None]
-        changes = xp.reshape(changes, (-1, count))
-        scatter, samples = changes.T @ changes, changes.shape[0]
+        xp, rows = be.xp, _rows(state)
+        parts, samples = be.slices(rows.shape[0] - order, 48 * count), 3 * (rows.shape[0] - order)
+
+        def measure(some: slice) -> tuple[Array, Array]:
+            changes = _difference(rows[some.start : some.stop + order, :], order)
+            return changes, xp.vecdot(changes, changes)
+
+        changes, squares = zip(*be.map(measure, parts), strict=True)
+        weights = across_cuts(joined(squares) + _TINY**2, links)
+
+        def products(index: int) -> tuple[Array]:
+            own = changes[index]
+            own *= xp.sqrt(weights[parts[index]])[:, None]
+            own = xp.reshape(own, (-1, count))
+            return (own.T @ own,)
+
+        (scatter,) = be.sum(products, range(len(parts)))
         floor = FLOOR / count * xp.sum(scatter * be.eye(count)) + _TINY * samples / count
         inverse = be.kernels.invert_positive((scatter + floor * be.eye(count))[None, ...])[0]
         metric = STRENGTH * samples * centred(centred(inverse[0, ...]).T)
