@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nncd_kernels import Adam, FrameSystems, LossWeights, RigidPairs, definitions
+from nncd_kernels import Adam, Chains, FrameSystems, Link, LossWeights, RigidPairs, definitions
 
 
 @pytest.fixture(params=["fused", "definition"])
@@ -49,14 +49,35 @@ def test_invert_positive(measure, kernels, normal, count, size):
     assert measure(kernels.invert_positive, positive(normal, count, size))[1].min() > 0
 
 
-@pytest.mark.parametrize("axes", [1, 3])
-def test_solve_frames(measure, kernels, normal, be, axes):
-    edges, terms = be.asarray(np.c_[np.arange(40), np.arange(1, 41)]), 6 if axes == 1 else 1
-    blocks = [0 * normal(357, axes, axes, count) for count in (41, 40)]
-    systems = FrameSystems(
-        1 + normal(357, terms) ** 2, positive(normal, terms, 41 * axes), *blocks, edges
-    )
-    assert measure(kernels.solve_frames, systems, normal(357, axes, 41)).logdets.min() > 0
+@pytest.fixture(params=[1, 3], ids=["depths", "coordinates"])
+def systems(request, normal, be):
+    """Those of a MoCap sequence, and their right-hand sides."""
+    axes, edges = request.param, be.asarray(np.c_[np.arange(40), np.arange(1, 41)])
+    terms, blocks = 6 if axes == 1 else 1, [0 * normal(357, axes, axes, n) for n in (41, 40)]
+    mix, basis = 1 + normal(357, terms) ** 2, positive(normal, terms, 41 * axes)
+    return FrameSystems(mix, basis, *blocks, edges), normal(357, axes, 41)
+
+
+@pytest.mark.parametrize("chained", [False, True], ids=["alone", "chained"])
+def test_solve_frames(measure, kernels, normal, systems, chained):
+    metric, core = (positive(normal, 1, size)[0] / 100 for size in (41, 8))
+    link = Link(normal(2, 357) / 10, metric, normal(8, 123) / 10, core, 0.1)
+    views = normal(357, 3) if systems[1].shape[1] == 1 else None
+    chains = Chains((link,), views, (0, 178, 357), 4) if chained else None
+    assert measure(kernels.solve_frames, *systems, False, chains).logdets.min() > 0
+
+
+def test_frame_solutions(measure, kernels, systems):
+    assert (measure(kernels.frame_solutions, *systems) * systems[1]).sum() > 0
+
+
+@pytest.mark.parametrize("spread", [0.0, 1.0])
+def test_solve_packed(measure, kernels, normal, be, spread):
+    lower, right = be.asarray(definitions.packing(16)[0]), normal(16, 2000)
+    packed = positive(normal, 2000, 16).reshape(2000, -1).T[lower]
+    assert (
+        measure(kernels.solve_packed, packed, normal(16) ** 2, right, spread)[0] * right
+    ).sum() > 0
 
 
 @pytest.mark.parametrize("frames", [300, 3000])
@@ -77,7 +98,7 @@ def test_pool(measure, kernels, normal, be, size):
 
 @pytest.fixture
 def round_arguments(normal, be):
-    """For each kernel of a refinement round, at the size of a MoCap sequence."""
+    """For each small kernel, at the size of a MoCap sequence or of a block of dense tracks."""
     points, sizes, mean = normal(357, 3, 41), 1 + normal(357) ** 2, normal(3, 41)
     rotations, edges = be.xp.linalg.qr(normal(357, 3, 3))[0], be.asarray(np.c_[:40, 1:41])
     matrix, none = positive(normal, 1, 123)[0], normal(357, 0)
@@ -96,12 +117,20 @@ def round_arguments(normal, be):
         "multiply_banded": (normal(3, 357), normal(357, 123), 0.5),
         "pair_springs": (points, sizes, pairs),
         "project_out": (definitions.free_directions(mean), matrix),
-        "swap_axes": (normal(99, 1300, 2),),
+        "blend_axes": (matrix, 0.03, 1e-3),
+        "diagonalise": (positive(normal, 1, 12)[0] * (1e-3 + be.eye(12, matrix.dtype)),),
+        "fill_gaps": (normal(99, 2, 1300), normal(99, 2, 1300), normal(99, 1300)),
+        "orthonormal_rows": (normal(12, 78),),
+        "path_bends": (points, rotations, normal(2, 357, 41)),
+        "place_points": (normal(99, 3, 1300), normal(3), normal(99, 3, 1)),
+        "read_tracks": (normal(99, 1300, 2), None, normal(99, 2, 1), 0.5),
+        "signs_of_loss": (normal(99, 1300, 2), -3.0, 3.0),
     }
 
 
 ROUND = "accelerate add_springs align_shapes body_shapes free_directions measure_pairs"
-ROUND += " mirror_moments move_points multiply_banded pair_springs project_out swap_axes"
+ROUND += " mirror_moments move_points multiply_banded pair_springs project_out blend_axes"
+ROUND += " diagonalise fill_gaps orthonormal_rows path_bends place_points read_tracks signs_of_loss"
 
 
 @pytest.mark.parametrize("name", ROUND.split())

@@ -12,7 +12,7 @@ from .._linalg import left_singular
 # The first point with this share of the greatest squared distance is taken, so that adding points
 # changes few of the choices.
 FAR_ENOUGH = 0.5
-_SIGNAL = 2.0  # times the noise: the variance of a mode that holds as much motion
+_SIGNAL = 3.0  # times the noise; modes of the landmarks' own noise show up to twice it in a sample
 _LEAST_RIDGE = 1e-10  # as a share of the largest squared singular value
 
 
@@ -48,7 +48,7 @@ def regression(landmarks: Array, tracks: Array, noise: float) -> tuple[Array, Ar
     xp, (spectrum, left) = backend_of(landmarks).xp, left_singular(landmarks)
     ridge = max(noise * landmarks.shape[1], _LEAST_RIDGE * float(spectrum[0]) ** 2)
     kept = max(1, int(xp.count_nonzero(spectrum**2 > ridge)))
-    shown = xp.mean((left[:, :kept].T @ tracks) ** 2, axis=1) > _SIGNAL * noise
+    shown = xp.var(left[:, :kept].T @ tracks, axis=1) > _SIGNAL * noise
     kept = int(xp.max(xp.where(shown, backend_of(left).arange(kept), 0))) + 1
     spectrum, left = spectrum[:kept], left[:, :kept]
     return landmarks.T @ left / spectrum, (left * (spectrum / (spectrum**2 + ridge))).T
