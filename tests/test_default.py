@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 import nncd_core as nncd
 from nncd_core import RefineOptions, datasets
 from nncd_core._linalg import with_third_row
+from nncd_core._prepare.source import drawn
 from nncd_core._refine.coarse import orthographic
 from nncd_core._refine.handedness import same_handed
 from nncd_core._refine.state import State
@@ -281,3 +282,25 @@ def test_a_start_may_be_a_result_or_one_shape(figure):
 def test_a_bad_start_is_refused(figure, start, cause):
     with pytest.raises(nncd.InputError, match=cause):
         nncd.solve(figure.tracks, start=start)
+
+
+@pytest.mark.parametrize("spoil", ["missing", "outliers"])
+def test_a_long_dense_sequence_finds_its_rank_on_some_frames(spoil, rng, monkeypatch):
+    sequence = datasets.sheet(420, 1100, "orbit").with_noise(0.002).with_missing(0.2)
+    tracks, thrown = sequence.tracks.copy(), rng.random((420, 1100)) < 0.01 * (spoil == "outliers")
+    tracks[thrown] += sequence.radius
+    result = nncd.solve(tracks)
+    monkeypatch.setattr("nncd_core._prepare.filler._LEAST_COLUMNS", 10**6)
+    on_all = nncd.solve(tracks)
+    assert e3d(result.points, sequence.points) < 1.2 * e3d(on_all.points, sequence.points)
+    assert np.mean(result.outliers != (thrown & result.observed)) < 1e-4
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_outlier_outside_the_sample_is_removed_before_the_centroids_are_taken(order):
+    sequence = datasets.sheet(20, 3000, "orbit").with_noise(0.002)
+    tracks, point = sequence.tracks.copy(order), np.setdiff1d(range(3000), drawn(3000, 1024))[0]
+    tracks[7, point] += 0.8 * sequence.radius
+    result = nncd.solve(tracks)
+    assert np.argwhere(result.outliers).tolist() == [[7, point]]
+    np.testing.assert_allclose(result.points.mean(axis=1), result.centroids, atol=1e-9)

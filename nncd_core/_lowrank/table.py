@@ -15,7 +15,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import double, quantile, spaced
-from .factors import fit_factors
+from .fitting import fit_factors
 
 MAX_FOUND_RANK = 128  # each sweep costs the rank squared times the matrix's size
 

@@ -88,9 +88,8 @@ def _distortion(paths: np.ndarray) -> float:
     """The RMS of what no pan, roll and zoom explain in complete paths."""
     own = paths - paths.mean(axis=1, keepdims=True)
     gram = own @ own.conj().T if len(own) < own.shape[1] else own.conj().T @ own
-    rest = max(
-        gram.trace().real - np.linalg.norm(gram), 0.0
-    )  # the norm is all but the first mode's
+    # Where the rest is small enough to matter, the norm is the first eigenvalue.
+    rest = max(gram.trace().real - np.linalg.norm(gram), 0.0)
     return math.sqrt(rest / (len(paths) * (paths.shape[1] - 2)))
 
 

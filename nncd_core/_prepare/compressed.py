@@ -13,9 +13,10 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import eigen
 from .._scene import Edges, Fit, Scene
-from .cleaning import Cleaned, spectral_noise
+from .cleaning import Cleaned
 from .expansion import Expander, Expansion, check_depth, sum_points
 from .frames import Frames, Reading, Sample
+from .noise import spectral_noise
 from .source import Source
 
 _ROUNDING = 1e-7  # a Gram matrix resolves no singular value below this share of the largest

@@ -17,10 +17,10 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._lowrank.landmarks import farthest_points, regression
 from .._scene import Edges, Fit, Scene
-from . import cleaning
 from .cleaning import Cleaned
 from .expansion import Expander, Expansion, check_depth, sum_points
 from .frames import Frames, Reading, Sample
+from .noise import noise_edge
 from .source import Source
 
 LEAST_LANDMARKS = 56  # whatever the tracks' rank
@@ -44,7 +44,7 @@ def _modes(cleaned: Cleaned, rounding: float) -> _Modes:
     spectrum, basis = cleaned.modes
     check_depth(spectrum, rounding, cleaned.filler is not None)
     noise, energy = cleaned.noise(spectrum), xp.linalg.vector_norm(cleaned.tracks) ** 2
-    above = spectrum > cleaning.noise_edge(noise, 2 * frames, count)
+    above = spectrum > noise_edge(noise, 2 * frames, count)
     matter = xp.cumulative_sum(spectrum**2) - spectrum**2 < (1 - UNEXPLAINED) * energy
     rank = max(3, int(xp.count_nonzero(above & matter)))
     return _Modes(spectrum[:rank], basis[:, :rank], noise)

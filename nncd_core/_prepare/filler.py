@@ -1,0 +1,131 @@
+"""Filling in missing points, and replacing outliers, with a low-rank model of the tracks.
+
+Values are (F, 2, n), of order one and zero where unseen; weights are (F, n).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nncd_kernels import Array
+
+from .._backend import backend_of
+from .._linalg import quantile, spaced
+from .._lowrank.factors import Factors
+from .._lowrank.fitting import fit_factors
+from .._scene import OUTLIER_SCORE
+from .anchor import Anchor, find_anchor, is_short_lived
+from .noise import least_squared_jump
+
+_MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
+_GROWTH = 6  # of its rank, at least, between two settlings
+_MOST_ROWS = 1023  # that a filler learns from; an odd number takes x rows and y rows alike
+_SIGHTINGS = 320  # points in each frame, nine for each unknown of the highest rank, are plenty
+_LEAST_LIFE, _LEAST_COLUMNS = 96, 384  # coordinates of a track, and of all, that show the rank
+_REFITS = 4  # in which an outlier loses its pull on its own estimate
+# A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
+# once its noise is this share of the tracks' variance.
+_TOLERANCE, _SWEEPS, _ENOUGH = 5e-2, 6, 1e-6
+
+
+@dataclass(frozen=True)
+class Filler:
+    """A low-rank model of the tracks, with a free translation in each frame."""
+
+    model: Factors
+    by_point: bool  # whether its samples are points, which lets it fill points it has not met
+    least: float | None  # the least squared miss of an outlier; None looks for none
+    anchor: Anchor | None  # if given, the model is of what this leaves
+    misfit: float = 0.0  # the anchor's; 1 if one is needed and none was found
+
+    @classmethod
+    def learn(
+        cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
+    ) -> "Filler":
+        xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
+        misfit = 0.0
+        if weights is not None and is_short_lived(weights):
+            anchor = find_anchor(values, weights, rng)
+            misfit = anchor.misfit if anchor else 1.0
+        by_point = by_point or bool(anchor)
+        entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
+        rows = spaced(entries.shape[0], _enough(given) if by_point else _MOST_ROWS, values)
+        entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
+        model = fit_factors(
+            entries,
+            given,
+            rng,
+            max_rank=_MOST_RANK,
+            offset="feature" if by_point else "sample",
+            robust=robust,
+            tolerance=_TOLERANCE,
+            sweeps=_SWEEPS,
+            growth=_GROWTH,
+            enough=_ENOUGH,
+            first=_few_frames(given) if by_point else None,
+        )
+        share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
+        return cls(
+            model, by_point, least_squared_jump(values) / share if robust else None, anchor, misfit
+        )
+
+    def _estimate(self, values: Array, weights: Array) -> Array:
+        xp, (rest, rigid) = backend_of(values).xp, _less(self.anchor, values, weights)
+        if self.by_point:
+            rows = xp.reshape(rest * weights[:, None, :], (-1, values.shape[2]))
+            estimate = self.model.predict_in_pairs(rows, weights)
+        else:
+            estimate = self.model.predict(*_matrices(rest, weights, False))
+        estimate = xp.reshape(estimate, values.shape)
+        return estimate + rigid if self.anchor else estimate
+
+    def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
+        """The values, each moved to its estimate as far as it is not trusted; and the outliers."""
+        be = backend_of(values)
+        xp, fill_gaps = be.xp, be.kernels.fill_gaps
+        weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
+        filled, misses = fill_gaps(values, self._estimate(values, weights), weights)
+        limit = (
+            math.inf if self.least is None else max(self.least, OUTLIER_SCORE * self.model.noise)
+        )
+        # A fit leans towards an outlier, so a smaller miss is reason to fit again without it.
+        if self.least is None or float(xp.max(misses)) <= limit / 4:
+            return filled, xp.zeros_like(misses, dtype=xp.bool)
+        for _ in range(_REFITS):
+            estimate = self._estimate(values, weights * self.model.trust(misses / 2))
+            misses = fill_gaps(values, estimate, weights)[1]
+        outliers = misses > limit
+        return fill_gaps(values, estimate, xp.where(outliers, 0.0, weights))[0], outliers
+
+
+def _enough(weights: Array) -> int:
+    """How many of these samples, one a row, show even the rarest feature often enough."""
+    xp = backend_of(weights).xp
+    return weights.shape[0] * _SIGHTINGS // max(int(xp.min(xp.count_nonzero(weights, axis=0))), 1)
+
+
+def _few_frames(weights: Array) -> Array | None:
+    """Of (n, 2F) weights, enough columns to tell the points' codes; None if most are needed."""
+    xp, columns = backend_of(weights).xp, weights.shape[1]
+    wanted = columns * _LEAST_LIFE // max(int(quantile(xp.count_nonzero(weights, axis=1), 0.25)), 1)
+    wanted = max(wanted, _LEAST_COLUMNS)
+    if 2 * wanted > columns:
+        return None
+    frames = spaced(columns // 2, wanted // 2, weights)
+    return xp.reshape(xp.stack([2 * frames, 2 * frames + 1], axis=1), (-1,))
+
+
+def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, Array | float]:
+    """What the anchor leaves of the values, and what it predicts."""
+    if not anchor:
+        return values, 0.0
+    rigid = anchor.predict(values, weights)
+    return (values - rigid) * backend_of(values).xp.sign(weights)[:, None, :], rigid
+
+
+def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Array, Array]:
+    xp, points = backend_of(values).xp, values.shape[2]
+    weights = xp.ones_like(values) if weights is None else xp.stack([weights, weights], axis=1)
+    entries, weights = xp.reshape(values, (-1, points)), xp.reshape(weights, (-1, points))
+    return (entries.T, weights.T) if by_point else (entries, weights)
