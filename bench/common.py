@@ -1,6 +1,7 @@
 """What the benchmark scripts share."""
 
 import argparse
+import pickle
 import time
 from pathlib import Path
 
@@ -22,16 +23,36 @@ PUBLISHED = {
     "shark": (3, 0.0540, None),
 }
 CMU = tuple(PUBLISHED)[:4]
+DATA_HELP = "the folder that docs/benchmarks.md describes"
 
 
-def parser(description, data=False):
+def parser(description, data=False, backend=True):
     own = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    own.add_argument("--backend", choices=("numpy", "cupy"), default="numpy")
+    if backend:
+        own.add_argument("--backend", choices=("numpy", "cupy"), default="numpy")
     if data:
-        own.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+        own.add_argument("data", type=Path, help=DATA_HELP)
     return own
+
+
+def fitting_parser(description, seed, data=True):
+    """For a script that fits a verdict. Its solves run on the CPU, and are `kept`."""
+    own = parser(description, data, backend=False)
+    own.add_argument("--seed", type=int, default=seed)
+    own.add_argument("--reuse", action="store_true", help="take the last run's solves")
+    own.add_argument("--write", action="store_true", help="replace the library's calibration")
+    return own
+
+
+def kept(name, reuse, solve):
+    """What `solve()` returns, which is saved under this name; with `reuse`, what was saved."""
+    path = OUT / f"{name}.pickle"
+    if not reuse:
+        OUT.mkdir(exist_ok=True)
+        path.write_bytes(pickle.dumps(solve()))
+    return pickle.loads(path.read_bytes())
 
 
 def mocap(data, name):

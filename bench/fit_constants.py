@@ -27,7 +27,7 @@ def errors(cases):
 
 
 def main():
-    own = parser(__doc__, data=True)
+    own = parser(__doc__, data=True, backend=False)
     own.add_argument("trials", nargs="+", metavar="MODULE.NAME=VALUES")
     own.add_argument("--cases", type=int, default=300)
     own.add_argument("--seed", type=int, default=2)

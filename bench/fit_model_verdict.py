@@ -6,7 +6,6 @@ It learns models from herds that are filmed here, well and badly, and from real 
 Then it solves their own clips, new ones, live frames, and clips with their points mixed up.
 """
 
-import pickle
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,14 +14,14 @@ import numpy as np
 import footage
 import herds
 import nncd_core as nncd
-from common import OUT, parser, table
+from common import fitting_parser, kept, table
 from fit_verdict import (
     ACCURATE,
-    POOR,
     SCALES,
     Solved,
     compare_holdings,
     held_back,
+    is_wrong,
     regression,
     write,
 )
@@ -197,11 +196,7 @@ def report(gathered):
     for name, own in judged.items():
         for recorded in (False, True):
             _, reliable, expected, errors, flat = np.array([r for r in own if r[0] == recorded]).T
-            reliable, wrong, accurate = (
-                reliable > 0,
-                errors > np.maximum(POOR, flat / 2),
-                errors < ACCURATE,
-            )
+            reliable, wrong, accurate = reliable > 0, is_wrong(errors, flat), errors < ACCURATE
             lines.append(
                 [
                     f"{name}, {'real' if recorded else 'filmed'}",
@@ -216,17 +211,13 @@ def report(gathered):
 
 
 def main():
-    own = parser(__doc__, data=True)
+    own = fitting_parser(__doc__, seed=2)
     own.add_argument("--herds", type=int, default=342, help="how many to film")
-    own.add_argument("--seed", type=int, default=2)
-    own.add_argument("--reuse", action="store_true", help="take the last run's solves")
-    own.add_argument("--write", action="store_true", help="replace the library's calibrations")
-    arguments, kept = own.parse_args(), OUT / "verdict-models.pickle"
-    if not arguments.reuse:
-        OUT.mkdir(exist_ok=True)
-        rng = np.random.default_rng(arguments.seed)
-        kept.write_bytes(pickle.dumps(gather(arguments.data, arguments.herds, rng)))
-    gathered = pickle.loads(kept.read_bytes())
+    arguments = own.parse_args()
+    rng = np.random.default_rng(arguments.seed)
+    gathered = kept(
+        "verdict-models", arguments.reuse, lambda: gather(arguments.data, arguments.herds, rng)
+    )
     report(gathered)
     found, rows = calibrate(gathered)
     compare_holdings(as_solved(rows["model_clip"]), found["model_clip"]._replace(holding=HOLDING))

@@ -6,8 +6,6 @@ Each case is solved without the sheet hypothesis, and then as a sheet whatever t
 quarter of the cases are no sheets. The recorded sheets are never part of the fit.
 """
 
-import argparse
-import pickle
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +17,8 @@ import fit_verdict
 import footage
 import nncd_core as nncd
 import sheet_cases
-from common import OUT, table
-from fit_verdict import ACCURATE, POOR, SCALES, held_back
+from common import DATA_HELP, fitting_parser, kept, table
+from fit_verdict import ACCURATE, SCALES, held_back, is_wrong
 from nncd_core._sheets import hypothesis
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
@@ -153,7 +151,7 @@ def summary(label, pairs):
     expected, reliable = np.array([found.verdict[:2] for _, found in pairs]).T
     errors, rivals, flat = np.array([(f.error, own.rival_error, own.flat) for own, f in pairs]).T
     reliable, accurate = chosen & (reliable > 0), chosen & (errors < ACCURATE / 2)
-    wrong = errors > np.maximum(POOR, flat / 2)
+    wrong = is_wrong(errors, flat)
     return [
         label,
         f"{chosen.sum()} of {len(pairs)}",
@@ -184,21 +182,13 @@ def report(solved, real):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--data", type=Path, help="the folder that docs/benchmarks.md describes")
-    parser.add_argument("--cases", type=int, default=480, help="how many to make")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--reuse", action="store_true", help="take the last run's solves")
-    parser.add_argument("--write", action="store_true", help="replace the library's calibration")
-    arguments, kept = parser.parse_args(), OUT / "verdict-sheet.pickle"
-    if not arguments.reuse:
-        OUT.mkdir(exist_ok=True)
-        kept.write_bytes(
-            pickle.dumps([*filter(None, map(solve, made(arguments.cases, arguments.seed)))])
-        )
-    solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
+    own = fitting_parser(__doc__, seed=1, data=False)
+    own.add_argument("--data", type=Path, help=DATA_HELP)
+    own.add_argument("--cases", type=int, default=480, help="how many to make")
+    arguments = own.parse_args()
+    cases = made(arguments.cases, arguments.seed)
+    rows = kept("verdict-sheet", arguments.reuse, lambda: [*filter(None, map(solve, cases))])
+    solved = [Solved(*row) for row in rows]
     real = [*recorded(arguments.data), *thinned(arguments.data)] if arguments.data else []
     report(solved, [Solved(*row) for row in map(solve, real) if row])
     if arguments.write:

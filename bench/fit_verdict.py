@@ -7,7 +7,6 @@ is accurate below an e3d of 0.10, and wrong above both 0.15 and half the flat an
 """
 
 import json
-import pickle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ import numpy as np
 
 import footage
 import nncd_core as nncd
-from common import OUT, parser, table
+from common import fitting_parser, kept, table
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
@@ -44,6 +43,10 @@ class Solved(NamedTuple):
     evidence: dict
     errors: list  # at each of SCALES
     flat: float
+
+
+def is_wrong(errors, flat):
+    return errors > np.maximum(POOR, flat / 2)
 
 
 def cases(data, count, seed, method):
@@ -146,7 +149,7 @@ def report(solved, method):
             [own for own in solved if own.data_set == name], calibration, method
         )
         expected[sets == name], reliable[sets == name] = list(zip(*verdicts, strict=True))[:2]
-    wrong, accurate = errors > np.maximum(POOR, flat / 2), errors < ACCURATE
+    wrong, accurate = is_wrong(errors, flat), errors < ACCURATE
 
     def row(label, chosen):
         ratios = np.quantile(errors[chosen] / expected[chosen], [0.5, 0.95])
@@ -205,22 +208,16 @@ def write(name, calibration):
 
 
 def main():
-    own = parser(__doc__, data=True)
+    own = fitting_parser(__doc__, seed=1)
     own.add_argument("--method", choices=MEASUREMENTS, default="auto")
     own.add_argument("--cases", type=int, default=1500, help="how many to film")
-    own.add_argument("--seed", type=int, default=1)
-    own.add_argument("--reuse", action="store_true", help="take the last run's solves")
-    own.add_argument("--write", action="store_true", help="replace the library's calibration")
     arguments = own.parse_args()
-    method, kept = arguments.method, OUT / f"verdict-{arguments.method}.pickle"
-    if not arguments.reuse:
-        OUT.mkdir(exist_ok=True)
-        rows = [
-            tuple(solve(*case, method))
-            for case in cases(arguments.data, arguments.cases, arguments.seed, method)
-        ]
-        kept.write_bytes(pickle.dumps(rows))
-    solved = [Solved(*row) for row in pickle.loads(kept.read_bytes())]
+    method = arguments.method
+    filmed = cases(arguments.data, arguments.cases, arguments.seed, method)
+    rows = kept(
+        f"verdict-{method}", arguments.reuse, lambda: [(*solve(*case, method),) for case in filmed]
+    )
+    solved = [Solved(*row) for row in rows]
     solved = [own for own in solved if bool(own.evidence.get("bones")) == (method == "bones")]
     report(solved, method)
     if method == "auto":
