@@ -255,3 +255,9 @@ def test_a_result_of_one_frame_is_written(suffix, tmp_path):
     result = nncd.solve(figure.tracks[:1], model=nncd.learn(poses=[figure.points]))
     io.save(result, path := tmp_path / f"one{suffix}")
     assert (next(path.iterdir()) if path.is_dir() else path).stat().st_size > 100
+
+
+def test_depth_is_never_said_to_be_held_back_to_all_of_it(solved, tmp_path):
+    barely = replace(solved[1].diagnostics, depth_scale=0.998)
+    io.save(replace(solved[1], diagnostics=barely), tmp_path / "a.trc")
+    assert "held back" not in (tmp_path / "a.trc").read_text("utf-8")

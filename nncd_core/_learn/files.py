@@ -8,6 +8,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._refine.terms.model import Mixture
+from ..io._archive import opened_archive
 from ..io._files import PathLike, atomic, reading
 from ..io._saving import check_target
 from .anatomy import Anatomy, Rig
@@ -53,28 +54,15 @@ def _check(anatomy: Anatomy, names: Any) -> None:
 
 def load_model(path: PathLike) -> Model:
     path = Path(path)
-    refusal = InputError(
-        "this is not a model saved by nncd; `nncd learn FILES -o model.npz` makes one"
-    )
-    with reading(path), path.open("rb") as file:
-        if file.read(2) != b"PK":
-            raise refusal
-        with np.load(path, allow_pickle=False) as arrays:
-            if _HEADER not in arrays:
-                raise refusal
-            header = json.loads(str(arrays[_HEADER]))
-            if (version := header["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"its format is version {version}, and this nncd reads models up to "
-                    f"{FORMAT_VERSION}; upgrade nncd"
-                )
+    refusal = "this is not a model saved by nncd; `nncd learn FILES -o model.npz` makes one"
+    with reading(path), opened_archive(path, _HEADER, FORMAT_VERSION, refusal) as (header, arrays):
 
-            def part(name: str, kind: Any) -> Any:
-                return kind(*(arrays[f"{name}.{key}"][()] for key in kind._fields))
+        def part(name: str, kind: Any) -> Any:
+            return kind(*(arrays[f"{name}.{key}"][()] for key in kind._fields))
 
-            rig = part("rig", Rig) if "rig.up" in arrays else None
-            mixture, skeleton = part("mixture", Mixture), part("skeleton", Skeleton)
-            views = arrays["views"]
+        rig = part("rig", Rig) if "rig.up" in arrays else None
+        mixture, skeleton = part("mixture", Mixture), part("skeleton", Skeleton)
+        views = arrays["views"]
         anatomy = Anatomy(mixture, skeleton, rig, views, header["noise"], header["handed"])
         _check(anatomy, header["names"])
         header |= {

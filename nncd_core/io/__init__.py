@@ -5,8 +5,7 @@ from ._archive import FORMAT_VERSION, load
 from ._matrix import read_matrix, read_points, save_matrix
 from ._readers.layouts import LAYOUTS
 from ._reading import read_tracks
-from ._saving import SUFFIXES, check_target, save
-from ._video.saving import save_tracks
+from ._saving import SUFFIXES, check_target, save, save_tracks
 from ._video.tracking import track_video
 
 __all__ = [

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ _ARRAY, _ITEMS = "$array", "$items"  # in the JSON: an entry's name, and a dict 
 _CARRIED_OVER = ("names", "edges", "frames", "fps")  # from the tracks to their result
 
 Record = TypeVar("Record", Reconstruction, Diagnostics, Tracks)
+Opened: TypeAlias = tuple[dict[str, Any], Mapping[str, np.ndarray]]
 
 
 def _packed(value: Any, name: str, arrays: dict[str, Any]) -> Any:
@@ -88,30 +89,32 @@ def _from_version_1(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
     return {"depth_std": None} | entries | header | {"tracks": tracks}
 
 
-def is_saved_result(path: Path) -> bool:
-    """Whether this file is a result that nncd saved."""
+@contextmanager
+def opened_archive(path: Path, entry: str, newest: int, refusal: str) -> Iterator[Opened]:
+    """The JSON in this entry of one of our .npz files, and the arrays, which are read on demand.
+
+    `refusal` is the error for a file without the entry, and `newest` the last version that is read.
+    """
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return False
+            raise InputError(refusal)
     with np.load(path, allow_pickle=False) as arrays:
-        return _HEADER in arrays
+        if entry not in arrays:
+            raise InputError(refusal)
+        header = json.loads(str(arrays[entry]))
+        if (version := header["format_version"]) > newest:
+            raise InputError(
+                f"its format is version {version}, and this nncd reads up to {newest}; upgrade nncd"
+            )
+        yield header, arrays
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
-    """The header, in today's form, and the arrays, which are read on demand."""
-    if not is_saved_result(path):
-        raise InputError(
-            "this is not a result saved by nncd; `nncd solve FILE -o result.npz` makes one"
-        )
-    with np.load(path, allow_pickle=False) as arrays:
-        header = json.loads(str(arrays[_HEADER]))
-        if (version := header["format_version"]) > FORMAT_VERSION:
-            raise InputError(
-                f"its format is version {version}, and this nncd reads up to "
-                f"{FORMAT_VERSION}; upgrade nncd"
-            )
-        yield _from_version_1(header, arrays) if version == 1 else header, arrays
+def _opened(path: Path) -> Iterator[Opened]:
+    """A result's header, in today's form, and its arrays."""
+    refusal = "this is not a result saved by nncd; `nncd solve FILE -o result.npz` makes one"
+    with opened_archive(path, _HEADER, FORMAT_VERSION, refusal) as (header, arrays):
+        yield _from_version_1(header, arrays) if header["format_version"] == 1 else header, arrays
 
 
 def _built(kind: type[Record], saved: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Record:

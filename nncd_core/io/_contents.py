@@ -87,7 +87,7 @@ def verdict(result: Reconstruction) -> str:
     diagnostics, facts = result.diagnostics, []
     if diagnostics.expected_error is not None:
         facts.append(f"expected error {diagnostics.expected_error:.2g}")
-    if diagnostics.depth_scale < 1:
+    if diagnostics.depth_scale < 0.995:  # anything more would read as 100%
         facts.append(f"held back to {diagnostics.depth_scale:.0%} of the estimate")
     aside = f" ({', '.join(facts)})" if facts else ""
     return f"depth is {'' if result.reliable else 'NOT '}reliable{aside}: {diagnostics.reason}"

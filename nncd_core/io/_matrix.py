@@ -6,8 +6,8 @@ import numpy as np
 
 from .._errors import InputError
 from ._files import PathLike, atomic, reading
-from ._readers.sheets import open_sheet
 from ._readers.sniffing import kind_of, readable
+from ._readers.spreadsheets import open_sheet
 from ._readers.text import Table
 from ._readers.variables import numeric, pick, variables
 

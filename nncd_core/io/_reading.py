@@ -23,9 +23,9 @@ from ._readers.hdf5 import read_hdf5
 from ._readers.layouts import LAYOUTS, Layout
 from ._readers.poses import Poses, noted
 from ._readers.roles import Columns, Named
-from ._readers.sheets import open_sheet
 from ._readers.skeletons import with_skeleton
 from ._readers.sniffing import kind_of, readable
+from ._readers.spreadsheets import open_sheet
 from ._readers.subjects import one_subject
 from ._readers.tables import read_table
 from ._readers.text import Table

@@ -1,4 +1,4 @@
-"""Saving a result in the format that a path's suffix names."""
+"""Saving a result in the format that a path's suffix names, and saving tracks alone."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -108,3 +108,16 @@ def save(
         raise InputError(f"{path}: this format keeps a result as it was solved; save its .result")
     with atomic(path, force) as draft:
         write(export, draft)
+
+
+def save_tracks(tracks: Tracks, path: PathLike, *, force: bool = False) -> None:
+    """Write tracks whole, as an .npz for `read_tracks`. The file appears only once it is complete.
+
+    Args:
+        force: replace an existing file.
+    """
+    if not isinstance(tracks, Tracks):
+        raise InputError(f"tracks must be a Tracks, not {type(tracks).__name__}")
+    check_target(path, force, suffixes=(".npz",))
+    with atomic(Path(path), force) as draft:
+        write_npz(None, draft, tracks)

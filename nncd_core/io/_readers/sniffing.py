@@ -77,6 +77,8 @@ def kind_of(path: Path) -> str:
             return "spreadsheet"
         if not any(name.endswith(".npy") for name in names):
             raise InputError("this archive holds no arrays; unpack it first")
+        if "nncd_model.npy" in names:
+            raise InputError("this is a model, not data; give it with --model (model= in Python)")
         return "result" if "nncd.npy" in names else "NumPy"
     if suffix == ".mat":  # version 4 has no mark
         return "MATLAB"
