@@ -1,9 +1,13 @@
+import errno
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+import tomllib
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +127,27 @@ def test_many_files_go_on_past_a_failure_and_resume(run):
     assert ["skipped" in record for record in records] == [False, False, True]
 
 
+@contextmanager
+def once_read(pipe, process, seconds=120):
+    """Hold a named pipe open, from when the process reads it. `open` would wait for ever."""
+    deadline, end = time.monotonic() + seconds, None
+    try:
+        while end is None:
+            assert process.poll() is None, f"the command ended before it read {pipe}"
+            assert time.monotonic() < deadline, f"the command never read {pipe}"
+            try:
+                end = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+            except OSError as error:
+                if error.errno != errno.ENXIO:  # which means that nobody reads it yet
+                    raise
+                time.sleep(0.02)
+        yield
+    finally:
+        process.kill()
+        if end is not None:
+            os.close(end)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="uses a named pipe and a signal")
 def test_interrupt_is_clean(tmp_path):
     os.mkfifo(pipe := tmp_path / "tracks.csv")
@@ -133,10 +158,10 @@ def test_interrupt_is_clean(tmp_path):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    with pipe.open("w"):  # returns once the command is reading
+    with process, once_read(pipe, process):
         time.sleep(0.1)
         process.send_signal(signal.SIGINT)
-        assert process.communicate()[1] == "nncd: interrupted\n"
+        assert process.communicate(timeout=60)[1] == "nncd: interrupted\n"
     assert process.returncode == 130
     assert list(tmp_path.iterdir()) == [pipe]
 
@@ -218,3 +243,17 @@ def test_columns_and_layouts_reach_the_reader(run):
     Path("t.csv").write_text("\n".join(["frame,point,across,down", *rows]))
     assert run("solve", "t.csv", "--columns", "x=across,y=down")[0] == 0
     np.testing.assert_allclose(nncd.io.load("t.nncd.npz").images, TRUTH.tracks, atol=0.5)
+
+
+def test_info_lists_what_each_extra_installs(run):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    packages = json.loads(run("info", "--json")[1])["packages"]
+    for extra in ("io", "sleap", "view", "video", "dask"):
+        wanted = project["project"]["optional-dependencies"][extra]
+        assert {re.match(r"[\w-]+", line)[0] for line in wanted} <= set(packages[extra])
+
+
+def test_a_model_is_not_taken_for_tracks(run):
+    nncd.learn(poses=[TRUTH.points]).save("model.npz")
+    code, _, err = run("solve", "model.npz")
+    assert (code, "this is a model" in err, "--model" in err) == (2, True, True)

@@ -17,7 +17,7 @@ import pytest
 import nncd_core as nncd
 from nncd_core import _memory, io
 from nncd_core.io import _files
-from test_cli import TRUTH, run  # noqa: F401
+from test_cli import TRUTH, once_read, run  # noqa: F401
 
 resource = pytest.importorskip("resource", reason="uses POSIX limits and signals")
 pytestmark = pytest.mark.usefixtures("run")
@@ -124,10 +124,10 @@ def test_workers_end_with_the_command(number, code):
         os.mkfifo(name)
     command = [sys.executable, "-m", "nncd_core", "solve", "a.csv", "b.csv", "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:  # noqa: SIM117
-        with open("a.csv", "w"), open("b.csv", "w"):  # they return once both workers are reading
+        with once_read("a.csv", process), once_read("b.csv", process):
             workers = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(number)
-            assert process.wait() == code
+            assert process.wait(60) == code
             deadline = time.monotonic() + 30
             while running(workers) and time.monotonic() < deadline:
                 time.sleep(0.02)

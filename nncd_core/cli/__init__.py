@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from ._arguments import parser
-from ._outcome import SIGNALLED, Outcome, failure
+from ._outcome import SIGNALLED, Outcome, complain, failure
 
 _HOMES = {"solve": "._solving", "learn": "._learning"}
 _FFMPEG_QUIET = "-8"
@@ -50,13 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", _FFMPEG_QUIET)  # an error is one line, ours
     try:
         with warnings.catch_warnings(), _stopping_cleanly():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"nncd: {message}", file=sys.stderr
-            )
+            warnings.showwarning = lambda message, *_, **__: complain(str(message))
             module = import_module(_HOMES.get(arguments.command, "._commands"), __name__)
             outcome: Outcome = getattr(module, arguments.command)(arguments)
     except KeyboardInterrupt as stop:
-        print("nncd: interrupted", file=sys.stderr)
+        complain("interrupted")
         return SIGNALLED + (stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT)
     except Exception as error:
         if os.environ.get("NNCD_TRACEBACK"):

@@ -24,11 +24,13 @@ from ._writing import placing_options, require_extras, summary, write_outputs
 
 _PACKAGES = {
     "core": ("numpy", "scipy", "numba", "array-api-compat"),
-    "io": ("pandas", "h5py", "pymatreader", "ezc3d"),
+    "io": ("pandas", "h5py", "pymatreader", "ezc3d", "python-calamine"),
+    "sleap": ("sleap-io",),
     "view": ("plotly",),
     "video": ("opencv-python-headless",),
     "dask": ("dask", "distributed", "zarr"),
 }
+_OTHER_FRAME = 0.25  # a truth whose x and y miss the result's by this share is not the camera's
 
 
 def track(arguments: Namespace) -> Outcome:
@@ -74,7 +76,7 @@ def evaluate(arguments: Namespace) -> Outcome:
     # The other measures need the truth in the camera's frame, where it projects onto the tracks.
     flat = np.array([1, 1, 0])
     image = metrics.camera_error(result.points * flat, truth * flat, perspective=True)
-    if image < 0.25:
+    if image < _OTHER_FRAME:
         record["camera_error"] = min(
             metrics.camera_error(result.points * side, truth, perspective=True)
             for side in ([1, 1, 1], [1, 1, -1])[: 1 + (result.intrinsics is None)]

@@ -18,7 +18,14 @@ from ._learning import advice
 from ._outcome import SOME_FAILED, UNRELIABLE, Outcome, failure, strictly
 from ._reading import reading_options
 from ._receipts import Receipt, comparable, digest, is_empty, matching_receipt
-from ._writing import check_placing, is_placed, placing_options, require_extras, write_outputs
+from ._writing import (
+    VERDICT_LINE,
+    check_placing,
+    is_placed,
+    placing_options,
+    require_extras,
+    write_outputs,
+)
 
 
 @dataclass(frozen=True)
@@ -218,8 +225,9 @@ def _solve_many(jobs: list[_Job], arguments: Namespace) -> Outcome:
     skipped = sum("skipped" in outcome.record for outcome in outcomes)
     code, lines = SOME_FAILED if failed else 0, []
     for job, own in zip(jobs, outcomes, strict=True):
-        if own.lines:  # the verdict, or that it was skipped; and what the reader left out
-            said = own.lines[len(own.lines) > 1], *own.record.get("notes", ())
+        if not own.code:  # a failure has been reported already
+            gist = own.lines[0 if "skipped" in own.record else VERDICT_LINE]
+            said = gist, *own.record.get("notes", ())
             lines += [f"{job.source}: {line}" for line in said]
         if arguments.strict and strictly(own, str(job.source)).code == UNRELIABLE:
             code = code or UNRELIABLE

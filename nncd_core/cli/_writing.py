@@ -16,6 +16,8 @@ from ..world import place
 from ..world._request import checked, point_names
 from ._outcome import Outcome
 
+VERDICT_LINE = 1  # its place among the lines of a `summary`
+
 _EXTRAS = {".c3d": ("ezc3d", "io")}
 _PLACING = ("height", "length", "up", "floor", "frame", "mirror")
 
