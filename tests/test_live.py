@@ -12,8 +12,8 @@ import nncd_core as nncd
 from herd import CLIPS, NAMES, NEW, error, model
 from nncd_core._backend import NUMPY, to_host
 from nncd_core._learn import search
-from nncd_core._learn.aligning import aligned_afresh
 from nncd_core._refine.coarse import orthographic
+from nncd_core._refine.procrustes import aligned_afresh
 from nncd_core._refine.step import Depths, step
 from nncd_core.metrics import camera_error
 
@@ -147,3 +147,9 @@ def test_the_conditional_is_a_step_of_the_refinement(on_rig):
     expected = moved.points, posterior.depth_variances, prior.energy(moved)
     for found, wanted in zip(conditional(state, verticals), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-9)
+
+
+def test_names_may_be_an_array():
+    frame = NEW[0].tracks[0]
+    pose = model().live(names=np.array(NAMES)[::-1]).push(frame[::-1])
+    np.testing.assert_allclose(pose.points[::-1], model().live().push(frame).points)

@@ -16,7 +16,7 @@ from .._refine.terms.shape import without
 from . import tuning
 from .skeleton import Skeleton
 
-_MOST_LEAN = 0.5  # RMS, in radians; with more, the clips share no vertical
+_MOST_LEAN = 0.5  # as `Rig.lean` measures it; with more, the clips share no vertical
 _MOST_MIXED = 2**19  # numbers in a mixture's covariances, which keeps a model's file small
 _SWEEPS = 10  # of k-means
 

@@ -33,7 +33,7 @@ from .hints import Hint, measured
 from .search import Guess, Views
 from .skeleton import fit_pairs
 
-_MOST_LEAN = 2.5  # times the rig's: a clip that leans further was filmed by another camera
+_OFF_RIG = 2.5  # times the rig's lean: a clip that leans further was filmed by another camera
 _LEAST_NOISE = 1e-7  # summed over a frame's points; it keeps the systems well conditioned
 _ROUNDS = 8  # after the first three, under all the terms
 _ROUNDS_A_ROUND = 3  # of `RefineOptions.rounds`, for one here: a model needs few
@@ -176,7 +176,7 @@ def with_rig(run: Refinement, lifter: Lifter) -> Refinement:
     rig, verticals = lifter.anatomy.rig, lifter.verticals(run.state.camera)
     if rig is not None:
         lean = leans(run.state.rotations, lifter.rig_prior.up, verticals)
-        if math.sqrt(3 * float(lifter.be.xp.mean(lean**2))) < _MOST_LEAN * rig.lean:
+        if math.sqrt(3 * float(lifter.be.xp.mean(lean**2))) < _OFF_RIG * rig.lean:
             return run.with_term(replace(lifter.rig_prior, verticals=verticals))
     return run.with_term(lifter.free_prior)
 

@@ -20,7 +20,7 @@ from .clips import radius_of, shows_subject, weights_of
 from .following import LEAST_SEEN, Memory, find_views
 from .lifting import first_state, surprises
 from .names import Names, places
-from .reasons import with_model
+from .reasons import model_calibration
 
 if TYPE_CHECKING:
     from .model import Model
@@ -189,7 +189,7 @@ class Stream:
             dict(zip(columns, row, strict=True)) | self._model.doubts
             for row in np.array([*columns.values()]).T.tolist()
         ]
-        verdicts = [judge(own, with_model("live")) for own in evidence]
+        verdicts = [judge(own, model_calibration("live")) for own in evidence]
         expected, scales = np.array([(v.expected_error, v.depth_scale) for v in verdicts]).T
         spreads = RMS_OVER_TYPICAL * unit * expected * norms / np.sqrt(total)
         deviations = np.sqrt(variances) * spreads[:, None]

@@ -66,7 +66,8 @@ class Model:
             backend: "numpy", "cupy", or None to follow the frames.
         """
         be = None if backend is None else choose_backend(backend, self.anatomy.mixture.mean)
-        return Stream(self, camera_matrix(intrinsics), names and tuple(names), be)
+        names = None if names is None else tuple(map(str, names))
+        return Stream(self, camera_matrix(intrinsics), names, be)
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
         """Write a .npz, which appears only once it is whole. `force` replaces an existing file."""

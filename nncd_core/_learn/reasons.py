@@ -80,6 +80,6 @@ def by_hint(evidence: Evidence, reliable: bool) -> str:
 
 
 @cache
-def with_model(name: str) -> Calibration:
+def model_calibration(name: str) -> Calibration:
     """That of a "clip" or of a "live" frame."""
     return calibration(f"model_{name}", by_model)._replace(holding=HOLDING)

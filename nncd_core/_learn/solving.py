@@ -26,7 +26,7 @@ from .clips import MOST_NOISE, Clip, radius_of, weights_of
 from .hints import Hint
 from .lifting import Lifted, Lifter, in_perspective, lift, model_of, observations_of, surprises
 from .names import Names, places
-from .reasons import with_model
+from .reasons import model_calibration
 
 if TYPE_CHECKING:
     from .model import Model
@@ -142,8 +142,8 @@ def fit_clip(
         scene, lifter = in_perspective(scene, model.lifter(be))
         lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
     rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
-    evidence = _evidence(lifted, lifter, model)
-    fit = fit_of(lifted.run, rank, objective, with_model("clip"), evidence, options.hold_back)
+    evidence, judged_by = _evidence(lifted, lifter, model), model_calibration("clip")
+    fit = fit_of(lifted.run, rank, objective, judged_by, evidence, options.hold_back)
     arrays = {
         name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)
         for name in ("points", "depth_variances", "outliers")
