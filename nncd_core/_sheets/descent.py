@@ -25,7 +25,7 @@ _FIRST_SLACK, _SLACK_SHARE = 0.1, 2 / 3  # a slack edge's weight rises to 1 in t
 _FORESHORTENING = 4
 _MOMENTUM = 0.5
 _ARC_ROUNDS = 3  # the arcs are renewed so often
-_STRETCH, _LEAST_FALL = 5, 0.005  # convergence: in so many rounds, the energy falls by this share
+_PATIENCE, _LEAST_FALL = 5, 0.005  # it goes on while so many rounds take this share off the energy
 _MOST_ROUNDS = 60
 _GUESS_STEPS = 3
 _MOST_COMPARED = 512  # frames among which each frame's like is sought
@@ -155,7 +155,7 @@ def tighten(estimate: Estimate, rounds: int, from_slack: bool = False) -> Estima
 
 def converge(estimate: Estimate) -> Estimate:
     """Tightened until the energy hardly falls."""
-    for later in itertools.islice(_tightening(estimate, 0), _STRETCH - 1, _MOST_ROUNDS, _STRETCH):
+    for later in itertools.islice(_tightening(estimate, 0), _PATIENCE - 1, _MOST_ROUNDS, _PATIENCE):
         if not later.energy < (1 - _LEAST_FALL) * estimate.energy:
             return later if later.energy < estimate.energy else estimate
         estimate = later

@@ -45,8 +45,8 @@ def examine(start: Estimate, estimate: Estimate, radius: float) -> dict[str, flo
     mirrored = settled(estimate.with_relief(-estimate.relief))
     # A mirror image that fits nearly as well may be the truth.
     likeness = (estimate.energies + TINY) / (mirrored.energies + TINY)
-    lengths = estimate.term.chords(estimate.ranges)
-    slopes = xp.abs(lengths.first - lengths.second) / lengths.lengths
+    chords = estimate.term.chords(estimate.ranges)
+    slopes = xp.abs(chords.first - chords.second) / chords.lengths
     return straining(estimate, radius) | {
         "from_start": float(
             xp.mean(_apart(estimate, start.refocused(estimate.term.inverse_focal)))

@@ -100,9 +100,8 @@ def weave(
     shapes = np.where(known[some, :, None], shapes, usual)
     places = np.where(known[..., None], places, middles + sizes[..., None] * usual)
     worth = merit[columns] * np.sqrt(trust.mean(axis=0))
-    if (
-        variances.any()
-    ):  # a mismatch at the end of a track shows only in the path that is carried on
+    # A mismatch at the end of a track shows only in the path that is carried on.
+    if variances.any():
         sure = trust[some] > _DOUBTFUL
         worth = worth * merits(Misses.of(shapes, sure, sure, np.zeros_like(sure)), sure, sure)
     stacked = shapes.mT.reshape(-1, len(columns))

@@ -10,25 +10,26 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import centred, quantile, with_third_row
+from .._linalg import centred, quantile
 from .._prepare.expansion import Expansion
 from .._prepare.frames import Frames, Reading, Sample
 from .._prepare.source import Block, Source
+from .._refine.procrustes import nearest_rotations
 from .._scene import Edges, Fit
 from .attachment import Attachment
 from .descent import TAUT, Estimate
 from .screening import LEAST_MISS
 
 _OUTLYING = 8.0  # an outlier misses the sheet by this many times the median
+_SWEEPS = 2  # the first aligns the frames with the first frame, and the second with their mean
 
 
 def rotations_of(points: np.ndarray) -> np.ndarray:
     """(F, 3, 3): those that best take a mean shape to each of (F, 3, L) shapes."""
     shapes = centred(points)
     mean = shapes[0, ...]
-    for _ in range(2):
-        left, _, right = np.linalg.svd(shapes @ mean.T)
-        rotations = with_third_row(left[..., :2].mT).mT @ with_third_row(right[:, :2, :])
+    for _ in range(_SWEEPS):
+        rotations = nearest_rotations(shapes @ mean.T)
         mean = np.mean(rotations.mT @ shapes, axis=0)
     return rotations
 
@@ -78,7 +79,10 @@ class Sheet:
 
     @classmethod
     def of(cls, attach: Attachment, sample: Reading, trusted: Array, miss: float) -> "Sheet":
-        """`miss` is the median distance of a track from where its neighbours put it."""
+        """`miss` is the median distance of a track from where its neighbours put it.
+
+        Under Gaussian noise, its square is log 4 times the variance of a coordinate.
+        """
         usual = quantile(attach.place(sample.values, trusted)[1][trusted], 0.5)
         attach = replace(attach, tolerances=attach.tolerances + _OUTLYING**2 * usual)
         return cls(attach, attach(sample), miss**2 / math.log(4))

@@ -8,9 +8,7 @@ from .._errors import InputError
 
 Backdrop: TypeAlias = Callable[[int], bytes]
 
-MOST_BYTES = (
-    15_000_000  # of JPEG, which take a third more in the page: ten seconds at 50 kB a frame
-)
+MOST_BYTES = 15_000_000  # of JPEG: ten seconds at 50 kB a frame. In the page it is a third more.
 _JPEG = b"\xff\xd8\xff"  # how every JPEG file starts
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from .._errors import InputError
+from .._linalg import with_third_row
 from .._result import Reconstruction
 from ._person import Person, unit
 from ._request import Point, Request, checked, point_names
@@ -45,11 +46,6 @@ def _has_perspective(result: Reconstruction) -> bool:
 
 def _held_back(result: Reconstruction) -> bool:
     return result.diagnostics.depth_scale < 1
-
-
-def _completed(rotations: np.ndarray) -> np.ndarray:
-    """(F, 2, 3) cameras as (F, 3, 3) rotations."""
-    return np.hstack([rotations, np.cross(rotations[:, :1], rotations[:, 1:])], dtype=float)
 
 
 def _at_one_size(
@@ -183,7 +179,7 @@ def place(
     result, notes = _mirrored(result, mirror, person, rows)
 
     points, sizes = _at_one_size(result, result.points[rows].astype(float, copy=False), solved)
-    rotations = _completed(result.rotations[rows])
+    rotations = with_third_row(result.rotations[rows]).astype(float)
     centres = points.mean(axis=1, where=solved[:, None])
     if frame == "subject":
         points = (points - centres[:, None]) @ rotations
