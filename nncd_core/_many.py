@@ -164,6 +164,8 @@ def solve_many(
     """
     from ._checks import check_integer
 
+    if isinstance(sequences, str | os.PathLike | dict) or not isinstance(sequences, Iterable):
+        raise InputError(f"sequences must be a list, not one {type(sequences).__name__}")
     check_integer("threads", threads, 1)
     check_integer("workers", 1 if workers is None else workers, 1)
     sequences, results = list(sequences), {}

@@ -50,7 +50,9 @@ def camera_error(estimate: Any, truth: Any, *, perspective: bool = False) -> flo
 
 def flat_error(truth: Any) -> float:
     """`e3d` of setting every camera-frame depth to zero: what a solver has to beat."""
-    return e3d(to_host(truth) * [1, 1, 0], truth)
+    flat = np.array(to_host(truth), dtype=float)
+    flat[..., 2:] *= 0
+    return e3d(flat, truth)
 
 
 def rotation_error(estimate: Any, truth: Any) -> float:
@@ -60,6 +62,8 @@ def rotation_error(estimate: Any, truth: Any) -> float:
         raise InputError(f"expected two (F, 2, 3) arrays, not {pair[0].shape} and {pair[1].shape}")
     estimate, truth = (cameras.reshape(-1, 2, 3) for cameras in pair)
     known = np.isfinite(estimate + truth).all(axis=(1, 2))
+    if not known.any():
+        raise InputError("no frame has a camera that is known on both sides")
     left, _, right = np.linalg.svd((estimate.mT @ truth)[known].sum(axis=0))
     return float(np.linalg.matrix_norm((estimate @ (left @ right) - truth)[known]).mean())
 

@@ -135,3 +135,9 @@ def test_a_task_that_outlives_its_command_writes_nothing(client, tmp_path):
     with pytest.raises(nncd.InputError, match="stopped"):
         client.submit(job.run).result()
     assert os.listdir(tmp_path) == ["a.npy"]
+
+
+@pytest.mark.parametrize("one", ["walk.mat", {"W": None}, None])
+def test_one_sequence_is_not_taken_for_many(one):
+    with pytest.raises(nncd.InputError, match="must be a list"):
+        nncd.solve_many(one)

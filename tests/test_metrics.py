@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nncd_core import datasets, metrics
+from nncd_core import InputError, datasets, metrics
 
 
 def test_e3d_forgives_each_frame_and_camera_error_does_not(figure, rng):
@@ -39,3 +39,10 @@ def test_generators_are_consistent():
     assert np.isnan(figure.with_gaps(0.2).tracks[..., 0]).sum(axis=0).tolist() == [10] * 23
     near = figure.in_perspective()
     assert metrics.reprojection_error(near.points, near.tracks, near.intrinsics) < 1e-9
+
+
+def test_what_cannot_be_compared_is_refused(figure):
+    with pytest.raises(InputError, match=r"\(F, P, 3\)"):
+        metrics.flat_error(figure.tracks)
+    with pytest.raises(InputError, match="no frame"):
+        metrics.rotation_error(np.nan * figure.rotations, figure.rotations)
