@@ -102,7 +102,7 @@ def real(data):
 
 
 if __name__ == "__main__":
-    data = parser(__doc__, data=True).parse_args().data
+    data = parser(__doc__, data=True, backend=False).parse_args().data
     header = ("other tracks", "camera", "clips", "share left out", "clips that lost own points")
     table(
         "Used to set the limits", header, rows(data, ("motion/*", "herds/people/*", "herds/rat/*"))

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from nncd_kernels import Array
 from . import _checks as checks
 from ._backend import backend_of, choose_backend
 from ._errors import InputError
+from ._graphs import Part, connected_parts
 from ._linalg import double
 from ._lowrank.admm import MaskedEntries, minimise
 from ._lowrank.spectral import Shrinker
@@ -19,13 +20,6 @@ from ._lowrank.table import fit_table
 from ._progress import Callback, Report, reporter
 from .options import AdmmOptions
 from .penalties import FixedRank, Penalty
-
-
-class Part(NamedTuple):
-    """Rows and columns that share no seen entry with any others."""
-
-    rows: tuple[int, ...]
-    columns: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -51,30 +45,6 @@ def _fill_unseen(estimate: Array, seen: Array) -> tuple[int, ...]:
         mean = be.xp.astype(known, estimate.dtype) @ estimate / (known.shape[0] - len(unseen))
         estimate[...] = be.xp.where(known[:, None], estimate, mean)
     return tuple(unseen)
-
-
-def _parts(seen: Array) -> tuple[Part, ...]:
-    """The sets of rows and columns that seen entries tie together, the largest first."""
-    be = backend_of(seen)
-    xp, (height, width) = be.xp, seen.shape
-    columns = seen[int(xp.argmax(xp.count_nonzero(seen, axis=1))), :]
-    for _ in range(2):  # enough for most masks
-        columns = xp.any(seen & xp.any(seen & columns, axis=1, keepdims=True), axis=0)
-    if bool(xp.all(columns == xp.any(seen, axis=0))):
-        return ()
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    i, j = np.nonzero(be.host(seen))
-    links = coo_array((np.ones(len(i), bool), (i, height + j)), (height + width,) * 2)
-    labels = connected_components(links, directed=False)[1]
-    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
-    parts = [
-        Part(tuple(own[own < height].tolist()), tuple((own[own >= height] - height).tolist()))
-        for own in sorted(members, key=len, reverse=True)
-        if len(own) > 1
-    ]
-    return tuple(parts) if len(parts) > 1 else ()
 
 
 def _fill_between(estimate: Array, parts: tuple[Part, ...]) -> Array:
@@ -176,7 +146,7 @@ def complete(
         largest = float(xp.max(xp.abs(misses))) or 1.0  # their squares could underflow
         accepted = max(count - int(xp.count_nonzero(outliers)), 1)
         noise = unit * largest * float(xp.linalg.vector_norm(misses / largest)) / accepted**0.5
-        if parts := _parts(seen):
+        if parts := connected_parts(seen):
             estimate = _fill_between(estimate, parts)
             warnings.warn(
                 f"the seen entries fall into {len(parts)} parts that share no row or column, so "

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nncd_kernels import Array
 
 from ._backend import backend_of
@@ -69,6 +71,12 @@ def spaced(count: int, wanted: int, like: Array) -> Array:
     """At most `wanted` indices, evenly spread over `range(count)`."""
     wanted = min(count, wanted)
     return backend_of(like).arange(wanted) * count // wanted
+
+
+def scattered(count: int, wanted: int, like: Array) -> Array:
+    """As `spaced`, but each at a fixed random place in its stretch, so that no period hides."""
+    bounds = np.arange(min(count, wanted) + 1) * count // min(count, wanted)
+    return backend_of(like).asarray(np.random.default_rng(0).integers(bounds[:-1], bounds[1:]))
 
 
 def leading_left(matrix: Array, count: int) -> tuple[Array, Array]:

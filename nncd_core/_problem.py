@@ -30,6 +30,7 @@ class Problem:
         evidence |= audit.slips(self.frames, self.sample)
         if not isinstance(columns, Sheet):
             evidence["anchor_misfit"] = columns.scene.anchor_misfit
+            evidence["untied"] = 0.0 if fit.examined else audit.untied(self.sample)
         if settings.rotations is not None:
             evidence |= audit.against_rotations(fit.rotations, settings.rotations)
             evidence["against_lens"] = evidence["other_hand"] * bool(self.frames.lens.focal)

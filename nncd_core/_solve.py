@@ -7,7 +7,7 @@ from . import _checks as checks
 from ._backend import choose_backend
 from ._errors import InputError
 from ._learn import hints
-from ._learn import solving as with_model
+from ._learn import solving as learned
 from ._learn.model import Model
 from ._mend import mend
 from ._methods import auto, published
@@ -110,7 +110,7 @@ def solve(
     given = {"penalty": penalty, "intrinsics": intrinsics, "model": model, "depth_hint": depth_hint}
     _check_options(method, seed, unknown, start=start, **given, **options)
     if model:
-        with_model.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape, start=start)
+        learned.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape, start=start)
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
     be = choose_backend(backend, tracks)
@@ -119,7 +119,7 @@ def solve(
         tracks, mask, confidence, be, 1 if model else arguments.MIN_FRAMES
     )
     if model:
-        with_model.check_skeleton(model, source, file.names)
+        learned.check_skeleton(model, source, file.names)
     depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint
     depth_hint = hints.checked_hint(depth_hint, source.shape)
     start = checked_start(start, source.shape)
@@ -137,7 +137,7 @@ def solve(
         with stages("tracks"):
             source, mending = mend(source, method == "auto", edges, one_object=model is not None)
             frames, sample, columns = be.fetch(
-                with_model.prepare(model, source, file, intrinsics)
+                learned.prepare(model, source, file, intrinsics)
                 if model
                 else reduction.for_auto(source, intrinsics, file.image_size, edges, seed)
                 if method == "auto"
@@ -151,7 +151,7 @@ def solve(
         hint = hints.read_hint(depth_hint, frames, columns)
         scene, settings, hint = be.send((columns.scene, settings, hint))
         fit = be.fetch(
-            with_model.fit_clip(model, scene, file.names, hint, settings, stages)
+            learned.fit_clip(model, scene, file.names, hint, settings, stages)
             if model
             else _METHODS[method](scene, settings, stages)
         )
@@ -173,7 +173,7 @@ def solve(
         diagnostics=mending.reported(result.diagnostics),
         intrinsics=intrinsics,
         names=file.names or (model.names if model else None),
-        edges=edges or (with_model.edges_of(model, file.names) if model else ()),
+        edges=edges or (learned.edges_of(model, file.names) if model else ()),
         frames=file.frames,
         fps=file.fps,
         colours=file.colours,

@@ -21,3 +21,7 @@ class Tracks:
     notes: tuple[str, ...] = ()  # what the file holds that was left out, a sentence each
     colours: np.ndarray | None = None  # (P, 3) red, green and blue, from 0 to 255
     video: str | None = None  # the file that they were tracked in
+
+    def __post_init__(self) -> None:
+        if self.names is not None:  # they often come as a list or an array
+            object.__setattr__(self, "names", tuple(map(str, self.names)))

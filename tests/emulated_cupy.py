@@ -10,7 +10,7 @@ import numpy as np
 
 from nncd_kernels import cuda
 
-ascontiguousarray, ones, zeros = np.ascontiguousarray, np.ones, np.zeros
+ascontiguousarray, full, ones, zeros = np.ascontiguousarray, np.full, np.ones, np.zeros
 
 
 def empty(shape, dtype):

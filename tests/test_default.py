@@ -304,3 +304,32 @@ def test_an_outlier_outside_the_sample_is_removed_before_the_centroids_are_taken
     result = nncd.solve(tracks)
     assert np.argwhere(result.outliers).tolist() == [[7, point]]
     np.testing.assert_allclose(result.points.mean(axis=1), result.centroids, atol=1e-9)
+
+
+@pytest.mark.parametrize(("frames", "points"), [(768, 1100), (30, 900), (1024, 40)])
+def test_gaps_with_a_period_are_filled_like_any_others(frames, points):
+    sequence = datasets.sheet(frames, points, "orbit")
+    tracks, (f, p) = sequence.with_noise(0.002).tracks.copy(), np.ogrid[:frames, :points]
+    tracks[((f + p) % 2 == 0) & (p % 10 > 3)] = np.nan
+    result = nncd.solve(tracks)
+    assert not result.outliers.any()
+    assert np.sqrt(np.mean((result.images - sequence.tracks) ** 2)) < 0.005 * sequence.radius
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize("period", [1, 30])
+def test_groups_that_are_never_seen_together_are_not_reliable(method, period):
+    tracks, (f, p) = datasets.sheet(60, 80, "orbit").tracks.copy(), np.ogrid[:60, :80]
+    tracks[(f // period + p) % 2 == 0] = np.nan
+    result = nncd.solve(
+        tracks,
+        method=method,
+        refine=nncd.RefineOptions(isometry=False) if method == "auto" else None,
+    )
+    assert not result.reliable
+    assert "never seen in the same frame" in result.diagnostics.reason
+
+
+def test_names_may_be_an_array(figure):
+    names = np.array([f"joint {index}" for index in range(figure.tracks.shape[1])])
+    assert nncd.solve(nncd.Tracks(figure.tracks, names=names)).names == tuple(names.tolist())

@@ -329,6 +329,17 @@ def test_matrices_of_any_order_are_inverted(size, count, seed):
     assert np.flatnonzero(np.isnan(cpu.invert_positive(matrices)[1])).tolist() == [0]
 
 
+@given(st.integers(1, 9), st.integers(0, 39), st.booleans())
+def test_a_bad_frame_spoils_no_other(size, bad, indefinite):
+    own, right = np.ones((2, 40, 1, size))
+    (own if indefinite else right)[bad] = -5 if indefinite else np.nan
+    rest = np.zeros((40, 1, 1, 0)), np.zeros((0, 2), np.int64)
+    system = FrameSystems(np.ones((40, 1)), np.eye(size)[None], own[:, None], *rest)
+    for solutions in (cpu.frame_solutions(system, right), cpu.solve_frames(system, right)[0]):
+        assert np.isnan(solutions[bad]).all()
+        np.testing.assert_allclose(np.delete(solutions, bad, axis=0), 0.5)
+
+
 def test_every_kernel_is_covered():
     assert {name for name, *_ in CASES} == set(cpu.__all__)
     composed = {"frame_solutions", "solve_frames", "solve_packed"}

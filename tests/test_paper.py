@@ -11,6 +11,7 @@ import pytest
 import nncd_core as nncd
 from nncd_core import ShapeOptions, cameras, datasets, metrics
 from nncd_core._backend import to_host
+from nncd_core._lowrank.spectral import Shrinker
 from nncd_core.shapes import estimate_shapes
 
 
@@ -179,3 +180,12 @@ def test_one_table_can_be_chosen_and_reads_only_its_own_data(tmp_path):
     assert [line for line in lines if line.startswith("#")] == ["## Table 2: rotation error"]
     assert lines[-1].startswith("| stretch | 13 | 0.0647 |")
     assert "dance.npz is missing" in run("3").stderr
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_the_subspace_route_finds_directions_that_the_first_matrix_lacked(rows, rng):
+    matrix, shrinker = rng.normal(size=(100, 3)) @ rng.normal(size=(3, 200)), Shrinker("subspace")
+    first = matrix * (np.arange(100) < rows)[:, None]
+    for own in (first, *[matrix] * 10):
+        shrunk = shrinker(own, lambda spectrum: np.maximum(spectrum - 0.1, 0))[0]
+    assert np.linalg.norm(shrunk - matrix) < 0.01 * np.linalg.norm(matrix)

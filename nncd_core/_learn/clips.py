@@ -12,8 +12,8 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._errors import DegenerateInputError, InputError
 from .._linalg import centred
-from .._prepare.cleaning import temporal_noise
 from .._prepare.frames import Frames, Reading, centres, locate, read
+from .._prepare.noise import temporal_noise
 from .._prepare.source import Source
 from .following import LEAST_SEEN
 

@@ -21,6 +21,7 @@ from .._linalg import double, eigen
 from .factors import LEAST_NOISE, OFFSET_PRECISION, Factors, Offset, flat_second
 
 _MOST_UNEVEN = 9.0  # the logarithm of the largest unit
+_SPOILED = 1.5  # times the noise of some features: more, in all of them, is that of outliers
 _ROUGH = 1e-2  # the finest tolerance to which a fit settles while its rank still grows
 
 
@@ -206,6 +207,13 @@ class _Fit:
             variances=xp.take(strength, alive) ** 2,
         )
 
+    def extend(self, coder: "_Fit", sweeps: int) -> None:
+        """Take over a fit to some of the features. Its codes hold until no outlier has a say."""
+        for _ in range(sweeps):
+            self.sweep(coder)
+            if not self.robust or self.model.noise < _SPOILED * coder.model.noise:
+                break
+
     def settle(self, tolerance: float, sweeps: int) -> None:
         for _ in range(sweeps):
             before = self.model
@@ -259,7 +267,7 @@ def fit_factors(
         report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))
     if first is not None:
         coder, fit = fit, _Fit(entries, weights, offset, robust, uneven)
-        fit.sweep(coder)
+        fit.extend(coder, sweeps)
     if first is not None or tolerance < _ROUGH:
         fit.settle(tolerance, sweeps)
     report(1.0)

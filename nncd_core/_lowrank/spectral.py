@@ -54,7 +54,9 @@ class Shrinker:
             width = kept + max(_SPARE, kept // 4)
         tracking = self.route == "subspace" and _SMALL < wide.shape[0] >= 1.5 * width
         right = left[:, : min(width, gain.shape[0]) if tracking else kept].T @ rows
-        self.probes = _widened(right, width) if tracking else None
+        # A direction that the matrix lacks would never come back, so the next call starts afresh.
+        is_whole = tracking and float(spectrum[right.shape[0] - 1]) > 0
+        self.probes = _widened(right, width) if is_whole else None
         left, right = left[:, :kept] * gain[:kept], right[:kept, :]
         left = left if frame is None else frame.T @ left
         result = right.T @ left.T if tall else left @ right

@@ -7,6 +7,7 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import backend_of
+from .._graphs import connected_parts
 from .._linalg import quantile, spaced, with_third_row
 from .expansion import Expansion
 from .frames import Frames, Sample
@@ -96,6 +97,13 @@ def slips(frames: Frames, sample: Sample) -> dict[str, float]:
         return evidence | {"fractions": float(not lens.is_known and within(0, _LARGEST_FRACTION))}
     cornered = not lens.centre.any() and within(_LEAST_PIXEL, math.inf)
     return evidence | {"corner_centre": float(cornered)}
+
+
+def untied(sample: Sample) -> float:
+    """The share of the points that no chain of shared frames ties to the largest part."""
+    weights = sample.reading.weights
+    parts = () if weights is None else connected_parts(weights > 0)
+    return sum(len(part.columns) for part in parts[1:]) / len(sample.indices)
 
 
 def _typical_turn(rotations: Array) -> float:

@@ -19,7 +19,7 @@ from .noise import (
 )
 
 _MOST_REGRESSED = 256  # points, each of which is predicted from all the others
-KNOWN_MODES = 96  # of a sample: as many as the most landmarks could follow
+KNOWN_MODES = 96  # of a sample. Each takes a landmark, and a round costs the cube of their number.
 _MOST_MODES = 48  # of a model that is to be too small to absorb outliers
 
 

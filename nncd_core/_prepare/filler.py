@@ -11,7 +11,7 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile, spaced
+from .._linalg import quantile, scattered
 from .._lowrank.factors import Factors
 from .._lowrank.fitting import fit_factors
 from .._scene import OUTLIER_SCORE
@@ -20,9 +20,11 @@ from .noise import least_squared_jump
 
 _MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
 _GROWTH = 6  # of its rank, at least, between two settlings
-_MOST_ROWS = 1023  # that a filler learns from; an odd number takes x rows and y rows alike
-_SIGHTINGS = 320  # points in each frame, nine for each unknown of the highest rank, are plenty
-_LEAST_LIFE, _LEAST_COLUMNS = 96, 384  # coordinates of a track, and of all, that show the rank
+_MOST_ROWS = 1024  # of x or of y, that a filler of keypoints learns from
+# A filler of dense tracks learns from so many points in each frame: nine times the highest rank.
+_SIGHTINGS = 320
+# Its rank is found on so many coordinates of most tracks, and on at least so many rows of W.
+_LEAST_LIFE, _LEAST_COLUMNS = 96, 384
 _REFITS = 4  # in which an outlier loses its pull on its own estimate
 # A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
 # once its noise is this share of the tracks' variance.
@@ -50,7 +52,7 @@ class Filler:
             misfit = anchor.misfit if anchor else 1.0
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
-        rows = spaced(entries.shape[0], _enough(given) if by_point else _MOST_ROWS, values)
+        rows = scattered(entries.shape[0], _enough(given) if by_point else _MOST_ROWS, values)
         entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
         model = fit_factors(
             entries,
@@ -112,7 +114,7 @@ def _few_frames(weights: Array) -> Array | None:
     wanted = max(wanted, _LEAST_COLUMNS)
     if 2 * wanted > columns:
         return None
-    frames = spaced(columns // 2, wanted // 2, weights)
+    frames = scattered(columns // 2, wanted // 2, weights)
     return xp.reshape(xp.stack([2 * frames, 2 * frames + 1], axis=1), (-1,))
 
 

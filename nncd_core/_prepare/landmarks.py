@@ -17,14 +17,14 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._lowrank.landmarks import farthest_points, regression
 from .._scene import Edges, Fit, Scene
-from .cleaning import Cleaned
+from .cleaning import KNOWN_MODES, Cleaned
 from .expansion import Expander, Expansion, check_depth, sum_points
 from .frames import Frames, Reading, Sample
 from .noise import noise_edge
 from .source import Source
 
 LEAST_LANDMARKS = 56  # whatever the tracks' rank
-MOST_LANDMARKS = 96  # a round's cost grows with the cube of their number
+MOST_LANDMARKS = KNOWN_MODES
 MOST_JOINED = 192  # landmarks, when the caller's edges ask for more
 _SPARE = 8  # landmarks beyond the tracks' rank
 UNEXPLAINED = 1e-5  # modes that together hold less than this share of the tracks do not count

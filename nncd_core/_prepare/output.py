@@ -76,7 +76,7 @@ class Placement:
         return frames.unit * signs, signs[:, None] * offsets
 
     def __call__(self, points: Array) -> Array:
-        """(F, n, 3)."""
+        """The caller's (F, n, 3) points."""
         be, frames, k = backend_of(points), self.frames, self.inverse_focal
         xp, (gains, offsets) = be.xp, self._scaling
         if not k:

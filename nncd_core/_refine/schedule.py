@@ -31,7 +31,8 @@ LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 REHEARSAL = 10  # rounds
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 _DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
-_LENT, LENT_ROUNDS = 0.05, 15  # where others lend a track nearly all, so many rounds do as well
+# Below this `own_share`, which some hundred points give, fewer rounds are as accurate.
+_MANY, ROUNDS_OF_MANY = 0.05, 15
 _NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
 TURNING = 0.3  # the strength of that prior; with no model, more takes real sway for noise
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
@@ -192,6 +193,17 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
 
 
+def _plan_without_lens(
+    run: Refinement, options: RefineOptions
+) -> tuple[Annealing, list[list[Change]]]:
+    """The first round's annealing and the plan, for tracks that show no lens."""
+    if _is_plain(run):
+        return _BRIEF_FIRST, plan(BRIEF, options)
+    if run.scene.own_share < _MANY:
+        options = replace(options, rounds=options.rounds or ROUNDS_OF_MANY)
+    return FIRST, plan(STAGES, options)
+
+
 def _round(run: Refinement, changes: list[Change], last: bool = False) -> Refinement:
     for change in changes:
         run = change(run)
@@ -216,11 +228,8 @@ def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> R
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
     xp, no_lens = run.be.xp, shows_no_lens(replace(run, annealing=FIRST))
-    stages, first = (BRIEF, _BRIEF_FIRST) if no_lens and _is_plain(run) else (STAGES, FIRST)
-    is_short = no_lens and stages is STAGES and run.scene.own_share < _LENT and not options.rounds
-    rounds = plan(stages, replace(options, rounds=LENT_ROUNDS) if is_short else options)
-    objective, waypoints = [], []
-    opened = None
+    first, rounds = _plan_without_lens(run, options) if no_lens else (FIRST, plan(STAGES, options))
+    objective, waypoints, opened = [], [], None
     if not no_lens and options.rounds is None:
         opened = _round(run.refitted(first), rounds[0])
         if not is_orthographic(opened):

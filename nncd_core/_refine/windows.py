@@ -20,9 +20,8 @@ def batches(be: Backend, frames: int, order: int) -> list[list[int]]:
     by_memory = min(-(-size // _WINDOW_BYTES), frames // _SHORTEST_WINDOW)
     windows = max(-(-frames // _LONGEST_WINDOW), by_memory)
     windows = max(windows, 1 + (frames >= _LEAST_SHARED))
-    windows += (
-        -windows % (2 * _TOGETHER) if windows > _TOGETHER else 0
-    )  # equal shares for two cores
+    if windows > _TOGETHER:  # two cores get equal shares
+        windows += -windows % (2 * _TOGETHER)
     cuts = [frames * index // windows for index in range(windows + 1)]
     each = max(1, _BATCH_BLOCKS * be.block_bytes * windows // size) if be.is_wide else _TOGETHER
     return [cuts[first : first + each + 1] for first in range(0, windows, each)]

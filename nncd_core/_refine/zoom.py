@@ -63,7 +63,7 @@ def find_zoom(points: np.ndarray, perspective: bool, most: int) -> tuple[np.ndar
     for _ in range(_RESELECTIONS):
         zoom, ruler = _fitted(some, steadiest(some, zoom, few)[0], zoom)
     zoomed_edges, zoomed_strays = steadiest(some, zoom, most)
-    if np.mean(np.log(strays[:few] / zoomed_strays[:few])) <= _LEAST_GAIN:
+    if not np.mean(np.log(strays[:few] / zoomed_strays[:few])) > _LEAST_GAIN:
         return none, edges
     windows = NUMPY.slices(frames, 24 * few)
     logs = NUMPY.map(lambda own: ruler.read(*_measured(points[own], ruler.edges)), windows)

@@ -9,6 +9,7 @@ Evidence: TypeAlias = Mapping[str, float]
 _MOST_MISS, _MOST_OUTLIERS = 0.25, 0.3
 _MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
 _LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
+_MOST_UNTIED = 0.05  # of the points; a few that stand apart spoil only their own frames
 _MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
 _LEAST_SIDE_VIEWS = 0.5  # see `Anatomy.side_views`; views within 30 degrees can fit any depth
 _MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
@@ -72,6 +73,11 @@ def flaw(evidence: Evidence) -> str | None:
         )
     if evidence.get("missing") and evidence.get("frames", _LEAST_FRAMES) < _LEAST_FRAMES:
         return "there are too few frames to fill in the missing points; use five or more"
+    if evidence.get("untied", 0) > _MOST_UNTIED:
+        return (
+            "the tracks fall into groups that are never seen in the same frame, so nothing ties "
+            "them together; solve each group's frames on their own"
+        )
     if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
         return (
             "the tracks are too short-lived to tie the frames of a deforming subject together; "

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, require
+from .._labels import point_names
 from .._result import Reconstruction
 from .._tracks import Tracks
 from ..io._contents import verdict
 from ..io._files import drafting
 from ..io._saving import AS_SOLVED, contents, write
 from ..world import place
-from ..world._request import checked, point_names
+from ..world._request import checked
 from ._outcome import Outcome
 
 VERDICT_LINE = 1  # its place among the lines of a `summary`

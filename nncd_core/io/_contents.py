@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .._labels import DEFAULT_FPS, SHOWN_AS_HELD_BACK, point_names
 from .._result import Reconstruction
 from .._tracks import Tracks
 from ..world._placing import Y_UP, Placement
-from ..world._request import point_names
 from ._archive import AXES
 
-DEFAULT_FPS = 30.0  # for formats that need a rate when the input had none
 _MILLIMETRES = 1000.0  # in a metre
 
 
@@ -87,7 +86,7 @@ def verdict(result: Reconstruction) -> str:
     diagnostics, facts = result.diagnostics, []
     if diagnostics.expected_error is not None:
         facts.append(f"expected error {diagnostics.expected_error:.2g}")
-    if diagnostics.depth_scale < 0.995:  # anything more would read as 100%
+    if diagnostics.depth_scale < SHOWN_AS_HELD_BACK:
         facts.append(f"held back to {diagnostics.depth_scale:.0%} of the estimate")
     aside = f" ({', '.join(facts)})" if facts else ""
     return f"depth is {'' if result.reliable else 'NOT '}reliable{aside}: {diagnostics.reason}"

@@ -8,12 +8,12 @@ import numpy as np
 
 from .._backend import to_host
 from .._errors import InputError
+from .._labels import DEFAULT_FPS, has_perspective, point_names
 from .._result import Reconstruction
 from .._tracks import Tracks
 from ._surface import checked_colours, checked_triangles, thinned_triangles
 
 FEW_POINTS = 200  # up to this many are drawn as markers, and more as a cloud
-DEFAULT_FPS = 30.0
 _DOUBTFUL = 0.1  # a depth_std above this share of the object's RMS radius
 _LEAST_FRAMES = 200  # rather than show fewer, the points are thinned
 _LONGEST_STEP = 3  # a gap in the frame numbers plays for at most this many usual steps
@@ -63,15 +63,15 @@ class Scene:
     @property
     def has_mirror_image(self) -> bool:
         """Only an orthographic camera sees both signs of the depth alike."""
-        return self.result.intrinsics is None and self.result.diagnostics.focal_length is None
+        return not has_perspective(self.result)
 
     def numbers(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.result.frames is None else np.asarray(self.result.frames)[rows]
 
     def names(self, columns: np.ndarray) -> list[str]:
         """The points' names, as the exports give them."""
-        given = self.result.names
-        return [given[column] if given else f"p{column}" for column in columns.tolist()]
+        given = point_names(self.result.names, self.result.points.shape[1])
+        return [given[column] for column in columns.tolist()]
 
     def box(self) -> np.ndarray:
         """(2, 3): the corners of the 3D view."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._labels import SHOWN_AS_HELD_BACK
 from .._result import Reconstruction
 from ._scene import Scene
 
@@ -19,7 +20,7 @@ def advice(result: Reconstruction) -> str:
     if diagnostics.expected_error is not None:
         share = float(f"{100 * diagnostics.expected_error:.2g}")
         text += f" Expected 3D error: {share:g}% of the subject's size."
-    if diagnostics.depth_scale < 0.995:  # anything more would read as 100%
+    if diagnostics.depth_scale < SHOWN_AS_HELD_BACK:
         text += f" Depths are held back to {diagnostics.depth_scale:.0%}."
     return text
 

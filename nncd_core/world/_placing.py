@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 
 from .._errors import InputError
+from .._labels import has_perspective, point_names
 from .._linalg import with_third_row
 from .._result import Reconstruction
 from ._person import Person, unit
-from ._request import Point, Request, checked, point_names
+from ._request import Point, Request, checked
 from ._vertical import vertical
 from ._zoom import zoom
 
@@ -40,10 +41,6 @@ class Placement:
         return f"<Placement in the {self.frame}'s frame: {'; '.join(self.notes)}>"
 
 
-def _has_perspective(result: Reconstruction) -> bool:
-    return result.intrinsics is not None or result.diagnostics.focal_length is not None
-
-
 def _held_back(result: Reconstruction) -> bool:
     return result.diagnostics.depth_scale < 1
 
@@ -69,7 +66,7 @@ def _mirrored(
     if mirror is not None:
         return (result.mirrored(), ["depth mirrored, as asked"]) if mirror else (result, [])
     bend = person.knee_bend(result.points[rows]) if person else 0.0
-    if _has_perspective(result):
+    if has_perspective(result):
         doubt = "the knees bend backwards, so left and right or near and far are swapped"
         return result, [doubt] * (bend < -_CLEAR_BEND)
     if abs(bend) < _CLEAR_BEND:
@@ -184,7 +181,7 @@ def place(
     if frame == "subject":
         points = (points - centres[:, None]) @ rotations
     # A subject's travel shows the level only if its distance is known and the camera is still.
-    travels = frame != "subject" and _has_perspective(result) and not _held_back(result)
+    travels = frame != "subject" and has_perspective(result) and not _held_back(result)
     turns = rotations if frame == "subject" else np.eye(3)[None]  # from the points to the camera
     if request.up:
         upward = unit(unit(_span(points, request.up, "up")).mean(axis=0))
@@ -207,13 +204,13 @@ def place(
             right = np.cross(upward, person.rightward(points).mean(axis=0))
         points = (points - points[0, solved].mean(axis=0)) @ _level(upward, right).T
         touching = np.array(request.floor or np.flatnonzero(solved))
-        drifts = frame == "floor" and not _has_perspective(result)
+        drifts = frame == "floor" and not has_perspective(result)
         follows = frame == "subject" and bool(person or request.floor)
         level, how = _floor(points, touching, person, sizes if drifts else None, follows)
         points[..., 1] -= level[:, None]
         under = ", ".join(names[index] for index in request.floor) or "the points"
         notes += [found, f"floor under the lowest of {under}{how}"]
-    if frame != "subject" and not _has_perspective(result):
+    if frame != "subject" and not has_perspective(result):
         notes.append("travel towards the camera is unknown without perspective, and is left out")
 
     placed = np.full(result.points.shape, np.nan)

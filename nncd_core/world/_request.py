@@ -1,7 +1,6 @@
 """Checking the arguments of `place`."""
 
 import math
-from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,10 +21,6 @@ class Request(NamedTuple):
     ends: list[int]  # of the length
     up: list[int]
     floor: list[int]
-
-
-def point_names(names: Sequence[str] | None, count: int) -> list[str]:
-    return list(names or (f"p{index}" for index in range(count)))
 
 
 def _index(point: Any, names: list[str]) -> int:

@@ -109,7 +109,9 @@ def log_determinant(factor: Array, n: int, lane: int) -> float:
 
 @helper
 def solve(factor: Array, n: int, vector: Array) -> None:
-    """Replace a vector, padded with zeros, by the matrix's inverse times it."""
+    """Replace a vector, with room for the padding, by the matrix's inverse times it."""
+    for i in range(n, tiled(n)):
+        store(vector, i, splat(vector, 0))
     for i in range(0, n, 4):
         row, at, rest = place(i, 0), place(i, i), load_four(vector, i)
         for j in range(i):

@@ -25,8 +25,6 @@ def _solve(
                 store(lower, place(i, j), load_from(packed, row + j * count))
             store(lower, place(i, i), load(lower, place(i, i)) + splat(lower, ridge[i]))
             store(vector, i, load_from(right, i * count + first))
-        for i in range(n, len(vector)):
-            store(vector, i, splat(vector, 0))
         factorise(lower, n)
         solve(lower, n, vector)
         for i in range(n):

@@ -13,7 +13,7 @@ from .lanes import BYTES, load, registers, root, splat, store
 def _measure(points: Array, edges: Array, directions: Array, lengths: Array) -> None:
     count, one, shortest = len(edges), splat(points, 1), splat(points, SHORTEST)
     width = -(-count * points.itemsize // BYTES)
-    own = registers(4 * width, points[0, 0]).reshape(4, -1)  # a frame's directions and lengths
+    own = registers(4 * width, lengths.ravel()).reshape(4, -1)  # a frame's directions and lengths
     for f in range(np.uint64(len(points))):
         for e in range(np.uint64(count)):
             i, j = np.uint64(edges[e, 0]), np.uint64(edges[e, 1])

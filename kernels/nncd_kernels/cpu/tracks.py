@@ -17,7 +17,7 @@ def _flat(tracks: Array) -> tuple[Array, int, int]:
     (frames, count, _), size = tracks.shape, tracks.itemsize
     frame, point, axis = tracks.strides
     known = (point, axis) == (2 * size, size) or (point == size < axis and not axis % size)
-    if not (known and frame > 0 == frame % size and tracks.size):
+    if not (known and frame > 0 and not frame % size and tracks.size):
         tracks, (frame, point, axis) = tracks.copy(), (2 * count * size, 2 * size, size)
     length = ((frames - 1) * frame + (count - 1) * point + axis) // size + 1 if tracks.size else 0
     return as_strided(tracks, (length,), (size,), writeable=False), frame // size, axis // size

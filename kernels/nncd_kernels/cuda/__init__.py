@@ -448,7 +448,9 @@ def diagonalise(gram: Array) -> tuple[Array, ...]:
     One launch of one thread block. Unlike cuSOLVER, it has no status to wait for.
     `definitions.diagonalise` gives the arguments.
     """
-    outputs, work = _like(gram[0], gram), _cupy().empty((len(gram), 2 * len(gram)), np.float64)
+    cupy, size = _cupy(), len(gram)
+    outputs = [cupy.full(shape, np.nan, gram.dtype) for shape in (size, gram.shape)]
+    work = cupy.empty((size, 2 * size), np.float64)
     limits = JACOBI_EPSILONS * float(np.finfo(gram.dtype).eps), JACOBI_SWEEPS
     _launch("diagonalise", gram.dtype, 1, gram, len(gram), *limits, work, *outputs)
     return tuple(outputs)

@@ -1,6 +1,6 @@
 """Numba loops for work that branches, which runs on the host under every backend.
 
-Each is the only form of its logic. They take contiguous NumPy arrays of float64 and int64.
+Each is the only form of its logic. They take contiguous NumPy arrays of float64, int64 or booleans.
 """
 
 from .graphs import kruskal, match_greedily, merge_groups, prim, side_costs
