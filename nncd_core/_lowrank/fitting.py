@@ -112,14 +112,12 @@ class _Fit:
         return self.model.encode((weights * entries).T, self.model.moments @ weights.T, spread=True)
 
     def _sums(self, coder: "_Fit", rows: slice) -> _Sums:
-        xp, (entries, weights), (codes, seconds) = (
-            self.be.xp,
-            self._block(rows),
-            coder._encoded(rows),
-        )
-        weighted = weights * entries
+        codes, seconds = coder._encoded(rows)
         self.codes[rows, :] = codes.T
-        ones = xp.ones_like(codes[0, :])
+        if self.robust and coder is self:
+            self._reweigh(rows)
+        (entries, weights), ones = self._block(rows), self.be.xp.ones_like(codes[0, :])
+        weighted = weights * entries
         return _Sums(
             seconds @ weights, codes @ weighted, seconds @ ones, ones @ (weighted * entries)
         )
@@ -159,8 +157,6 @@ class _Fit:
         noise = max(float(xp.sum(squares)) / self.seen, LEAST_NOISE * self.variance)
         self.model = replace(old, loadings=loadings, covariances=covariances, noise=noise)
         self._whiten(xp.reshape(be.take(sums.second, places, 0), (size, size)) / samples)
-        if self.robust:
-            be.map(self._reweigh, be.slices(samples, 8 * features))
 
     def _even_out(self, squares: Array, units: Array) -> Array:
         """The factors that take the units half way to each feature's noise, beyond chance."""
@@ -211,6 +207,8 @@ class _Fit:
         """Take over a fit to some of the features. Its codes hold until no outlier has a say."""
         for _ in range(sweeps):
             self.sweep(coder)
+            if self.robust:
+                self.be.map(self._reweigh, self.model.blocks(self.entries.shape[0]))
             if not self.robust or self.model.noise < _SPOILED * coder.model.noise:
                 break
 

@@ -5,6 +5,7 @@ Values are (F, 2, n), of order one and zero where unseen; weights are (F, n).
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,9 +22,10 @@ from .noise import least_squared_jump
 _MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
 _GROWTH = 6  # of its rank, at least, between two settlings
 _MOST_ROWS = 1024  # of x or of y, that a filler of keypoints learns from
-# A filler of dense tracks learns from so many points in each frame: nine times the highest rank.
-_SIGHTINGS = 320
-# Its rank is found on so many coordinates of most tracks, and on at least so many rows of W.
+# Dense tracks of a low rank need only so many points in each frame: twenty for each unknown. That
+# is tried first where it takes less than this share of the sample.
+_LOW_RANK, _SIGHTINGS, _FEW = 16, 320, 0.6
+# The rank is found on so many coordinates of most tracks, and on at least so many rows of W.
 _LEAST_LIFE, _LEAST_COLUMNS = 96, 384
 _REFITS = 4  # in which an outlier loses its pull on its own estimate
 # A filler is a start, so it settles early: at this change of its noise, after so many sweeps, or
@@ -52,21 +54,12 @@ class Filler:
             misfit = anchor.misfit if anchor else 1.0
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
-        rows = scattered(entries.shape[0], _enough(given) if by_point else _MOST_ROWS, values)
-        entries, given = xp.take(entries, rows, axis=0), xp.take(given, rows, axis=0)
-        model = fit_factors(
-            entries,
-            given,
-            rng,
-            max_rank=_MOST_RANK,
-            offset="feature" if by_point else "sample",
-            robust=robust,
-            tolerance=_TOLERANCE,
-            sweeps=_SWEEPS,
-            growth=_GROWTH,
-            enough=_ENOUGH,
-            first=_few_frames(given) if by_point else None,
-        )
+        fit = partial(_fitted, entries, given, by_point, robust, rng)
+        model = None
+        if by_point and (few := _enough(given)) < _FEW * entries.shape[0]:
+            model = fit(few, _LOW_RANK + _GROWTH)
+        if model is None or model.rank > _LOW_RANK:
+            model = fit(entries.shape[0] if by_point else _MOST_ROWS, _MOST_RANK)
         share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
         return cls(
             model, by_point, least_squared_jump(values) / share if robust else None, anchor, misfit
@@ -99,6 +92,33 @@ class Filler:
             misses = fill_gaps(values, estimate, weights)[1]
         outliers = misses > limit
         return fill_gaps(values, estimate, xp.where(outliers, 0.0, weights))[0], outliers
+
+
+def _fitted(
+    entries: Array,
+    weights: Array,
+    by_point: bool,
+    robust: bool,
+    rng: np.random.Generator,
+    samples: int,
+    most_rank: int,
+) -> Factors:
+    """The model of so many of the samples, which are rows."""
+    xp, rows = backend_of(entries).xp, scattered(entries.shape[0], samples, entries)
+    entries, weights = xp.take(entries, rows, axis=0), xp.take(weights, rows, axis=0)
+    return fit_factors(
+        entries,
+        weights,
+        rng,
+        max_rank=most_rank,
+        offset="feature" if by_point else "sample",
+        robust=robust,
+        tolerance=_TOLERANCE,
+        sweeps=_SWEEPS,
+        growth=_GROWTH,
+        enough=_ENOUGH,
+        first=_few_frames(weights) if by_point else None,
+    )
 
 
 def _enough(weights: Array) -> int:
