@@ -19,7 +19,7 @@ from .state import Posterior, State
 from .terms import Annealing
 from .terms.shape import on_each_axis
 
-FRAMES = 384  # a longer sequence, from twice this on, races on so many of its frames
+FRAMES = 768  # a longer sequence, from twice this on, races on so many of its frames
 ROUNDS = 6
 FIRST, LAST = Annealing(floor=1e-3, isotropy=0.03), Annealing(floor=1e-5, isotropy=0.03)
 # In log-likelihood a frame. Between near rivals, the likelihood favours the flatter, so a rigid
