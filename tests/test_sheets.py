@@ -255,3 +255,14 @@ def test_the_mesh_and_the_colours_are_in_every_export(result, rng, tmp_path):
     assert document["animations"][0]["channels"][0]["target"]["path"] == "weights"
     assert nncd.view.page(own) == nncd.view.page(own, colours=colours, triangles=own.triangles)
     assert '"triangles": null' not in nncd.view.page(own)
+
+
+@pytest.mark.parametrize(("seed", "life"), [(1, 12), (2, 5), (4, 5)])
+def test_short_tracks_of_a_bending_sheet_do_not_pass_for_a_rigid_ones(seed, life, rng):
+    paper = sheet_cases.sheet(100, 3000, seed=seed, noise=0.3)
+    tracks = sheet_cases.short_lived(paper.tracks, life, rng)
+    ordinary = nncd.RefineOptions(isometry=False, hold_back=False)
+    found = nncd.solve(tracks, intrinsics=paper.intrinsics, refine=ordinary)
+    missed = error(found, paper.points, np.isfinite(tracks[..., 0]))
+    assert missed < 2 * found.diagnostics.expected_error
+    assert missed < 0.15 or not found.reliable

@@ -13,6 +13,9 @@ OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on 
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
 FLAWED_ERROR = 0.2  # the least that is expected of tracks with a flaw: about the flat answer's
 _MISSED = 0.85  # a result errs by at least this share of how far it misses its own tracks
+# Short-lived tracks are filled in along a rigid shape, so they agree with any result. It errs by a
+# half to twice that shape's misfit.
+_DRIFTED = 1.5
 RMS_OVER_TYPICAL = 1.15  # errors scatter round the expected one, and `depth_std` is their RMS
 
 
@@ -55,8 +58,8 @@ class Calibration(NamedTuple):
     def expected_error(self, evidence: Evidence) -> float:
         effects = (factor.effect(evidence[name]) for name, factor in self.factors.items())
         shifted = math.exp(self.intercept + sum(effects))
-        least = max(_LEAST_SHARE * shifted, _MISSED * evidence.get("miss", 0))
-        return min(max(shifted - OFFSET, least), 1.0)
+        known = _MISSED * evidence.get("miss", 0), _DRIFTED * evidence.get("anchor_misfit", 0)
+        return min(max(shifted - OFFSET, _LEAST_SHARE * shifted, *known), 1.0)
 
 
 @cache
