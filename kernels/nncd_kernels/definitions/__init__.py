@@ -1,6 +1,6 @@
 """What each kernel computes, written against the array API."""
 
-from .chained import coupling, multiply_banded, precision_of
+from .chained import coupling, multiply_banded
 from .packed import packing, solve_packed, solve_unpacked
 from .pairs import chain_margins, measure_pairs, pair_springs, path_bends, pythagoras
 from .published import (
@@ -62,7 +62,6 @@ __all__ = [
     "path_bends",
     "place_points",
     "pool",
-    "precision_of",
     "project_out",
     "project_rows",
     "pythagoras",

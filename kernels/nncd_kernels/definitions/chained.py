@@ -19,7 +19,7 @@ def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
     return mixed
 
 
-def precision_of(link: Link) -> Array:
+def _precision(link: Link) -> Array:
     """Its (3P, 3P) Λ."""
     xp, size = array_namespace(link.metric), link.reader.shape[1]
     axes = xp.eye(3, dtype=link.metric.dtype, device=device(link.metric))
@@ -31,7 +31,7 @@ def coupling(
     chains: Chains, banded: Callable[..., Array] = multiply_banded
 ) -> Callable[[Array], Array]:
     """The product of (F, cP) moves with what the frames' own systems leave out of the Hessian."""
-    views, links = chains.views, [(link, precision_of(link)) for link in chains.links]
+    views, links = chains.views, [(link, _precision(link)) for link in chains.links]
 
     def times(moves: Array) -> Array:
         xp, frames = array_namespace(moves), moves.shape[0]

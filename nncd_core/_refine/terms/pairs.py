@@ -92,12 +92,11 @@ class Pairs:
         ends = incidence(edges, count, covariance)
         among_points = 3 * axis_mean(covariance)  # all of it is along the view
         variances = _DISTRUST * xp.maximum(xp.vecdot(ends @ among_points, ends), _TINY)
-        signs, points = be.zeros((frames, self.bones)), xp.reshape(state.points, (-1, count))
+        signs = be.zeros((frames, self.bones))
 
         def choose(bones: slice) -> None:
-            vectors = xp.reshape(points @ ends[bones, :].T, (frames, 3, -1))
-            if not self.is_skeleton:  # which has no zoom
-                vectors /= state.camera.zoom[:, None, None]
+            vectors = differences(state.points, edges[bones, :])
+            vectors /= state.camera.zoom[:, None, None]
             size, own = pythagoras(vectors, self.lengths[bones], self.tolerances[bones])
             width, predicted = PAIR_FREEDOM * (variances[bones] + own), vectors[:, 2, :]
             odds = (width + (size + predicted) ** 2) / (width + (size - predicted) ** 2)
