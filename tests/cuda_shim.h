@@ -65,6 +65,9 @@ void call(void (*kernel)(Types...)) {
 }
 }  // namespace shim
 
+template <class Real>
+static Real rsqrt(Real value) { return 1 / sqrt(value); }
+
 static void __syncthreads() { shim::pause(shim::block); }
 
 static double __shfl_down_sync(unsigned, double value, int offset) {

@@ -10,7 +10,8 @@ import numpy as np
 
 from nncd_kernels import cuda
 
-ascontiguousarray, full, ones, zeros = np.ascontiguousarray, np.full, np.ones, np.zeros
+asarray, ascontiguousarray = np.asarray, np.ascontiguousarray
+full, ones, zeros = np.full, np.ones, np.zeros
 
 
 def empty(shape, dtype):

@@ -223,6 +223,7 @@ CASES = [
     ("solve_packed", packed, {"count": 3, "size": 4, "spread": 0.0}),
     ("solve_frames", chained, {}),
     ("solve_frames", chained, {"axes": 1, "cuts": (0, 9)}),
+    ("solve_frames", chained, {"axes": 1, "cuts": (0, 1, 3, 9)}),
     ("solve_frames", many_systems, {}),
     ("frame_solutions", many_systems, {}),
     ("accelerate", momentum, {}),
@@ -245,6 +246,8 @@ CASES = [
     ("move_points", moving, {"axes": 1}),
     ("move_points", moving, {"inverse_focal": 0.0}),
     ("invert_positive", positive, {"count": 1, "size": 40}),
+    ("invert_positive", positive, {"count": 2, "size": 16}),
+    ("invert_positive", positive, {"count": 1, "size": 275}),
     ("project_rows", blocks, {}),
     ("gradient_step", shapes, {}),
     ("gradient_step", shapes, {"weighted": False}),
@@ -283,7 +286,7 @@ def form(request, monkeypatch):
     if request.param == "emulated":
         if not shutil.which("g++"):
             pytest.skip("running CUDA source on the CPU needs g++")
-        monkeypatch.setattr(cuda, "_cupy", lambda: emulated_cupy)
+        monkeypatch.setattr(cuda, "library", lambda: emulated_cupy)
         monkeypatch.setattr(cuda, "_kernel", emulated_kernel)
     return (cpu if request.param == "numba" else cuda), np.asarray
 
@@ -329,6 +332,17 @@ def test_matrices_of_any_order_are_inverted(size, count, seed):
     assert np.flatnonzero(np.isnan(cpu.invert_positive(matrices)[1])).tolist() == [0]
 
 
+def test_an_ill_conditioned_matrix_is_inverted_stably(form, rng):
+    turn, spectrum = np.linalg.qr(rng.standard_normal((50, 50)))[0], np.geomspace(1, 1e-11, 50)
+    inverses, logdets = map(
+        to_host, form[0].invert_positive(form[1](turn * spectrum @ turn.T)[None])
+    )
+    np.testing.assert_allclose(
+        np.diag(turn.T @ inverses[0] @ turn)[5:], 1 / spectrum[5:], rtol=1e-3
+    )
+    np.testing.assert_allclose(logdets, np.log(spectrum).sum(), atol=1e-3)
+
+
 @given(st.integers(1, 9), st.integers(0, 39), st.booleans())
 def test_a_bad_frame_spoils_no_other(size, bad, indefinite):
     own, right = np.ones((2, 40, 1, size))
@@ -343,7 +357,9 @@ def test_a_bad_frame_spoils_no_other(size, bad, indefinite):
 def test_every_kernel_is_covered():
     assert {name for name, *_ in CASES} == set(cpu.__all__)
     composed = {"frame_solutions", "solve_frames", "solve_packed"}
-    assert set(SOURCES) - {"common", "add_blocks"} == set(cpu.__all__) - composed
+    parts = {"common", "add_blocks", "chain_advance", "chain_pull", "chain_turn"}
+    assert set(SOURCES) - parts == set(cpu.__all__) - composed
+    assert cuda.__all__ == cpu.__all__
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -23,3 +23,16 @@ __device__ inline double block_sum(double value) {
     for (int warp = 0; warp < THREADS / 32; ++warp) total += partial[warp];
     return total;
 }
+
+// The sum of `values` over the frames in `window`, which holds its first and one past its last.
+__device__ inline double window_sum(const double* values, const whole* window) {
+    double total = 0;
+    EACH(at, window[1] - window[0]) total += values[window[0] + at];
+    return block_sum(total);
+}
+
+// The bounds of the window that holds the block's frame, among the windows' `cuts`.
+__device__ inline const whole* window_of(const whole* cuts) {
+    while (cuts[1] <= blockIdx.x) ++cuts;
+    return cuts;
+}

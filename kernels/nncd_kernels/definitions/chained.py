@@ -1,8 +1,8 @@
 """Conjugate gradients for frames that chains join."""
 
+import itertools
 from collections.abc import Callable
 
-import numpy as np
 from array_api_compat import array_namespace, device
 
 from .. import LEAST_PRODUCT, Array, Chains, Link
@@ -27,9 +27,7 @@ def _precision(link: Link) -> Array:
     return alike + link.reader.T @ (link.core @ link.reader)
 
 
-def coupling(
-    chains: Chains, banded: Callable[..., Array] = multiply_banded
-) -> Callable[[Array], Array]:
+def coupling(chains: Chains) -> Callable[[Array], Array]:
     """The product of (F, cP) moves with what the frames' own systems leave out of the Hessian."""
     views, links = chains.views, [(link, _precision(link)) for link in chains.links]
 
@@ -37,7 +35,9 @@ def coupling(
         xp, frames = array_namespace(moves), moves.shape[0]
         if views is not None:
             moves = xp.reshape(views[..., None] * moves[:, None, :], (frames, -1))
-        first, *others = (banded(own.bands, moves, own.share) @ whole for own, whole in links)
+        first, *others = (
+            multiply_banded(own.bands, moves, own.share) @ whole for own, whole in links
+        )
         pulls = sum(others, first)
         if views is None:
             return pulls
@@ -46,43 +46,29 @@ def coupling(
     return times
 
 
-def conjugate_gradients(
-    chains: Chains, inverses: Array, right: Array, alone: Array, banded: Callable[..., Array]
-) -> Array:
-    """Each window's moves, from those that solve each frame's system `alone`."""
-    xp, cuts = array_namespace(right), chains.cuts
-
-    def given(values: np.ndarray) -> Array:
-        return xp.asarray(values, dtype=right.dtype, device=device(right))
-
-    owners = np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
-    members = given(np.eye(len(cuts) - 1)[owners]) if owners[-1] else None
-
-    def within_windows(bands: Array) -> Array:
-        lags = range(bands.shape[0])
-        return bands * given(1.0 * np.array([np.roll(owners, -lag) == owners for lag in lags]))
-
-    def dot(first: Array, second: Array) -> Array:
-        """For each frame, that of its window."""
-        if members is None:
-            return xp.reshape(first, (-1,)) @ xp.reshape(second, (-1,)) + LEAST_PRODUCT
-        own = (first[:, None, :] @ second[..., None])[..., 0]
-        return members @ (members.T @ own) + LEAST_PRODUCT
-
-    if members is not None:
-        links = (link._replace(bands=within_windows(link.bands)) for link in chains.links)
-        chains = chains._replace(links=tuple(links))
-    residual, direction = (xp.reshape(a, (cuts[-1], -1)) for a in (right, alone))
-    image, now = residual, dot(direction, residual)  # the image is M times the direction
-    steps, coupled = [], coupling(chains, banded)
-    for left in reversed(range(chains.steps)):
+def _descend(chains: Chains, inverses: Array, residual: Array) -> Array:
+    """The (F, cP) moves of one window."""
+    xp, coupled = array_namespace(residual), coupling(chains)
+    moves = direction = image = xp.zeros_like(residual)  # the image is M times the direction
+    now = 1.0
+    for _ in range(chains.steps):
+        guess = (inverses @ residual[..., None])[..., 0]
+        before, now = now, xp.sum(guess * residual) + LEAST_PRODUCT
+        direction, image = guess + now / before * direction, residual + now / before * image
         product = image + coupled(direction)
-        length = now / dot(direction, product)
-        steps.append(length * direction)
-        if left:
-            residual = residual - length * product
-            guess = (inverses @ residual[..., None])[..., 0]
-            before, now = now, dot(guess, residual)
-            ratio = now / before
-            direction, image = guess + ratio * direction, residual + ratio * image
-    return xp.reshape(sum(steps[1:], steps[0]), right.shape)
+        length = now / (xp.sum(direction * product) + LEAST_PRODUCT)
+        moves, residual = moves + length * direction, residual - length * product
+    return moves
+
+
+def conjugate_gradients(chains: Chains, inverses: Array, right: Array) -> Array:
+    """Each window's moves, with the frames' own systems M as the preconditioner."""
+    xp, moves = array_namespace(right), []
+    for own in itertools.starmap(slice, itertools.pairwise(chains.cuts)):
+        links = tuple(link._replace(bands=link.bands[:, own]) for link in chains.links)
+        window = chains._replace(
+            links=links, views=None if chains.views is None else chains.views[own, :]
+        )
+        rows = xp.reshape(right[own, ...], (own.stop - own.start, -1))
+        moves.append(_descend(window, inverses[own, ...], rows))
+    return xp.reshape(xp.concat(moves), right.shape)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from array_api_compat import array_namespace, device
 
 from .. import LONGEST_STEP, NEAREST, Array, Chains, FrameSolutions, FrameSystems
-from .chained import conjugate_gradients, multiply_banded
+from .chained import conjugate_gradients
 
 
 def incidence(edges: Array, points: int, like: Array) -> Array:
@@ -63,7 +63,7 @@ def solve_frames(
     matrices = systems.mix @ xp.reshape(systems.basis, (-1, size * size))
     matrices = matrices + xp.reshape(xp.permute_dims(sparse, (0, 1, 3, 2, 4)), (frames, -1))
     inverses, logdets = invert_positive(xp.reshape(matrices, (frames, size, size)))
-    return summarise(systems, right, inverses, logdets, keep, chains, multiply_banded)
+    return summarise(systems, right, inverses, logdets, keep, chains, conjugate_gradients)
 
 
 def frame_solutions(systems: FrameSystems, right: Array) -> Array:
@@ -78,14 +78,15 @@ def summarise(
     logdets: Array,
     keep: bool,
     chains: Chains | None,
-    banded: Callable[..., Array],
+    descend: Callable[[Chains, Array, Array], Array],
 ) -> FrameSolutions:
-    """The end of `solve_frames`, which a GPU does with its own matrix products."""
+    """The end of `solve_frames`, with any form of `conjugate_gradients` to `descend` by."""
     xp, (frames, axes, points) = array_namespace(right), right.shape
     by_point = xp.reshape(inverses, (frames, axes, points, axes, points))
-    alone = xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape)
     return FrameSolutions(
-        conjugate_gradients(chains, inverses, right, alone, banded) if chains else alone,
+        descend(chains, inverses, right)
+        if chains
+        else xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape),
         xp.linalg.diagonal(xp.permute_dims(by_point, (0, 1, 3, 2, 4))),
         xp.reshape(systems.mix.T @ xp.reshape(inverses, (frames, -1)), systems.basis.shape),
         logdets,
