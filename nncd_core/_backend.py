@@ -18,6 +18,7 @@ from ._errors import BackendFallbackWarning, InputError, SolverError
 from ._memory import Allowance, allowance
 from ._nested import map_arrays
 from ._process import SOLVING
+from ._transfers import LEAST_STAGED, download, upload
 from .options import Route
 
 T = TypeVar("T")
@@ -172,8 +173,15 @@ class _Cupy(Backend):
     kernel_module = "cuda"
     shrinkage_route = "svd"
 
+    def asarray(self, values: Any, dtype: Any = None) -> Array:
+        if isinstance(values, np.ndarray) and values.nbytes >= LEAST_STAGED:
+            with import_module("cupy").cuda.Device(self.device.id):
+                values = upload(values)
+        return super().asarray(values, dtype)
+
     def host(self, array: Array) -> np.ndarray:
-        return array.get()
+        is_large = array.nbytes >= LEAST_STAGED and array.flags.c_contiguous
+        return download(array) if is_large else array.get()
 
     def allowance(self) -> Allowance | None:
         (free, total), allocate = self.device.mem_info, import_module("cupy").cuda.get_allocator()
@@ -198,7 +206,9 @@ class _Cupy(Backend):
 NUMPY = _Numpy("numpy", np, "cpu")
 
 
-def _cupy(device: Any) -> Backend:
+@cache
+def _cupy(number: int) -> Backend:
+    device = import_module("cupy").cuda.Device(number)
     return _Cupy("cupy", import_module("array_api_compat.cupy"), device)
 
 
@@ -207,7 +217,7 @@ def backend_of(array: Any) -> Backend:
     if isinstance(array, _ON_HOST):
         return NUMPY
     if compat.is_cupy_array(array):
-        return _cupy(array.device)
+        return _cupy(array.device.id)
     if hasattr(array, "__array_namespace__"):
         xp = array.__array_namespace__()
         return Backend(xp.__name__, xp, array.device)
@@ -240,6 +250,6 @@ def choose_backend(name: str | None, array: Any) -> Backend:
     if name == "cupy":
         problem = gpu_problem()
         if problem is None:
-            return _cupy(import_module("cupy").cuda.Device())
+            return _cupy(import_module("cupy").cuda.Device().id)
         warnings.warn(f"running on the CPU: {problem}", BackendFallbackWarning, stacklevel=3)
     return NUMPY

@@ -65,13 +65,15 @@ def check_integer(name: str, value: Any, least: int) -> None:
         raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
-def check_memory(be: Backend, needed: float, what: str) -> None:
+def check_memory(be: Backend, needed: float, what: str) -> float:
+    """The bytes that would be left over."""
     left = be.allowance()
     if left is not None and needed > left.bytes:
         raise TooLargeError(
             f"{what} needs about {needed / 1e9:.1f} GB, and {left.cause} allows "
             f"{left.bytes / 1e9:.1f} GB"
         )
+    return np.inf if left is None else left.bytes - needed
 
 
 def check_finite(stage: str, array: Array) -> None:

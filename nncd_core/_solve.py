@@ -130,11 +130,12 @@ def solve(
     dtype = checks.float_type(be, tracks, dtype)
 
     held = len(model.mean_shape if model else {end for edge in edges for end in edge})
-    reduction.check_memory(source, method, dtype, held)
+    spare = reduction.check_memory(source, method, dtype, held)
 
     with be.running(), reporter(progress) as callback:
         stages = Stages(be, callback)
         with stages("tracks"):
+            source = source.on_device(spare)
             source, mending = mend(source, method == "auto", edges, one_object=model is not None)
             frames, sample, columns = be.fetch(
                 learned.prepare(model, source, file, intrinsics)

@@ -10,7 +10,7 @@ import pytest
 
 import nncd_core as nncd
 from bench import sheet_cases
-from nncd_core import datasets
+from nncd_core import _transfers, datasets
 from nncd_core._backend import choose_backend
 from nncd_core._prepare import input as arguments
 from nncd_core._prepare.reduction import needed_bytes
@@ -120,3 +120,13 @@ def test_a_dask_array_of_cupy_chunks_is_solved_on_the_gpu():
 def test_windows_make_no_difference_between_backends():
     on_gpu, on_cpu = (nncd.solve(KEYPOINTS.tracks, backend=b).points for b in ("cupy", "numpy"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-5 * KEYPOINTS.radius)
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "?"])
+@pytest.mark.parametrize("shape", [(3, 700, 2), (1, 1, 9000), (500, 3), (5000,)])
+def test_large_arrays_cross_whole_through_a_small_stage(monkeypatch, rng, shape, dtype):
+    monkeypatch.setattr(_transfers, "_STAGE_BYTES", 4096)
+    monkeypatch.setattr(_transfers, "_SHARE_BYTES", 512)
+    values = np.asfortranarray(rng.integers(0, 9, shape).astype(dtype))[::-1]
+    np.testing.assert_array_equal((sent := _transfers.upload(values)).get(), values)
+    np.testing.assert_array_equal(_transfers.download(sent), values)

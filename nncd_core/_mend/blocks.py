@@ -79,7 +79,7 @@ class _Inspector:
         suspects = self._suspects(block, start)
         if self.subject is not None:
             some = block.each(lambda array: be.take(array, self.frames, 0))
-            suspects |= self.subject.doubts(paths_of(some)[0] / self.unit)
+            suspects |= self.subject.doubts(some, self.unit)
         if not len(points := np.flatnonzero(suspects)):
             return [Counter(), []]
         paths = paths_of(columns_of(block, points))[0]

@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from nncd_kernels import Array
 from nncd_kernels.definitions import packing
 
-from .._backend import NUMPY, loops
-from .paths import as_rows, usual
+from .._backend import NUMPY, backend_of
+from .._prepare.frames import read
+from .._prepare.source import Block
+from .paths import as_block, as_rows, usual
 
 _MOST_MODES = 16
 _CORE = 0.7  # the share of an object's paths, the most ordinary, that give its modes
@@ -19,8 +22,8 @@ _FORGIVEN = 0.06  # of a path's frames, in each of three rounds
 
 @dataclass(frozen=True)
 class Motion:
-    mean: np.ndarray  # (2F, 1)
-    modes: np.ndarray  # (2F, r), each times its standard deviation
+    mean: Array  # (2F, 1)
+    modes: Array  # (2F, r), each times its standard deviation
     noise: float  # a variance
 
     @classmethod
@@ -32,7 +35,7 @@ class Motion:
         variances, axes = np.linalg.eigh(own.T @ own if few else own @ own.T)
         most = min(most, max(3, len(rows) // 3), max(2, count // 2))
         noise = variances[:-most].sum() / (len(rows) - most) * count / max(count - most - 1, 1)
-        noise = max(noise, 1e-10 * variances[-1], 1e-300)
+        noise = float(max(noise, 1e-10 * variances[-1], 1e-300))
         edge = _NOISE_EDGE * noise * (1 + np.sqrt(len(rows) / count)) ** 2
         rank = min(max(int(np.count_nonzero(variances > edge)), 1), most)
         axes = axes[:, -rank:]
@@ -54,34 +57,50 @@ class Motion:
         return cls.of(paths[:, kept])
 
     @cached_property
-    def _coder(self) -> np.ndarray:
+    def _coder(self) -> Array:
         """From a whole path's products with the modes to its codes."""
-        return np.linalg.inv(self.modes.T @ self.modes + self.noise * np.eye(self.modes.shape[1]))
+        be = backend_of(self.modes)
+        gram = self.modes.T @ self.modes + self.noise * be.eye(self.modes.shape[1])
+        return be.kernels.invert_positive(gram[None, ...])[0][0, ...]
 
     @cached_property
-    def _moments(self) -> np.ndarray:
-        """(packed, F): each frame's part of the modes' Gram matrix."""
-        x, y = self.modes.reshape(2, len(self.modes) // 2, -1, 1)
-        return (x * x.mT + y * y.mT).reshape(len(x), -1).T[packing(x.shape[1])[0]]
+    def _by_frame(self) -> tuple[Array, Array]:
+        """The mean as (F, 2, 1) origins, and the modes with each frame's two rows together."""
+        xp, frames = backend_of(self.mean).xp, self.mean.shape[0] // 2
+        mean, modes = (
+            xp.stack([a[:frames, :], a[frames:, :]], axis=1) for a in (self.mean, self.modes)
+        )
+        return mean, xp.reshape(modes, self.modes.shape)
 
-    def _fit(self, paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(F, n) squared distances from the best fit, NaN where unseen; and their RMS."""
-        rows, seen = np.empty((2 * len(paths), paths.shape[1])), np.empty(paths.shape)
-        parts, rms = np.ascontiguousarray(paths).view(float), np.empty(paths.shape[1])
-        whole = loops().centred_rows(parts, self.mean, rows, seen)
-        products = self.modes.T @ rows
-        if whole:
-            codes = self._coder @ products
+    @cached_property
+    def _moments(self) -> Array:
+        """(packed, F): each frame's part of the modes' Gram matrix."""
+        be, (rows, rank) = backend_of(self.modes), self.modes.shape
+        x, y = self.modes[: rows // 2, :, None], self.modes[rows // 2 :, :, None]
+        return be.take(be.xp.reshape(x * x.mT + y * y.mT, (rows // 2, -1)).T, packing(rank)[0], 0)
+
+    def _fit(self, block: Block, unit: float) -> tuple[Array, Array]:
+        """(F, n) squared distances from the best fit, zero where unseen; and their RMS."""
+        be, (origins, modes) = backend_of(block.tracks), self._by_frame
+        xp, (values, weights) = be.xp, read(block, unit * origins, unit)
+        products = modes.T @ xp.reshape(values, (modes.shape[0], values.shape[2]))
+        if weights is None:
+            seen, codes = xp.ones_like(values[:, 0, :]), self._coder @ products
         else:
-            ridge = np.full(len(products), self.noise)
-            codes = NUMPY.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0]
-        loops().squared_misses(rows, self.modes @ codes, seen, rms)
-        return seen, rms
+            seen, ridge = xp.sign(weights), be.zeros(modes.shape[1]) + self.noise
+            codes = be.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0]
+        squares = be.kernels.fill_gaps(values, xp.reshape(modes @ codes, values.shape), seen)[1]
+        ones = xp.ones_like(origins[:, 0, 0])
+        return squares, xp.sqrt(ones @ squares / xp.maximum(ones @ seen, 1.0))
+
+    def misses_in(self, block: Block, unit: float = 1.0) -> np.ndarray:
+        """(n,) RMS distances of tracks in this unit from their best fits, on their backend."""
+        be = backend_of(block.tracks)
+        return be.host(be.send(self)._fit(block, unit)[1])
 
     def misses(self, paths: np.ndarray, forgiving: bool = False) -> np.ndarray:
-        """(n,) RMS distances from the best fit. `forgiving` leaves out each path's outliers."""
-        squares, rms = self._fit(paths)
+        """The same for paths. `forgiving` leaves out each one's outliers."""
         for _ in range(3 * forgiving):
+            squares = np.where(np.isfinite(paths), self._fit(as_block(paths), 1.0)[0], np.nan)
             paths = np.where(squares > usual(squares, 0, 1 - _FORGIVEN), np.nan, paths)
-            squares, rms = self._fit(paths)
-        return rms
+        return self.misses_in(as_block(paths))

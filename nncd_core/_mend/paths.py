@@ -26,6 +26,10 @@ def paths_of(block: Block) -> tuple[np.ndarray, np.ndarray | None]:
     return paths, weights
 
 
+def as_block(paths: np.ndarray) -> Block:
+    return Block(np.ascontiguousarray(paths).view(float).reshape(*paths.shape, 2), None, None)
+
+
 def hidden(paths: np.ndarray, where: np.ndarray) -> np.ndarray:
     return np.where(where, np.nan, paths) if where.any() else paths
 

@@ -11,9 +11,20 @@ import numpy as np
 
 from .._backend import loops
 from .._prepare.input import MIN_POINTS
+from .._prepare.source import Block
 from .motion import Motion
 from .objects import other_objects
-from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, slips, usual
+from .paths import (
+    LEAST_SHARED,
+    as_block,
+    as_rows,
+    evenly,
+    filled,
+    paths_of,
+    radius_of,
+    slips,
+    usual,
+)
 from .scenery import scenery
 
 _GROUPED = 160  # paths among which other objects are sought
@@ -37,18 +48,20 @@ def _other_motions(paths: np.ndarray, complete: np.ndarray) -> tuple[list[Motion
     motions = [Motion.of(filled(paths[:, group])) for group in groups if len(group) > 2]
     if apart.any():
         subject = Motion.of(filled(paths[:, some[~apart]]))
-        own = own[~_are_others(motions, paths[:, own], subject.misses(paths[:, own]))]
+        own = own[~_are_others(motions, as_block(paths[:, own]), subject.misses(paths[:, own]))]
     return motions, own[~np.isin(own, some[apart])]
 
 
-def _are_others(motions: list[Motion], paths: np.ndarray, misses: np.ndarray) -> np.ndarray:
-    """(n,) booleans: the paths that other motions fit better than the subject's, with `misses`."""
+def _are_others(
+    motions: list[Motion], block: Block, misses: np.ndarray, unit: float = 1.0
+) -> np.ndarray:
+    """(n,) booleans: the tracks that other motions fit better than the subject's, with `misses`."""
     others = np.zeros(len(misses), bool)
     if not motions:
         return others
     for motion in motions:
-        others |= motion.misses(paths) < _BETTER * misses
-    return others & (np.isfinite(paths).sum(axis=0) >= LEAST_SHARED)
+        others |= motion.misses_in(block, unit) < _BETTER * misses
+    return others & (np.isfinite(paths_of(block)[0]).sum(axis=0) >= LEAST_SHARED)
 
 
 @dataclass(frozen=True)
@@ -105,15 +118,15 @@ class Subject:
         beside = self.misses[nearest]
         return np.maximum(self.least, _CONTRAST * usual(beside, 1))
 
-    def doubts(self, paths: np.ndarray) -> np.ndarray:
-        """(n,) booleans: the paths whose `spans` may not be whole."""
-        misses = self.motion.misses(paths)
-        return (misses > self.least) | _are_others(self.others, paths, misses)
+    def doubts(self, block: Block, unit: float) -> np.ndarray:
+        """(n,) booleans: the tracks, in this unit, whose `spans` may not be whole."""
+        misses = self.motion.misses_in(block, unit)
+        return (misses > self.least) | _are_others(self.others, block, misses, unit)
 
     def spans(self, paths: np.ndarray) -> np.ndarray:
         """(n, 2): the first and one past the last frame in which each path is on the subject."""
         spans, misses = np.tile([0, len(paths)], (paths.shape[1], 1)), self.motion.misses(paths)
-        spans[_are_others(self.others, paths, misses)] = 0
+        spans[_are_others(self.others, as_block(paths), misses)] = 0
         points = np.flatnonzero((misses > self.least) & spans.any(axis=1))
         points = points[np.isfinite(paths[:, points]).sum(axis=0) >= 2 * LEAST_SHARED]
         if not len(points):

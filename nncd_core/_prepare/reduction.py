@@ -35,9 +35,10 @@ def needed_bytes(source: Source, method: str, dtype: Any, held: int = 0) -> int:
     return result + work + max(blocks, (last - first) * width * (72 * width + _SPRING_BYTES))
 
 
-def check_memory(source: Source, method: str, dtype: Any, held: int) -> None:
+def check_memory(source: Source, method: str, dtype: Any, held: int) -> float:
+    """The bytes that would be left over."""
     what = "solving {} frames of {} points".format(*source.shape)
-    checks.check_memory(source.be, needed_bytes(source, method, dtype, held), what)
+    return checks.check_memory(source.be, needed_bytes(source, method, dtype, held), what)
 
 
 def for_published(

@@ -57,6 +57,7 @@ class Source:
     start: int = 0
     mender: Mender | None = None  # every block passes through it
     taken: tuple[np.ndarray, Block] | None = None  # points that need not be fetched again
+    resident: Block | None = None  # a copy of the arrays on the device, for the passes over them
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -67,10 +68,17 @@ class Source:
         """How many frames times points `assemble` keeps in memory."""
         return self.shape[0] * self.shape[1]
 
+    def on_device(self, spare: float) -> "Source":
+        """With its arrays sent once for all passes, if they fit in so many `spare` bytes."""
+        away = [a for a in self.arrays if isinstance(a, np.ndarray) and self.be is not NUMPY]
+        if not away or sum(array.nbytes for array in away) > spare:
+            return self
+        return replace(self, resident=self.arrays.each(self.be.asarray))
+
     def for_sample(self, points: int) -> "Source":
         """The source on the backend that studies so many of its points fastest."""
         few = self.shape[0] * min(points, self.shape[1]) <= _MOST_ON_HOST
-        return replace(self, be=NUMPY) if few else self
+        return replace(self, be=NUMPY, resident=None) if few else self
 
     def _slices(self, point_bytes: int) -> list[slice]:
         """Blocks of points, for work that holds so many bytes of a point in each frame."""
@@ -78,7 +86,8 @@ class Source:
         return self.be.slices(self.shape[1], point_bytes * self.shape[0], least)
 
     def _block(self, points: slice) -> Block:
-        block = self.arrays.each(lambda array: self.be.asarray(array[:, points, :]))
+        arrays = self.resident or self.arrays
+        block = arrays.each(lambda array: self.be.asarray(array[:, points, :]))
         return self._mended(block, np.arange(points.start, points.stop))
 
     def _mended(self, block: Block, indices: np.ndarray) -> Block:

@@ -5,10 +5,9 @@ Each is the only form of its logic. They take contiguous NumPy arrays of float64
 
 from .graphs import kruskal, match_greedily, merge_groups, prim, side_costs
 from .pairs import distance_moments, recurring_peaks
-from .paths import centred_rows, least_columns, pick_quantiles, squared_misses
+from .paths import least_columns, pick_quantiles
 
 __all__ = [
-    "centred_rows",
     "distance_moments",
     "kruskal",
     "least_columns",
@@ -18,5 +17,4 @@ __all__ = [
     "prim",
     "recurring_peaks",
     "side_costs",
-    "squared_misses",
 ]
