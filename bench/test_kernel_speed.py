@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from nncd_kernels import Adam, Chains, FrameSystems, Link, LossWeights, RigidPairs, definitions
+from nncd_kernels import (
+    Adam,
+    Chains,
+    FrameSystems,
+    Link,
+    LossWeights,
+    RigidPairs,
+    SheetNet,
+    definitions,
+)
 
 
 @pytest.fixture(params=["fused", "definition"])
@@ -98,14 +107,19 @@ def test_pool(measure, kernels, normal, be, size):
 
 @pytest.fixture
 def round_arguments(normal, be):
-    """For each small kernel, at the size of a MoCap sequence or of a block of dense tracks."""
+    """For each small kernel, at the size of a MoCap sequence, a block of points or a sheet."""
     points, sizes, mean = normal(357, 3, 41), 1 + normal(357) ** 2, normal(3, 41)
     rotations, edges = be.xp.linalg.qr(normal(357, 3, 3))[0], be.asarray(np.c_[:40, 1:41])
     matrix, none = positive(normal, 1, 123)[0], normal(357, 0)
     pairs = RigidPairs(edges, *(1 + normal(3, 40) ** 2), none, none)
     springs = normal(357, 3, 40), normal(357, 40), normal(357, 40), edges
     last = be.asarray([1.0, 1.0])
+    mesh, on_net = be.asarray(np.argwhere(np.tri(96, k=-1))[::5].copy()), normal(23, 96) / 10
+    on_edges = 1 + normal(3, 23, len(mesh)) ** 2
+    net = SheetNet(normal(23, 3, 96), *on_edges[:2], mesh, positive(normal, 1, 96)[0])
     return {
+        "sheet_energies": (net, on_net, on_edges[2], on_net, 0.03, 1.0),
+        "sheet_model": (net, on_net, on_edges[2], on_net, 0.03, 1.0),
         "accelerate": (points, 2 * points, sizes, last, last, True),
         "add_springs": (normal(357, 3, 3, 40), points, rotations, sizes, *springs),
         "align_shapes": (points, rotations, sizes, mean),
@@ -131,6 +145,7 @@ def round_arguments(normal, be):
 ROUND = "accelerate add_springs align_shapes body_shapes free_directions measure_pairs"
 ROUND += " mirror_moments move_points multiply_banded pair_springs project_out blend_axes"
 ROUND += " diagonalise fill_gaps orthonormal_rows path_bends place_points read_tracks signs_of_loss"
+ROUND += " sheet_energies sheet_model"
 
 
 @pytest.mark.parametrize("name", ROUND.split())

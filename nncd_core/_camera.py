@@ -33,7 +33,10 @@ class Camera:
         )
 
     def in_window(self, window: slice) -> "Camera":
-        return replace(self, offsets=self.offsets[window, ...], zoom=self.zoom[window])
+        own = replace(self, offsets=self.offsets[window, ...], zoom=self.zoom[window])
+        if self.fan:  # every step cuts its windows from the same camera
+            vars(own).update(obliquity=self.obliquity[window, ...], facing=self.facing[window, ...])
+        return own
 
     @property
     def fan(self) -> float:

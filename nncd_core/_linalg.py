@@ -1,12 +1,13 @@
 """Small pieces of linear algebra that the array API lacks."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from nncd_kernels import Array
 
-from ._backend import backend_of
+from ._backend import Backend, backend_of
 
 
 def double(array: Array) -> Array:
@@ -49,6 +50,12 @@ def cross(a: Array, b: Array) -> Array:
     """The cross product along the last axis, at a third of the cost of NumPy's."""
     x, y, z, u, v, w = a[..., 0], a[..., 1], a[..., 2], b[..., 0], b[..., 1], b[..., 2]
     return backend_of(a).xp.stack([y * w - z * v, z * u - x * w, x * v - y * u], axis=-1)
+
+
+@cache
+def crossing(be: Backend) -> Array:
+    """(9, 3): from the flat outer product of two vectors to their cross product."""
+    return be.asarray(cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3))
 
 
 def with_third_row(rotations: Array) -> Array:

@@ -20,6 +20,7 @@ from nncd_kernels import (
     Link,
     LossWeights,
     RigidPairs,
+    SheetNet,
     cpu,
     cuda,
     definitions,
@@ -209,7 +210,18 @@ def gram(rng):
     return (turn * np.arange(1.0, 8) @ turn.T,)
 
 
+def sheet(rng, slack=0.5, rows=4):
+    edges = np.argwhere(np.tri(30, k=-1))[::-1][:300]
+    bending = positive(rng, 1, 30)[0][0] / 100
+    net = SheetNet(rng.standard_normal((4, 3, 30)), *0.1 + rng.random((2, 4, 300)), edges, bending)
+    ranges, pushes = 0.3 * rng.standard_normal((2, 4, 30))
+    return net, ranges, 0.5 + rng.random((rows, 300)), pushes, 0.3, slack
+
+
 CASES = [
+    ("sheet_energies", sheet, {}),
+    ("sheet_model", sheet, {}),
+    ("sheet_model", sheet, {"slack": 0.0, "rows": 1}),
     ("blend_axes", blending, {}),
     ("orthonormal_rows", wide_rows, {}),
     ("diagonalise", gram, {}),
@@ -356,7 +368,7 @@ def test_a_bad_frame_spoils_no_other(size, bad, indefinite):
 
 def test_every_kernel_is_covered():
     assert {name for name, *_ in CASES} == set(cpu.__all__)
-    composed = {"frame_solutions", "solve_frames", "solve_packed"}
+    composed = {"frame_solutions", "solve_frames", "solve_packed", "sheet_energies"}
     parts = {"common", "add_blocks", "chain_advance", "chain_pull", "chain_turn"}
     assert set(SOURCES) - parts == set(cpu.__all__) - composed
     assert cuda.__all__ == cpu.__all__

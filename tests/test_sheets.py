@@ -167,10 +167,8 @@ def test_the_gradient_is_that_of_the_energy(seed, loss):
     term = Isometry(weave(images, seen, np.ones(30), 30, NUMPY), 1.0)
     ranges, along = 2 + rng.normal(0, 0.03, (4, 30)), rng.normal(0, 1e-7, (4, 30))
     lengths = term.chords(ranges).lengths.mean(axis=0)
-    ahead, behind = (
-        term.energy(s, term.chords(s), lengths, loss) for s in (ranges + along, ranges - along)
-    )
-    gradient = term.linearise(ranges, term.chords(ranges), lengths, loss)[1][:, 0]
+    ahead, behind = (term.energy(s, lengths, loss) for s in (ranges + along, ranges - along))
+    gradient = term.linearise(ranges, lengths, loss)[2][:, 0]
     np.testing.assert_allclose(
         np.vecdot(gradient, along), (ahead - behind) / 2, rtol=1e-4, atol=1e-12
     )

@@ -58,6 +58,8 @@ UNSEEN_TOLERANCE = 0.005  # of a bone with an end that is not seen, as a share o
 BONE_ACROSS = 0.7  # bounds a depth difference's variance where its bone lies across the view
 SHORTEST = 1e-12  # is added to each length, so that a direction is always defined
 
+LEAST_STIFFNESS = 0.03  # a step treats a sheet's slack edge as this stiff: it may soon be taut
+
 
 class RigidPairs(NamedTuple):
     """E pairs of points that keep their distance. The first B are bones, which keep it exactly."""
@@ -122,3 +124,20 @@ class FrameSolutions(NamedTuple):
     moments: Array  # (M, cP, cP): Σ_f mix[f, m] H_f⁻¹
     logdets: Array  # (F,)
     inverses: Array  # (F, cP, cP) if asked for, else empty
+
+
+class SheetNet(NamedTuple):
+    """L landmarks on a sheet and E edges between them, as a camera sees them in F frames."""
+
+    rays: Array  # (F, 3, L), of unit length
+    angles: Array  # (F, E): the squared distances between the rays of each edge's ends
+    weights: Array  # (F, E)
+    edges: Array  # (E, 2), int64
+    bending: Array  # (L, L), symmetric: twice the bending energy, as a form on each axis
+
+
+class SheetModel(NamedTuple):
+    energies: Array  # (F,)
+    gradient: Array  # (F, L)
+    diagonal: Array  # (F, L); with the next, the blocks of `FrameSystems` on one axis
+    edge_blocks: Array  # (F, E)

@@ -43,7 +43,7 @@ class Estimate:
         """(F, E) chords at rest, and (F,) energies."""
         chords = self.term.chords(self.ranges)
         lengths = self.lengths / self.term.arcs(self.ranges, chords)
-        energies = self.term.energy(self.ranges, chords, lengths, TAUT)
+        energies = self.term.energy(self.ranges, lengths, TAUT)
         return lengths, energies / self.term.breadths(chords) ** _FORESHORTENING
 
     @property
@@ -121,7 +121,7 @@ def inflate(term: Isometry, rounds: int) -> Estimate:
         share, chords = index / (rounds - 1), term.chords(ranges)
         loss = Loss(_between(_INFLATION_WIDTHS, share), 0.0, _between(_PRESSURES, share))
         lengths = _bounding(term, chords.lengths, lengths, loss)
-        stepped = term.step(ranges, chords, lengths, loss)
+        stepped = term.step(ranges, lengths, loss)
         ranges, previous = stepped + _MOMENTUM * (index > 1) * (stepped - previous), stepped
     return Estimate(term, previous, lengths)
 
@@ -140,7 +140,7 @@ def _tightening(estimate: Estimate, slack_rounds: float) -> Iterator[Estimate]:
         lengths = xp.sum(weights * along, axis=0) / xp.sum(weights, axis=0)
         misfit = xp.sum(weights * (along - lengths) ** 2) / (2 * xp.sum(term.weights))
         loss = loss._replace(pressure=_FORESHORTENING * misfit)
-        stepped, scale = term.step(ranges, chords, lengths / arcs, loss), xp.mean(lengths)
+        stepped, scale = term.step(ranges, lengths / arcs, loss), xp.mean(lengths)
         # Lengths and slopes can grow together at little cost, which only momentum covers quickly.
         ranges = stepped + index / (index + 3) * (stepped - previous) - xp.log(scale)
         previous, lengths = stepped - xp.log(scale), lengths / scale
@@ -191,7 +191,7 @@ def settled(guess: Estimate) -> Estimate:
     """After a few steps that leave the lengths as they are."""
     term, ranges = guess.term, guess.ranges
     for index in range(_GUESS_STEPS):
-        ranges = term.step(ranges, term.chords(ranges), guess.lengths, TAUT if index else _LOOSE)
+        ranges = term.step(ranges, guess.lengths, TAUT if index else _LOOSE)
     return replace(guess, ranges=ranges)
 
 

@@ -1,27 +1,23 @@
 """The energy of a sheet that keeps its lengths, and a Newton step on it.
 
-The unknowns are the logarithms s of the landmarks' ranges z along their unit rays r. With
-a = ‖rᵢ − rⱼ‖², an edge's chord is d² = (zᵢ − zⱼ)² + a zᵢ zⱼ. Lengths L average 1. A frame costs
-
-    Σ ½ w c² log(1 + (d − L)² / c²) + ½ b · bending − p Σ s,
-
-where w is the edge's trust, and less if it is slack. With no weight on slack edges, the pressure p
-gives the maximum-depth heuristic of Chhatkuli, Pizarro, Collins and Bartoli (2016) as a penalty.
+`nncd_kernels.definitions.sheets` states the energy. Its unknowns are the logarithms s of the
+landmarks' ranges, and its lengths average 1. With no weight on slack edges, a pressure gives the
+maximum-depth heuristic of Chhatkuli, Pizarro, Collins and Bartoli (2016) as a penalty.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from nncd_kernels import Array, FrameSystems
+from nncd_kernels import Array, FrameSystems, SheetNet
+from nncd_kernels.definitions import Chords, chords, edge_stiffness
 
 from .._backend import backend_of
 from .._linalg import cross
 from .net import Net
 from .warps import TINY
 
-BENDING = 0.04  # b: it irons out the bumps that noise leaves. Half as much or twice does as well.
-_LEAST_STIFFNESS = 0.03  # a step treats a slack edge as this stiff, since it may soon be taut
+BENDING = 0.04  # it irons out the bumps that noise leaves. Half as much or twice does as well.
 _DAMPING = 1e-3
 _STEP_SHARES = (0.4, 0.1)  # tried where the whole step fails
 _LEAST_COSINE = 0.05  # a landmark that is carried far off may not meet the plane at all
@@ -29,18 +25,9 @@ _SHARPEST = 1.5  # radians: an edge is not taken to bend by more
 
 
 class Loss(NamedTuple):
-    width: float  # c: an edge that misses by more is taken for a mistake
+    width: float  # an edge that misses by more is taken for a mistake
     slack: float = 1.0  # the weight of an edge that is shorter than its length
-    pressure: Array = 0.0  # p, for each unit of trust in a landmark's edges
-
-
-class Chords(NamedTuple):
-    """(F, E) each."""
-
-    lengths: Array
-    first: Array  # the ranges of the two ends
-    second: Array
-    across: Array  # a zᵢ zⱼ
+    pressure: Array = 0.0  # for each unit of trust in a landmark's edges
 
 
 @dataclass(frozen=True)
@@ -65,9 +52,13 @@ class Isometry:
         return -xp.log(xp.maximum(cosines, _LEAST_COSINE))
 
     @cached_property
-    def _angles(self) -> Array:
-        first, second = self._at_ends(self.rays)
-        return backend_of(first).xp.sum((first - second) ** 2, axis=1) + 1e-14
+    def _seen(self) -> SheetNet:
+        xp, (first, second) = backend_of(self.rays).xp, self._at_ends(self.rays)
+        angles, edges = (
+            xp.sum((first - second) ** 2, axis=1) + 1e-14,
+            xp.stack(self.net.ends, axis=1),
+        )
+        return SheetNet(self.rays, angles, self.weights, edges, BENDING * self.net.bending)
 
     @cached_property
     def weights(self) -> Array:
@@ -78,15 +69,11 @@ class Isometry:
     @cached_property
     def _areas(self) -> Array:
         """(F, L): what the pressure acts on."""
-        return self._gathered(self.weights, self.weights) / 2
+        return self.weights @ self.net.incidence / 2
 
     def _at_ends(self, values: Array) -> tuple[Array, Array]:
         take, (first, second) = backend_of(values).xp.take, self.net.ends
         return take(values, first, axis=values.ndim - 1), take(values, second, axis=values.ndim - 1)
-
-    def _gathered(self, first: Array, second: Array) -> Array:
-        """Each landmark's sum of (F, E) values at the edges' two ends."""
-        return first @ self.net.incidences[0] + second @ self.net.incidences[1]
 
     def in_frames(self, frames: Array) -> "Isometry":
         return replace(self, net=self.net.in_frames(frames))
@@ -96,10 +83,7 @@ class Isometry:
         return self.rays * backend_of(ranges).xp.exp(ranges)[:, None, :]
 
     def chords(self, ranges: Array) -> Chords:
-        xp = backend_of(ranges).xp
-        first, second = self._at_ends(xp.exp(ranges))
-        across = self._angles * first * second
-        return Chords(xp.sqrt((first - second) ** 2 + across), first, second, across)
+        return chords(self._seen, ranges)
 
     def breadths(self, chords: Chords) -> Array:
         """(F,): the mean extent of an edge across the view."""
@@ -120,65 +104,44 @@ class Isometry:
         turns = xp.sum((m - n) * (p - q), axis=1) / chords.lengths
         return 1 + xp.minimum(turns * turns, _SHARPEST**2) / 24
 
-    def _bends(self, ranges: Array) -> Array:
-        """(F, L): the gradient of the bending energy, which is half their sum."""
-        xp, points = backend_of(ranges).xp, self.points(ranges)
-        pulls = xp.reshape(points, (-1, points.shape[2])) @ self.net.bending
-        return BENDING * xp.sum(xp.reshape(pulls, points.shape) * points, axis=1)
-
-    def _weighted(self, excess: Array, loss: Loss) -> Array:
-        if loss.slack == 1:
-            return self.weights
-        return backend_of(excess).xp.where(excess > 0, self.weights, loss.slack * self.weights)
-
-    def energy(self, ranges: Array, chords: Chords, lengths: Array, loss: Loss) -> Array:
-        """(F,), for (E,) or (F, E) lengths."""
-        xp, excess = backend_of(ranges).xp, chords.lengths - lengths
-        strain = xp.vecdot(self._weighted(excess, loss), xp.log1p((excess / loss.width) ** 2))
-        rest = self._bends(ranges) / 2 - loss.pressure * self._areas * ranges
-        return loss.width**2 / 2 * strain + xp.sum(rest, axis=1)
-
     def stiffness(self, excess: Array, loss: Loss) -> Array:
         """(F, E): an edge's force over its excess length."""
-        return self._weighted(excess, loss) / (1 + (excess / loss.width) ** 2)
+        return edge_stiffness(self.weights, excess, loss.width, loss.slack)
+
+    def _terms(self, lengths: Array, loss: Loss) -> tuple[Array, Array, float, float]:
+        """The kernels' last arguments, for (E,) or (F, E) lengths."""
+        rows = lengths if lengths.ndim == 2 else lengths[None, :]
+        return rows, loss.pressure * self._areas, loss.width, loss.slack
+
+    def energy(self, ranges: Array, lengths: Array, loss: Loss) -> Array:
+        """(F,)."""
+        kernels = backend_of(ranges).kernels
+        return kernels.sheet_energies(self._seen, ranges, *self._terms(lengths, loss))
 
     def linearise(
-        self, ranges: Array, chords: Chords, lengths: Array, loss: Loss
-    ) -> tuple[FrameSystems, Array]:
-        """A positive model of each frame's Hessian, and the (F, 1, L) gradient."""
-        xp, (chord, first, second, across) = backend_of(ranges).xp, chords
-        excess, rise = chord - lengths, (first - second) / chord
-        stiffness, shared = self.stiffness(excess, loss), across / (2 * chord)
-        force, by_first, by_second = (
-            stiffness * excess,
-            shared + rise * first,
-            shared - rise * second,
-        )
-        gradient = self._gathered(force * by_first, force * by_second) + self._bends(ranges)
-        if loss.slack < _LEAST_STIFFNESS:
-            stiffness = xp.where(excess > 0, stiffness, _LEAST_STIFFNESS * self.weights)
-        # A taut edge also resists being tilted.
-        tension = xp.maximum(force, 0.0) * (2 * shared) * first * second / (chord * chord)
-        growth, push = stiffness * chord, loss.pressure * self._areas
-        own = self._gathered(growth * by_first, growth * by_second) + push + _DAMPING
+        self, ranges: Array, lengths: Array, loss: Loss
+    ) -> tuple[Array, FrameSystems, Array]:
+        """Each frame's energy, a positive model of its Hessian, and the (F, 1, L) gradient."""
+        be, net = backend_of(ranges), self._seen
+        model = be.kernels.sheet_model(net, ranges, *self._terms(lengths, loss))
         systems = FrameSystems(
-            BENDING * xp.exp(2 * xp.mean(ranges, axis=1, keepdims=True)),
-            self.net.bending[None, ...],
-            own[:, None, None, :],
-            (tension - stiffness * by_first * by_second)[:, None, None, :],
-            xp.stack(self.net.ends, axis=1),
+            be.xp.exp(2 * be.xp.mean(ranges, axis=1, keepdims=True)),
+            net.bending[None, ...],
+            model.diagonal[:, None, None, :] + _DAMPING,
+            model.edge_blocks[:, None, None, :],
+            net.edges,
         )
-        return systems, (gradient - push)[:, None, :]
+        return model.energies, systems, model.gradient[:, None, :]
 
-    def step(self, ranges: Array, chords: Chords, lengths: Array, loss: Loss) -> Array:
+    def step(self, ranges: Array, lengths: Array, loss: Loss) -> Array:
         """The ranges after a Newton step, which is shortened in frames where it does not help."""
-        be = backend_of(ranges)
-        moves = be.kernels.frame_solutions(*self.linearise(ranges, chords, lengths, loss))
-        xp, moves = be.xp, be.xp.clip(moves[:, 0, :], -1.0, 1.0)
-        before, after = self.energy(ranges, chords, lengths, loss), ranges - moves
+        be, (before, *system) = backend_of(ranges), self.linearise(ranges, lengths, loss)
+        xp, moves = be.xp, be.kernels.frame_solutions(*system)[:, 0, :]
+        moves = xp.minimum(xp.maximum(moves, -1.0), 1.0)
+        after = ranges - moves
         for share in _STEP_SHARES:
-            failed = ~(self.energy(after, self.chords(after), lengths, loss) <= before)
-            if not bool(xp.any(failed)):
+            helped = self.energy(after, lengths, loss) <= before
+            if bool(xp.all(helped)):
                 break
-            after = xp.where(failed[:, None], ranges - share * moves, after)
+            after = xp.where(helped[:, None], after, ranges - share * moves)
         return after

@@ -30,7 +30,7 @@ class Net:
     images: Array  # (F, 2, L), about the principal point
     trust: Array  # (F, L), within (0, 1]
     ends: tuple[Array, Array]  # (E,) each: the edges' landmarks
-    incidences: tuple[Array, Array]  # (E, L) each: those, as ones among zeros
+    incidence: Array  # (E, L): both of those, as ones among zeros
     tangents: tuple[Array, Array]  # (L, L) each: from points to two directions along the sheet
     bending: Array  # (L, L): the quadratic form of the points' distances from tangent planes
     axes: Array  # (2, L): two smooth coordinates across the sheet, with unit variance
@@ -116,7 +116,7 @@ def weave(
         put(places[:, kept].mT),
         put(trust[:, kept]),
         (put(first), put(second)),
-        (put(np.eye(len(kept))[first]), put(np.eye(len(kept))[second])),
+        put(np.eye(len(kept))[ends].sum(axis=0)),
         (put(tangents[0]), put(tangents[1])),
         put(bending),
         put(axes),

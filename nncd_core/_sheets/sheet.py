@@ -39,7 +39,7 @@ def attachment_of(estimate: Estimate, offsets: Array, radii: Array) -> Attachmen
     term, be, ranges = estimate.term, backend_of(radii), estimate.ranges
     xp, points, net = be.xp, term.points(ranges), term.net
     nearness = xp.mean(points[:, 2:, :], axis=2, keepdims=True) / points[:, 2:, :]
-    systems = term.linearise(ranges, term.chords(ranges), estimate.lengths, TAUT)
+    systems = term.linearise(ranges, estimate.lengths, TAUT)[1:]
     strains = xp.sum(term.weights * estimate.excess**2, axis=1) / xp.sum(term.weights, axis=1)
     variances = be.kernels.solve_frames(*systems).point_blocks[:, 0, 0, :]
     return Attachment(

@@ -10,6 +10,7 @@ from .moves import move_points, multiply_banded
 from .packed import solve_packed
 from .polar import project_rows
 from .pooling import pool
+from .sheets import sheet_energies, sheet_model
 from .signs import chain_margins, path_bends
 from .springs import add_springs, measure_pairs, pair_springs
 from .subspace import diagonalise, orthonormal_rows
@@ -41,6 +42,8 @@ __all__ = [
     "project_out",
     "project_rows",
     "read_tracks",
+    "sheet_energies",
+    "sheet_model",
     "signs_of_loss",
     "solve_frames",
     "solve_packed",

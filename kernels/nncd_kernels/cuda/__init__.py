@@ -22,6 +22,7 @@ from .shapes import (
     mirror_moments,
     project_out,
 )
+from .sheets import sheet_energies, sheet_model
 from .subspace import diagonalise, orthonormal_rows
 from .systems import (
     add_springs,
@@ -59,6 +60,8 @@ __all__ = [
     "project_out",
     "project_rows",
     "read_tracks",
+    "sheet_energies",
+    "sheet_model",
     "signs_of_loss",
     "solve_frames",
     "solve_packed",

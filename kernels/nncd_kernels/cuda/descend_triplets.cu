@@ -5,13 +5,15 @@ extern "C" __global__ void descend_triplets(
     whole columns, double length, double skew, double unit, double scale, double target,
     double trace, whole steps, double rate, double beta1, double beta2, double epsilon) {
     real *triplet = triplets + 3 * columns * blockIdx.x, *rows = all_rows + 6 * frames * blockIdx.x;
-    real *mean = all_moments + 6 * columns * blockIdx.x, *square = mean + 3 * columns;
+    real *mean = all_moments + 9 * columns * blockIdx.x, *square = mean + 3 * columns;
+    real* totals = square + 3 * columns;  // the gradient, summed over the frames
     const int lane = threadIdx.x % 32;
     double decay1 = 1, decay2 = 1;
     for (whole step = 0; step < steps; ++step) {
         double lengths = 0;
         for (whole f = threadIdx.x; f < frames; f += THREADS) {
             real gh[6] = {0, 0, 0, 0, 0, 0};
+#pragma unroll 6
             for (whole j = 0; j < columns; ++j) {
                 const real x = motion[2 * j * frames + f], y = motion[(2 * j + 1) * frames + f];
                 for (int i = 0; i < 3; ++i) {
@@ -46,22 +48,23 @@ extern "C" __global__ void descend_triplets(
         decay2 *= beta2;
         for (whole j = threadIdx.x / 32; j < columns; j += THREADS / 32) {
             real sums[3] = {0, 0, 0};
+#pragma unroll 4
             for (whole f = lane; f < frames; f += 32) {
                 const real x = motion[2 * j * frames + f], y = motion[(2 * j + 1) * frames + f];
                 for (int i = 0; i < 3; ++i) {
                     sums[i] += x * rows[i * frames + f] + y * rows[(3 + i) * frames + f];
                 }
             }
-            for (int i = 0; i < 3; ++i) {
-                const double total = warp_sum(sums[i]);
-                if (lane != 0) continue;
-                const whole at = 3 * j + i;
-                const double slope = total / frames + 2 * trace * triplet[at];
-                mean[at] = real(beta1 * mean[at] + (1 - beta1) * slope);
-                square[at] = real(beta2 * square[at] + (1 - beta2) * slope * slope);
-                const double spread = sqrt(square[at] / (1 - decay2)) + epsilon;
-                triplet[at] -= real(rate / (1 - decay1) * mean[at] / spread);
-            }
+            for (int i = 0; i < 3; ++i) sums[i] = real(warp_sum(sums[i]));
+            for (int i = 0; i < 3 && lane == 0; ++i) totals[3 * j + i] = sums[i];
+        }
+        __syncthreads();
+        EACH(at, 3 * columns) {
+            const double slope = (double)totals[at] / frames + 2 * trace * triplet[at];
+            mean[at] = real(beta1 * mean[at] + (1 - beta1) * slope);
+            square[at] = real(beta2 * square[at] + (1 - beta2) * slope * slope);
+            const double spread = sqrt(square[at] / (1 - decay2)) + epsilon;
+            triplet[at] -= real(rate / (1 - decay1) * mean[at] / spread);
         }
         __syncthreads();
     }

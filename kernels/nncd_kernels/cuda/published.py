@@ -70,7 +70,7 @@ def descend_triplets(motion: Array, triplets: Array, weights: LossWeights, adam:
     """
     cupy, (frames, _, columns), count = cuda.library(), motion.shape, len(triplets)
     fitted, rows = cuda.fresh(triplets), cupy.empty((count, 6, frames), motion.dtype)
-    moments = cupy.zeros((count, 2, 3 * columns), motion.dtype)
+    moments = cupy.zeros((count, 3, 3 * columns), motion.dtype)
     arrays = motion.transpose(2, 1, 0), fitted, rows, moments
     settings = *map(float, weights), int(adam.steps), *map(float, adam[1:])
     cuda.launch("descend_triplets", motion.dtype, count, *arrays, frames, columns, *settings)

@@ -20,6 +20,7 @@ from .shapes import (
     mirror_moments,
     project_out,
 )
+from .sheets import Chords, chords, edge_stiffness, sheet_energies, sheet_model
 from .subspace import diagonalise, orthonormal_rows
 from .systems import (
     add_springs,
@@ -35,16 +36,19 @@ from .systems import (
 from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss
 
 __all__ = [
+    "Chords",
     "accelerate",
     "add_springs",
     "align_shapes",
     "blend_axes",
     "body_shapes",
     "chain_margins",
+    "chords",
     "coupling",
     "descend_triplets",
     "diagonalise",
     "distances",
+    "edge_stiffness",
     "fill_gaps",
     "frame_solutions",
     "free_directions",
@@ -66,6 +70,8 @@ __all__ = [
     "project_rows",
     "pythagoras",
     "read_tracks",
+    "sheet_energies",
+    "sheet_model",
     "signs_of_loss",
     "solve_frames",
     "solve_packed",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nncd_kernels import Array
 
 from ..._backend import backend_of
-from ..._linalg import cross
+from ..._linalg import cross, crossing
 from ..state import Posterior, State, free_directions
 from . import Annealing, Blend, Quadratic
 from .shape import FREE, without
@@ -53,8 +53,9 @@ def leans(rotations: Array, up: Array, verticals: Array) -> Array:
 
 def turned(turns: Array, shape: Array) -> Array:
     """(n, 3P): how (n, 3) small turns move a (3, P) shape."""
-    moves = cross(turns[:, None, :], shape.T).mT
-    return backend_of(shape).xp.reshape(moves, (turns.shape[0], -1))
+    be = backend_of(shape)
+    about_axes = be.xp.reshape(crossing(be), (3, 3, 3)).mT @ shape
+    return turns @ be.xp.reshape(about_axes, (3, -1))
 
 
 def unconstrained(mean: Array, up: Array | None) -> Array:

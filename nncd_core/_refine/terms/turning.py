@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nncd_kernels import Array, Link
 
 from ..._backend import backend_of
-from ..._linalg import cross
+from ..._linalg import crossing
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
 from .model import turned
@@ -23,8 +23,9 @@ _TINY = 1e-18
 
 def _steps(state: State) -> Array:
     """(F − 1, 4): small turns in the body's axes, and the growth in the log of its size."""
-    xp, rotations = backend_of(state.sizes).xp, state.rotations
-    turns = xp.sum(cross(rotations[1:, ...], rotations[:-1, ...]), axis=1) / 2
+    be, rotations = backend_of(state.sizes), state.rotations
+    xp, between = be.xp, rotations[1:, ...].mT @ rotations[:-1, ...]
+    turns = xp.reshape(between, (-1, 9)) @ crossing(be) / 2
     return xp.concat([turns, xp.log(state.sizes[1:] / state.sizes[:-1])[:, None]], axis=1)
 
 
@@ -48,9 +49,8 @@ class Turning:
         covariance = (steps.T * weights) @ steps / steps.shape[0]
         covariance += (_FLOOR * xp.linalg.trace(covariance) + _LEAST_VARIANCE) * be.eye(4)
         moves = xp.concat([turned(be.eye(3), state.mean), xp.reshape(state.mean, (1, -1))])
-        reader = xp.linalg.solve(moves @ moves.T, moves)
-        precision = be.kernels.invert_positive(covariance[None, ...])[0][0, ...]
-        return cls(weights, strength * precision, reader, links, strength)
+        inverses = be.kernels.invert_positive(xp.stack([covariance, moves @ moves.T]))[0]
+        return cls(weights, strength * inverses[0, ...], inverses[1, ...] @ moves, links, strength)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Turning":
         return self.fit(state, self.links, self.strength)
