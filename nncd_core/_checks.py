@@ -7,7 +7,7 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from ._backend import Backend, backend_of
+from ._backend import Backend, backend_of, to_host
 from ._errors import InputError, SolverError, TooLargeError
 
 
@@ -19,7 +19,7 @@ def as_array(
     name: str, values: Any, kinds: tuple[str, ...] = ("integral", "real floating")
 ) -> Array:
     """`values` as an array in its own library, with a dtype of one of these kinds."""
-    be = backend_of(values)
+    be, given = backend_of(values), values
     if not is_lazy(values):
         try:
             if isinstance(values, np.ma.MaskedArray):
@@ -28,8 +28,14 @@ def as_array(
         except (ValueError, TypeError) as error:
             raise InputError(f"{name} is not an array of numbers: {error}") from error
     if getattr(values.dtype, "kind", "f") not in "biuf" or not be.xp.isdtype(values.dtype, kinds):
-        raise InputError(f"{name} must hold real numbers, not {values.dtype}")
+        held = type(given).__name__ if values.dtype == object and not values.ndim else values.dtype
+        raise InputError(f"{name} must hold real numbers, not {held}")
     return values
+
+
+def host_array(name: str, values: Any) -> np.ndarray:
+    """`as_array`, on the host."""
+    return to_host(as_array(name, values))
 
 
 def as_mask(mask: Any) -> Array:

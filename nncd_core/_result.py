@@ -152,3 +152,8 @@ class Reconstruction:
 
         verdict = {"reliable": self.reliable, "diagnostics": asdict(self.diagnostics)}
         write(store, {name: getattr(self, name) for name in _ARRAYS}, verdict)
+
+
+def check_result(result: Any) -> None:
+    if not isinstance(result, Reconstruction):
+        raise InputError(f"result must be a Reconstruction, not {type(result).__name__}")

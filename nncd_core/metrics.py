@@ -4,14 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from ._backend import to_host
+from ._checks import host_array
 from ._errors import InputError
+from ._prepare.input import camera_matrix
 
 __all__ = ["camera_error", "e3d", "flat_error", "reprojection_error", "rotation_error"]
 
 
+def _floats(**arrays: Any) -> list[np.ndarray]:
+    return [np.asarray(host_array(name, values), dtype=float) for name, values in arrays.items()]
+
+
 def _centred_pair(estimate: Any, truth: Any) -> list[np.ndarray]:
-    pair = [np.asarray(to_host(points), dtype=float) for points in (estimate, truth)]
+    pair = _floats(estimate=estimate, truth=truth)
     if pair[0].shape != pair[1].shape or pair[0].ndim != 3 or pair[0].shape[2] != 3:
         raise InputError(f"expected two (F, P, 3) arrays, not {pair[0].shape} and {pair[1].shape}")
     known = np.isfinite(pair[0] + pair[1]).all(axis=2, keepdims=True)
@@ -50,14 +55,14 @@ def camera_error(estimate: Any, truth: Any, *, perspective: bool = False) -> flo
 
 def flat_error(truth: Any) -> float:
     """`e3d` of setting every camera-frame depth to zero: what a solver has to beat."""
-    flat = np.array(to_host(truth), dtype=float)
+    flat = np.array(_floats(truth=truth)[0], ndmin=1)
     flat[..., 2:] *= 0
     return e3d(flat, truth)
 
 
 def rotation_error(estimate: Any, truth: Any) -> float:
     """Mean ‖R_f − T_f‖ of (F, 2, 3) or (2F, 3) cameras, after one orthogonal alignment."""
-    pair = [np.asarray(to_host(cameras), dtype=float) for cameras in (estimate, truth)]
+    pair = _floats(estimate=estimate, truth=truth)
     if pair[0].size != pair[1].size or any(a.shape[-1:] != (3,) or a.size % 6 for a in pair):
         raise InputError(f"expected two (F, 2, 3) arrays, not {pair[0].shape} and {pair[1].shape}")
     estimate, truth = (cameras.reshape(-1, 2, 3) for cameras in pair)
@@ -70,10 +75,10 @@ def rotation_error(estimate: Any, truth: Any) -> float:
 
 def reprojection_error(points: Any, tracks: Any, intrinsics: Any = None) -> float:
     """The RMS distance from the image of (F, P, 3) camera-frame points to (F, P, 2) tracks."""
-    points, tracks = np.asarray(to_host(points), dtype=float), to_host(tracks)
+    points, tracks = _floats(points=points, tracks=tracks)
     if points.ndim != 3 or points.shape[2] != 3 or tracks.shape != (*points.shape[:2], 2):
         raise InputError(f"expected (F, P, 3) and (F, P, 2), not {points.shape} and {tracks.shape}")
-    if intrinsics is not None:
-        points = points @ to_host(intrinsics).T
+    if (intrinsics := camera_matrix(intrinsics)) is not None:
+        points = points @ intrinsics.T
         points = points / points[..., 2:]
     return float(np.sqrt(np.nanmean(np.sum((points[..., :2] - tracks) ** 2, axis=2))))

@@ -9,6 +9,7 @@ from nncd_kernels import Array
 from nncd_kernels.definitions import packing
 
 from .._backend import NUMPY, backend_of
+from .._linalg import double
 from .._prepare.frames import read
 from .._prepare.source import Block
 from .paths import as_block, as_rows, usual
@@ -87,7 +88,7 @@ class Motion:
         if weights is None:
             seen, codes = xp.ones_like(values[:, 0, :]), self._coder @ products
         else:
-            seen, ridge = xp.sign(weights), be.zeros(modes.shape[1]) + self.noise
+            seen, ridge = double(weights > 0), be.zeros(modes.shape[1]) + self.noise
             codes = be.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0]
         squares = be.kernels.fill_gaps(values, xp.reshape(modes @ codes, values.shape), seen)[1]
         ones = xp.ones_like(origins[:, 0, 0])

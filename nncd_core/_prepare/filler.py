@@ -12,7 +12,7 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import backend_of
-from .._linalg import quantile, scattered
+from .._linalg import double, quantile, scattered
 from .._lowrank.factors import Factors
 from .._lowrank.fitting import fit_factors
 from .._scene import OUTLIER_SCORE
@@ -143,7 +143,7 @@ def _less(anchor: Anchor | None, values: Array, weights: Array) -> tuple[Array, 
     if not anchor:
         return values, 0.0
     rigid = anchor.predict(values, weights)
-    return (values - rigid) * backend_of(values).xp.sign(weights)[:, None, :], rigid
+    return (values - rigid) * double(weights > 0)[:, None, :], rigid
 
 
 def _matrices(values: Array, weights: Array | None, by_point: bool) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from nncd_kernels import Array
 
 from .. import _checks as checks
-from .._backend import Backend, backend_of, to_host
+from .._backend import Backend, backend_of
 from .._errors import DegenerateInputError, InputError
 from .source import Block, Source
 
@@ -75,7 +75,7 @@ def check_rank(rank: int | None, frames: int, points: int) -> None:
 def known_rotations(rotations: Any, frames: int) -> np.ndarray | None:
     if rotations is None:
         return None
-    rotations = np.array(to_host(checks.as_array("rotations", rotations)), dtype=float)
+    rotations = np.array(checks.host_array("rotations", rotations), dtype=float)
     if rotations.shape not in [(frames, 2, 3), (2 * frames, 3)]:
         raise InputError(
             f"rotations must have shape {(frames, 2, 3)} or {(2 * frames, 3)}, "
@@ -95,7 +95,7 @@ def known_rotations(rotations: Any, frames: int) -> np.ndarray | None:
 def camera_matrix(intrinsics: Any) -> np.ndarray | None:
     if intrinsics is None:
         return None
-    matrix = np.array(to_host(checks.as_array("intrinsics", intrinsics)), dtype=float)
+    matrix = np.array(checks.host_array("intrinsics", intrinsics), dtype=float)
     if (
         matrix.shape != (3, 3)
         or not np.isfinite(matrix).all()
@@ -110,9 +110,8 @@ def camera_matrix(intrinsics: Any) -> np.ndarray | None:
 
 
 def skeleton(edges: Any, points: int) -> tuple[tuple[int, int], ...]:
-    if edges is None or not len(edges):
+    if edges is None or not (pairs := checks.host_array("edges", edges)).size:
         return ()
-    pairs = to_host(checks.as_array("edges", edges))
     if pairs.dtype.kind not in "iu" or pairs.ndim != 2 or pairs.shape[1] != 2:
         raise InputError("edges must be pairs of point indices")
     for i, j in pairs.tolist():

@@ -95,7 +95,7 @@ class Isometry:
         xp = backend_of(points).xp
         normals = cross(*((points @ tangent).mT for tangent in self.net.tangents)).mT
         sizes = xp.sqrt(xp.sum(normals * normals, axis=1)) + TINY
-        return normals * (xp.sign(xp.sum(normals * self.rays, axis=1)) / sizes)[:, None, :]
+        return normals / xp.copysign(sizes, xp.sum(normals * self.rays, axis=1))[:, None, :]
 
     def arcs(self, ranges: Array, chords: Chords) -> Array:
         """(F, E): the way along the sheet over the chord, 1 + θ² / 24 if it turns by θ."""

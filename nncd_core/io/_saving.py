@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from .._backend import to_host
+from .._checks import host_array
 from .._errors import InputError
-from .._result import Reconstruction
+from .._result import Reconstruction, check_result
 from .._tracks import Tracks
 from ..world import Placement
 from . import _exports
@@ -72,7 +73,7 @@ def contents(result: Reconstruction | Placement, tracks: Any, title: str | None 
     if tracks is not None:
         tracks = tracks if isinstance(tracks, Tracks) else Tracks(tracks)
         scores = None if tracks.confidence is None else to_host(tracks.confidence)
-        tracks = replace(tracks, tracks=to_host(tracks.tracks), confidence=scores)
+        tracks = replace(tracks, tracks=host_array("tracks", tracks.tracks), confidence=scores)
         if tracks.tracks.shape != (shape := (*solved.points.shape[:2], 2)):
             raise InputError(f"tracks must have shape {shape}, not {tracks.tracks.shape}")
     return Export(solved, placement, tracks, title)
@@ -102,6 +103,7 @@ def save(
         force: replace an existing file.
     """
     path = Path(path)
+    check_result(result.result if isinstance(result, Placement) else result)
     check_target(path, force)
     export = contents(result, tracks, title)
     if export.placement and path.suffix.casefold() in AS_SOLVED:

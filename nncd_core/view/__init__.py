@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._errors import InputError, require
-from .._result import Reconstruction
+from .._result import Reconstruction, check_result
 from .._tracks import Tracks
 from . import _figures, _page
 from ._backdrop import Backdrop
@@ -17,12 +17,14 @@ def figure(result: Reconstruction, tracks: Any = None) -> Any:
 
     `tracks` is the (F, P, 2) input or its `Tracks`. Without it, the result's image is shown.
     """
+    check_result(result)
     plotly = require("plotly.graph_objects", "view")
     return plotly.Figure(_figures.viewer_spec(scene_of(result, tracks, _figures.LIMITS)))
 
 
 def convergence(result: Reconstruction) -> Any:
     """The last stage's objective, step by step."""
+    check_result(result)
     return require("plotly.graph_objects", "view").Figure(_figures.convergence_spec(result))
 
 
@@ -46,6 +48,7 @@ def page(
             It is called in the frames' order, and only for those that the page has room for. The
             picture covers `tracks.image_size` if there is one; else a pixel is the tracks' unit.
     """
+    check_result(result)
     if not isinstance(title, str | None):
         raise InputError(f"title must be text or None, not {title!r}")
     if backdrop is not None and not callable(backdrop):

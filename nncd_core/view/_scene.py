@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import to_host
+from .._checks import host_array
 from .._errors import InputError
 from .._labels import DEFAULT_FPS, has_perspective, point_names
 from .._result import Reconstruction
@@ -133,7 +133,7 @@ def _choose_columns(unsolved: np.ndarray, most: int) -> np.ndarray:
 
 
 def _checked_tracks(tracks: Any, shape: tuple[int, ...]) -> np.ndarray:
-    tracks = to_host(tracks.tracks if isinstance(tracks, Tracks) else tracks)
+    tracks = host_array("tracks", tracks.tracks if isinstance(tracks, Tracks) else tracks)
     if tracks.shape != shape:
         raise InputError(f"tracks must have shape {shape}, not {tracks.shape}")
     return tracks

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import to_host
+from .._checks import host_array
 from .._errors import InputError
 
 
 def checked_colours(colours: Any, points: int) -> np.ndarray:
-    colours = to_host(colours)
+    colours = host_array("colours", colours)
     if colours.shape != (points, 3):
         raise InputError(f"colours must have shape {(points, 3)}, not {colours.shape}")
     if colours.dtype.kind not in "iu" or colours.min() < 0 or colours.max() > 255:
@@ -18,7 +18,7 @@ def checked_colours(colours: Any, points: int) -> np.ndarray:
 
 
 def checked_triangles(triangles: Any, points: int) -> np.ndarray:
-    triangles = to_host(triangles)
+    triangles = host_array("triangles", triangles)
     if triangles.ndim != 2 or triangles.shape[1] != 3:
         raise InputError(f"triangles must have shape (T, 3), not {triangles.shape}")
     if triangles.dtype.kind not in "iu" or ((triangles < 0) | (triangles >= points)).any():

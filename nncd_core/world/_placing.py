@@ -10,7 +10,7 @@ import numpy as np
 from .._errors import InputError
 from .._labels import has_perspective, point_names
 from .._linalg import with_third_row
-from .._result import Reconstruction
+from .._result import Reconstruction, check_result
 from ._person import Person, unit
 from ._request import Point, Request, checked
 from ._vertical import vertical
@@ -161,8 +161,7 @@ def place(
         mirror: whether to take the other of the two depths that fit without perspective. None
             decides by a person's knees, and otherwise leaves it.
     """
-    if not isinstance(result, Reconstruction):
-        raise InputError(f"place takes a Reconstruction, not {type(result).__name__}")
+    check_result(result)
     result = result.on_host()
     names = point_names(result.names, result.points.shape[1])
     request = checked(names, height, length, up, floor, frame)

@@ -1,6 +1,7 @@
 """Checking the arguments of `place`."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -68,7 +69,7 @@ def checked(
         raise InputError(f"length must be (point, point, metres), not {length!r}")
     if frame == "camera" and floor is not None:
         raise InputError("the camera's frame has no floor; leave that out, or use another frame")
-    floor = [floor] if isinstance(floor, str | Integral) else floor
+    floor = [floor] if isinstance(floor, str) or not isinstance(floor, Iterable | None) else floor
     return Request(
         None if height is None else _metres("height", height),
         None if length is None else _metres("length", length[2]),
