@@ -29,7 +29,8 @@ class Problem:
         evidence, radius = audit.fit_of_tracks(expand.at_sample, self.sample, columns.noise)
         evidence |= audit.slips(self.frames, self.sample)
         if not isinstance(columns, Sheet):
-            evidence["anchor_misfit"] = columns.scene.anchor_misfit
+            filler = columns.cleaned.filler
+            evidence |= {"anchor_misfit": 0.0} | (filler.anchoring if filler else {})
             evidence["untied"] = 0.0 if fit.examined else audit.untied(self.sample)
         if settings.rotations is not None:
             evidence |= audit.against_rotations(fit.rotations, settings.rotations)

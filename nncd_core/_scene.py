@@ -34,7 +34,6 @@ class Scene:
     jumps: Array | float = 0.0  # (F, 2, P): from `tracks` to what was seen, where they differ
     own_share: float = 1.0  # of what is known about each track, the part not lent by other points
     edges: Edges = ()  # pairs known to keep their distance
-    anchor_misfit: float = 0.0  # how poorly a rigid shape ties short-lived tracks together
 
     @property
     def confidence(self) -> Array:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
+from bench import sheet_cases
 from nncd_core import datasets
 from nncd_core._linalg import with_third_row
 from nncd_core._verdict.judge import RMS_OVER_TYPICAL, calibration, judge
@@ -141,3 +142,14 @@ def test_rotations_of_the_hand_that_a_known_lens_rules_out_are_named():
     )
     assert right.reliable
     assert "third column" in wrong.diagnostics.reason
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_short_tracks_of_a_shallow_subject_are_not_confidently_wrong(seed):
+    rng = np.random.default_rng(seed)
+    world = sheet_cases.paper(rng.uniform(-1, 1, (500, 2)), np.linspace(0, 0.1, 80), rng, bend=0.4)
+    truth = nncd.datasets.film(world, "orbit" if seed % 2 else "handheld", seed).with_noise(0.004)
+    tracks = sheet_cases.short_lived(truth.tracks, 9, rng)
+    result = nncd.solve(tracks, refine=nncd.RefineOptions(isometry=False))
+    assert not result.reliable or nncd.metrics.e3d(result.points, truth.points) < 0.15
+    assert result.reliable or "short-lived" in result.diagnostics.reason

@@ -63,7 +63,10 @@ def _shape(views: Array, stretches: list[_Stretch], count: int) -> Array:
 
 class Anchor(NamedTuple):
     views: Array  # (F, 2, 4): each frame's camera and translation
-    misfit: float  # the RMS residual, as a share of the parallax within a typical track's life
+    # `anchor_misfit` is the RMS residual, as a share of the parallax within a typical track's life.
+    # In a typical window, `window_depth` is the tracks' third singular value over the first, and
+    # `window_rest` the fourth over the third.
+    evidence: dict[str, float]
 
     def predict(self, values: Array, weights: Array) -> Array:
         """The images of the rigid points that fit (F, 2, n) values best."""
@@ -83,11 +86,16 @@ def is_short_lived(weights: Array) -> bool:
     return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
 
 
-def _chained(values: Array, weights: Array, rng: np.random.Generator) -> Array | None:
-    """(F, 2, 3) cameras from windows in which enough points are seen throughout."""
+def _chained(
+    values: Array, weights: Array, rng: np.random.Generator
+) -> tuple[Array, np.ndarray] | None:
+    """(F, 2, 3) cameras from windows in which enough points are seen throughout.
+
+    With them come the first four singular values of each window's tracks.
+    """
     be, frames = backend_of(values), values.shape[0]
     xp, seen = be.xp, be.host(weights > 0)
-    rotations, done, start = be.zeros((frames, 2, 3)), 0, 0
+    rotations, done, start, spectra = be.zeros((frames, 2, 3)), 0, 0, []
     while done < frames:
         alive = np.logical_and.accumulate(seen[start:], axis=0)
         counts = alive.sum(axis=1)
@@ -96,11 +104,13 @@ def _chained(values: Array, weights: Array, rng: np.random.Generator) -> Array |
             return None
         points, stop = be.asarray(np.flatnonzero(alive[length - 1])), start + length
         tracks = centred(xp.take(values[start:stop, ...], points, axis=2))
-        basis = (
-            cameras.factorise(tracks)[1][..., :3] if bool(xp.any(tracks != 0)) else tracks[..., :0]
-        )
+        if not bool(xp.any(tracks != 0)):
+            return None
+        spectrum, basis = cameras.factorise(tracks)
         if basis.shape[2] < 3:
             return None
+        basis = basis[..., :3]
+        spectra.append(np.append(be.host(spectrum), 0.0)[:4])
         own = cameras.project(basis @ cameras.unit_triplet(basis, rng), tracks)
         if done:
             overlap = xp.sum(own[: done - start, ...].mT @ rotations[start:done, ...], axis=0)
@@ -108,15 +118,15 @@ def _chained(values: Array, weights: Array, rng: np.random.Generator) -> Array |
             own = own @ (left @ right)
         rotations[done:stop, ...] = own[done - start :, ...]
         done, start = stop, max(start + 1, stop - max(2, (2 * length) // 3))
-    return rotations
+    return rotations, np.array(spectra)
 
 
 def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
     """The rigid model of (F, 2, n) values; None if some stretch of frames cannot be bridged."""
     be, frames = backend_of(values), values.shape[0]
-    xp, rotations = be.xp, _chained(values, weights, rng)
-    if rotations is None:
+    if (chain := _chained(values, weights, rng)) is None:
         return None
+    xp, (rotations, spectra) = be.xp, chain
     views = before = xp.concat([rotations, be.zeros((frames, 2, 1))], axis=2)
     order = be.asarray(np.argsort(be.host(weights > 0).argmax(axis=0), kind="stable"))
     values, weights = xp.take(values, order, axis=2), xp.take(weights, order, axis=1)
@@ -144,4 +154,9 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
     )
     turns = xp.linalg.eigvalsh(grams)[:, 0] / xp.linalg.trace(grams) * 2
     parallax = quantile(turns, 0.5) * xp.sum(xp.var(points, axis=0))
-    return Anchor(views, float(xp.sqrt(misses / xp.maximum(parallax, 1e-300))))
+    evidence = {
+        "anchor_misfit": float(xp.sqrt(misses / xp.maximum(parallax, 1e-300))),
+        "window_depth": float(np.median(spectra[:, 2] / spectra[:, 0])),
+        "window_rest": float(np.median(spectra[:, 3] / spectra[:, 2])),
+    }
+    return Anchor(views, evidence)

@@ -58,7 +58,6 @@ class Compressed:
             noise / scale**2,
             frames.camera(origins, scale),
             pointwise=False,
-            anchor_misfit=filler.misfit if filler else 0.0,
         )
         return cls(scene, scale, origins, noise, cleaned, (modes / spectrum).T, sums.lost)
 

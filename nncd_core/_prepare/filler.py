@@ -4,7 +4,7 @@ Values are (F, 2, n), of order one and zero where unseen; weights are (F, n).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -41,17 +41,17 @@ class Filler:
     by_point: bool  # whether its samples are points, which lets it fill points it has not met
     least: float | None  # the least squared miss of an outlier; None looks for none
     anchor: Anchor | None  # if given, the model is of what this leaves
-    misfit: float = 0.0  # the anchor's; 1 if one is needed and none was found
+    anchoring: dict[str, float] = field(default_factory=dict)  # evidence, if tracks are short-lived
 
     @classmethod
     def learn(
         cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
     ) -> "Filler":
         xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
-        misfit = 0.0
+        anchoring = {}
         if weights is not None and is_short_lived(weights):
             anchor = find_anchor(values, weights, rng)
-            misfit = anchor.misfit if anchor else 1.0
+            anchoring = anchor.evidence if anchor else {"anchor_misfit": 1.0}
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
         fit = partial(_fitted, entries, given, by_point, robust, rng)
@@ -61,9 +61,8 @@ class Filler:
         if model is None or model.rank > _LOW_RANK:
             model = fit(entries.shape[0] if by_point else _MOST_ROWS, _MOST_RANK)
         share = 1 if weights is None else int(xp.count_nonzero(weights)) / math.prod(weights.shape)
-        return cls(
-            model, by_point, least_squared_jump(values) / share if robust else None, anchor, misfit
-        )
+        least = least_squared_jump(values) / share if robust else None
+        return cls(model, by_point, least, anchor, anchoring)
 
     def _estimate(self, values: Array, weights: Array) -> Array:
         xp, (rest, rigid) = backend_of(values).xp, _less(self.anchor, values, weights)

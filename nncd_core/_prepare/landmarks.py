@@ -109,7 +109,6 @@ def _scene(
         outliers=outliers,
         jumps=jumps / scale,
         own_share=own_share,
-        anchor_misfit=cleaned.filler.misfit if cleaned.filler else 0.0,
     )
     return scene, scale, origins
 

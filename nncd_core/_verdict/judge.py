@@ -7,15 +7,12 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from .reasons import Evidence, flaw
+from .reasons import Evidence, by_lives, flaw
 
 OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on tiny errors
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
 FLAWED_ERROR = 0.2  # the least that is expected of tracks with a flaw: about the flat answer's
 _MISSED = 0.85  # a result errs by at least this share of how far it misses its own tracks
-# Short-lived tracks are filled in along a rigid shape, so they agree with any result. It errs by a
-# half to twice that shape's misfit.
-_DRIFTED = 1.5
 RMS_OVER_TYPICAL = 1.15  # errors scatter round the expected one, and `depth_std` is their RMS
 
 
@@ -58,8 +55,8 @@ class Calibration(NamedTuple):
     def expected_error(self, evidence: Evidence) -> float:
         effects = (factor.effect(evidence[name]) for name, factor in self.factors.items())
         shifted = math.exp(self.intercept + sum(effects))
-        known = _MISSED * evidence.get("miss", 0), _DRIFTED * evidence.get("anchor_misfit", 0)
-        return min(max(shifted - OFFSET, _LEAST_SHARE * shifted, *known), 1.0)
+        missed = _MISSED * evidence.get("miss", 0)
+        return min(max(shifted - OFFSET, _LEAST_SHARE * shifted, missed), 1.0)
 
 
 @cache
@@ -70,6 +67,10 @@ def calibration(name: str, explain: Callable[[Evidence, bool], str]) -> Calibrat
     return Calibration(saved["intercept"], factors, saved["limit"], explain)
 
 
+def _of_drift() -> Calibration:
+    return calibration("short_lived", by_lives)
+
+
 class Verdict(NamedTuple):
     expected_error: float
     reliable: bool
@@ -77,11 +78,22 @@ class Verdict(NamedTuple):
     depth_scale: float  # by how much to hold the depths back
 
 
-def judge(evidence: Evidence, calibration: Calibration) -> Verdict:
-    expected = calibration.expected_error(evidence)
-    reliable = expected <= calibration.limit
+def judge(
+    evidence: Evidence, calibration: Calibration, drift: Calibration | None = None
+) -> Verdict:
+    """Short-lived tracks get a second opinion, by a calibration of their `drift`.
+
+    They are filled in along a rigid shape, so they agree with any result and with any other start.
+    Holding back does not lessen that error.
+    """
+    expected, explain = calibration.expected_error(evidence), calibration.explain
+    reliable, drift = expected <= calibration.limit, drift or _of_drift()
     relief, turn = evidence["relief"], evidence.get("turn", math.inf)
     scale = 1.0 if reliable else calibration.holding.scale(expected, relief, turn)
+    if drift.factors.keys() <= evidence.keys():
+        expected = max(expected, drift.expected_error(evidence))
+        if reliable and expected > calibration.limit:
+            reliable, explain = False, drift.explain
     if reason := flaw(evidence):
         return Verdict(max(expected, FLAWED_ERROR), False, reason, scale)
-    return Verdict(expected, reliable, calibration.explain(evidence, reliable), scale)
+    return Verdict(expected, reliable, explain(evidence, reliable), scale)

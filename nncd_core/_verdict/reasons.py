@@ -79,11 +79,16 @@ def flaw(evidence: Evidence) -> str | None:
             "them together; solve each group's frames on their own"
         )
     if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
-        return (
-            "the tracks are too short-lived to tie the frames of a deforming subject together; "
-            "track the points for longer, or solve shorter clips"
-        )
+        return by_lives(evidence, False)
     return None
+
+
+def by_lives(evidence: Evidence, reliable: bool) -> str:
+    """The reason for doubting short-lived tracks."""
+    return (
+        "the tracks are too short-lived to tie the frames of a deforming or shallow subject "
+        "together; track the points for longer, or solve shorter clips"
+    )
 
 
 def by_motion(evidence: Evidence, reliable: bool) -> str:
