@@ -173,3 +173,25 @@ def test_video_frames_are_asked_for_in_order_and_spread_within_the_budget(frames
 def test_bad_arguments_are_refused(solved, options, cause):
     with pytest.raises(nncd.InputError, match=cause):
         nncd.view.page(solved[1], **options)
+
+
+def test_a_single_video_frame_is_counted_in_the_singular(monkeypatch):
+    monkeypatch.setattr(_backdrop, "MOST_BYTES", len(JPEG))
+    assert "holds 1 video frame," in nncd.view.page(exact(sheet(5)), backdrop=lambda number: JPEG)
+
+
+@pytest.mark.parametrize(
+    ("fields", "label", "logarithmic"),
+    [
+        ({"objective": (9.0, 2.0)}, "−2 log-likelihood", False),
+        ({"objective": (9.0, 2.0), "strain": 0.001}, "objective", True),
+        ({"objective": (np.inf, 9.0, 2.0), "method": "paper"}, "objective", True),
+        ({"objective": (9.0, 0.0), "method": "paper"}, "objective", False),
+    ],
+)
+def test_the_objective_has_its_own_name_and_an_axis_that_shows_it(fields, label, logarithmic):
+    result = diagnosed(exact(sheet(5)), **fields)
+    in_page = data_of(nncd.view.page(result))["objective"]
+    in_figure = nncd.view.convergence(result).layout.yaxis
+    assert in_page["label"] == in_figure.title.text == label
+    assert in_page["logarithmic"] == (in_figure.type == "log") == logarithmic

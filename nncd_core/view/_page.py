@@ -70,7 +70,8 @@ def write_page(
     video = {} if backdrop is None else pictures(backdrop, numbers)
     notes = _words.omissions(scene)
     if 0 < len(video) < len(numbers):
-        notes.append(f"The page holds {len(video)} video frames, and shows the nearest.")
+        held = _words.counted(len(video), "video frame")
+        notes.append(f"The page holds {held}, and shows the nearest.")
     label, logarithmic = _words.objective_axis(result)
     data = _geometry(scene) | {
         "numbers": numbers,

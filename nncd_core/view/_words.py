@@ -25,7 +25,7 @@ def advice(result: Reconstruction) -> str:
     return text
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
@@ -35,7 +35,7 @@ def _listed(first: list[str], count: int) -> str:
 
 def size(scene: Scene) -> str:
     frames, points, _ = scene.result.points.shape
-    text = f"{frames} frames, {points} points"
+    text = f"{counted(frames, 'frame')}, {counted(points, 'point')}"
     if (frames, points) != scene.kinds.shape:
         text += f" ({len(scene.rows)} and {len(scene.columns)} shown)"
     return text
@@ -48,10 +48,10 @@ def omissions(scene: Scene) -> list[str]:
         runs = np.split(lost, np.flatnonzero(np.diff(lost) > 1) + 1)
         ends = [scene.numbers(run[[0, -1]]) for run in runs[:_MOST_LISTED]]
         spans = [str(first) if first == last else f"{first} to {last}" for first, last in ends]
-        sentences.append(f"{_counted(len(lost), 'frame')} not solved: {_listed(spans, len(runs))}.")
+        sentences.append(f"{counted(len(lost), 'frame')} not solved: {_listed(spans, len(runs))}.")
     if len(lost := scene.unsolved_points):
         names = _listed(scene.names(lost[:_MOST_LISTED]), len(lost))
-        sentences.append(f"{_counted(len(lost), 'point')} not solved: {names}.")
+        sentences.append(f"{counted(len(lost), 'point')} not solved: {names}.")
     return sentences
 
 
@@ -61,6 +61,7 @@ def stage_times(result: Reconstruction) -> str:
 
 def objective_axis(result: Reconstruction) -> tuple[str, bool]:
     """The name of what the last stage lowers, and whether it suits a logarithmic axis."""
-    if result.diagnostics.method == "auto":
+    diagnostics = result.diagnostics
+    if diagnostics.method == "auto" and diagnostics.strain is None:  # a sheet has its own energy
         return "−2 log-likelihood", False
-    return "objective", True
+    return "objective", not any(value <= 0 for value in diagnostics.objective)

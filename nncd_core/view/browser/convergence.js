@@ -3,10 +3,9 @@
 function drawConvergence() {
   const sheet = blank(element("convergence"));
   const { pen, width, height } = sheet;
-  const { values, label: name } = scene.objective;
+  const { values, label: name, logarithmic } = scene.objective;
   const known = [...values.entries()].filter(([, value]) => value !== null);
   if (!known.length) return label(pen, "No steps were recorded", width / 2, height / 2);
-  const logarithmic = scene.objective.logarithmic && known.every(([, value]) => value > 0);
   const level = logarithmic ? Math.log10 : (value) => value;
   const [least, most] = [Math.min, Math.max].map((end) =>
     known.reduce((best, [, value]) => end(best, value), known[0][1]),
