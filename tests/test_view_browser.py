@@ -389,3 +389,75 @@ def test_a_picture_from_another_frame_says_so(show, monkeypatch):
     expect(page.locator("#tracks-message")).to_be_hidden()
     go_to(page, 9)
     expect(page.locator("#tracks-message")).to_have_text("Picture from frame 10")
+
+
+def test_a_picture_covers_tracks_that_run_from_zero_to_one(show):
+    values = sheet(5, frames=3) / 250 + 0.1
+    tracks = nncd.Tracks(values[..., :2], image_size=(1, 1))
+    page = show(exact(values), tracks, backdrop=lambda number: jpeg((200, 0, 0), (400, 400)))
+    y, x = np.nonzero(np.abs(pixels(page, "tracks")[..., :3] - (200, 0, 0)).max(axis=2) < 6)
+    expected = values[0, :, :2] * (np.ptp(x) + 1) + (x.min(), y.min())
+    np.testing.assert_allclose(spots(page, "tracks"), expected, atol=2)
+
+
+@pytest.mark.parametrize("view", ["Camera", "Side", "Top", "Reset"])
+@pytest.mark.parametrize("long_axis", [0, 1, 2])
+def test_a_long_subject_fits_each_view(show, view, long_axis):
+    corners = np.array([[*itertools.product((-1.0, 1.0), repeat=3)]])
+    page = show(exact(corners * np.roll([10, 1, 1], long_axis)), size=(1600, 720))
+    page.get_by_role("button", name=view).click()
+    shown, (height, width, _) = spots(page, "orbit"), pixels(page, "orbit").shape
+    assert ((shown > 0) & (shown < (width, height))).all()
+
+
+def test_a_point_of_a_surface_stays_when_its_neighbours_are_hidden(show):
+    result = exact(sheet(20))
+    result.outliers[0, 210] = True
+    page = show(result, triangles=grid_triangles(20))
+    page.get_by_label("seen").uncheck()
+    x, y = spots(page, "orbit")[210].astype(int)
+    red, green, _, alpha = pixels(page, "orbit")[y, x]
+    assert alpha == 255
+    assert red > green + 40
+
+
+def test_a_point_that_is_said_to_be_at_the_edge_is_there(show):
+    values = sheet(5)
+    tracks = values[..., :2].copy()
+    values[:, 0], tracks[:, 0] = np.nan, (1e6, 0)  # far to the right, and level with the top row
+    page = show(exact(values), tracks)
+    for _ in range(4):
+        page.press("#tracks", "+")
+    shown, (height, width, _) = spots(page, "tracks"), pixels(page, "tracks").shape
+    expect(page.locator("#tracks-message")).to_contain_text("1 beyond the view")
+    assert ((shown[0] > 0) & (shown[0] < (width, height))).all()
+
+
+def test_a_frame_number_can_be_typed_during_playback(show):
+    page = show(exact(sheet(5, frames=3000)))
+    page.click("#play")
+    page.focus("#slider")
+    page.keyboard.press("Tab")
+    page.wait_for_timeout(200)  # several frames
+    page.keyboard.type("7")
+    page.keyboard.press("Enter")
+    assert frame(page) == 7
+
+
+def test_a_page_that_loads_in_a_hidden_frame_has_its_legend(walk, tmp_path):
+    outer = tmp_path / "outer.html"
+    outer.write_text('<iframe src="page.html" width="900" height="700" hidden></iframe>')
+    walk.goto(outer.as_uri())
+    walk.evaluate("document.querySelector('iframe').hidden = false")
+    inked = """[...document.querySelectorAll('#legend canvas')].every(
+        (c) => c.width && c.getContext('2d').getImageData(0, 0, 14, 14).data.some(Boolean))"""
+    walk.frames[1].wait_for_function(inked, timeout=5000)
+
+
+def test_a_single_frame_is_drawn_and_counted(show):
+    page = show(diagnosed(exact(nncd.datasets.figure(3).points[:1]), objective=(5.0,)))
+    for control in ("#forward", "#back", "#play"):
+        page.click(control)
+        assert frame(page) == 0
+    assert np.isfinite([spots(page, "tracks"), spots(page, "orbit")]).all()
+    expect(page.locator("#size")).to_have_text("1 frame, 19 points")

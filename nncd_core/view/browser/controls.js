@@ -73,7 +73,10 @@ function seekNumber(number) {
 element("slider").max = FRAMES - 1;
 element("slider").oninput = ({ target }) => seek(target.valueAsNumber);
 element("slider").onpointerdown = () => play(false);
-element("frame").oninput = element("frame").onpointerdown = () => play(false);
+// Playback would write over a number that is being typed.
+for (const type of ["focus", "pointerdown", "input"]) {
+  element("frame").addEventListener(type, () => play(false));
+}
 element("frame").onchange = ({ target }) => seekNumber(target.valueAsNumber);
 element("play").onclick = () => play(!playback.playing);
 element("back").onclick = () => seek(state.frame - 1);
@@ -145,6 +148,11 @@ if (POINTS <= MOST_SUGGESTED) {
 
 // The legend, whose entries are also switches, and the other switches.
 
+function drawSwatch(canvas, kind) {
+  const { pen, width, height } = blank(canvas);
+  marker(pen, kind, width / 2, height / 2, LARGE_MARKER);
+}
+
 const counters = KINDS.map((kind, index) => {
   const entry = document.createElement("label");
   entry.innerHTML = `<input type="checkbox" checked><canvas></canvas>${kind.name}<span class="count">`;
@@ -152,7 +160,7 @@ const counters = KINDS.map((kind, index) => {
   const [input, swatch, counter] = entry.children;
   input.onchange = () => ((state.shown[index] = input.checked), redraw());
   counter.style.minWidth = `${String(POINTS).length}ch`; // so that playback moves nothing
-  marker(blank(swatch).pen, index, 7, 7, 4.5);
+  new ResizeObserver(() => drawSwatch(swatch, index)).observe(swatch); // a hidden page has no size
   return counter;
 });
 

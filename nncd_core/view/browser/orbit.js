@@ -36,7 +36,8 @@ class OrbitPanel extends Panel {
     const { pen, width, height } = blank(this.canvas);
     const [right, down, inward] = this.axes();
     const across = Math.max(REACH[0], REACH[2]);
-    const tall = Math.max(REACH[1], across / 2) + across / 4; // with room for the floor's tilt
+    const upright = Math.max(REACH[1], across / 2) + across / 4; // with room for the floor's tilt
+    const tall = Math.max(upright, REACH[2]); // from the top, z runs up the screen
     const scale = this.zoom * 0.44 * Math.min(width / across, height / tall);
     const [left, top] = [width / 2 + this.pan[0], height / 2 + this.pan[1]];
     const project = (x, y, z, out = [], at = 0) => {
@@ -81,10 +82,15 @@ class OrbitPanel extends Panel {
     this.message.textContent = notes.join("\n");
   }
 
-  // The spots of the points that no triangle uses.
+  // The spots of the points that are in no triangle that is drawn.
   loose() {
     const spots = this.spots.slice();
-    for (const point of scene.triangles) spots[3 * point] = NaN;
+    const { triangles } = scene;
+    for (let t = 0; t < triangles.length; t += 3) {
+      const a = 3 * triangles[t], b = 3 * triangles[t + 1], c = 3 * triangles[t + 2];
+      const drawn = !Number.isNaN(this.spots[a] + this.spots[b] + this.spots[c]);
+      if (drawn) spots[a] = spots[b] = spots[c] = NaN;
+    }
     return spots;
   }
 

@@ -1,6 +1,8 @@
 // What the 2D and the 3D view share: moving by mouse, touch and keys, and picking a point.
 
-const MARKER_RADIUS = POINTS > 60 ? 3.2 : 4.5;
+const [SMALL_MARKER, LARGE_MARKER] = [3.2, 4.5]; // radii
+const CROWDED = 60; // points, above which large markers would overlap
+const MARKER_RADIUS = POINTS > CROWDED ? SMALL_MARKER : LARGE_MARKER;
 const PICK_RADIUS = 12;
 const CLICK_SLOP = 4; // a press that moves further than this is a drag
 const KEY_STEP = 20; // an arrow key acts as a drag this long

@@ -40,7 +40,9 @@ class TracksPanel extends Panel {
     });
     grid(sheet, ...ticks);
     if (picture) {
-      const corner = [0, 1].map((axis) => place(-0.5, axis)); // pixel centres are whole numbers
+      // Pixel centres are whole numbers, unless the tracks' unit is larger than the picture's pixel.
+      const halfPixel = Math.min(1, size[0] / picture.image.width) / 2;
+      const corner = [0, 1].map((axis) => place(-halfPixel, axis));
       pen.drawImage(picture.image, ...corner, scale * size[0], scale * size[1]);
     }
 
@@ -74,22 +76,30 @@ class TracksPanel extends Panel {
     let beyond = 0;
     for (let point = 0; point < POINTS; point++) {
       const kind = kindOf(point);
-      let pinned = false;
+      let [stray, outside] = [false, false];
       for (let axis = 0; axis < 2; axis++) {
         const model = (this.model[3 * point + axis] = place(modelled(point, axis), axis));
         const seen = place(tracked(point, axis), axis);
-        let at = !state.shown[kind] ? NaN : Number.isNaN(seen) ? model : seen;
-        const stray = at < ends[0][axis] - 1 || at > ends[1][axis] + 1;
-        if ((stray || kind === OUTLIER) && (at < 0 || at > sides[axis])) {
-          [at, pinned] = [clamp(at, EDGE_MARGIN, sides[axis] - EDGE_MARGIN), true];
-        }
+        const at = !state.shown[kind] ? NaN : Number.isNaN(seen) ? model : seen;
+        stray ||= at < ends[0][axis] - 1 || at > ends[1][axis] + 1;
+        outside ||= at < 0 || at > sides[axis];
         this.spots[3 * point + axis] = at;
+      }
+      if (outside && (stray || kind === OUTLIER)) {
+        this.pin(point, sides);
+        beyond++;
       }
       const depth = (state.mirror ? -1 : 1) * scene.points[3 * cellOf(point) + 2];
       this.spots[3 * point + 2] = kind >= OUTLIER ? -1e9 : scale * scene.radius * depth;
-      beyond += pinned;
     }
     return beyond;
+  }
+
+  pin(point, sides) {
+    sides.forEach((side, axis) => {
+      const at = 3 * point + axis;
+      this.spots[at] = clamp(this.spots[at], EDGE_MARGIN, side - EDGE_MARGIN);
+    });
   }
 
   // A dashed line from each outlier to where the result puts its point.
