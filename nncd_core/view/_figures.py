@@ -18,6 +18,8 @@ _KINDS = (  # in the order of `Kind`
     ("filled in", "#777777", "circle-open"),
     ("outlier", "#d62728", "x"),
 )
+_MARGIN = 0.06  # of the longest side, so that no marker is cut at an axis's end
+_TITLE_LETTERS = 130  # to a line, which Plotly does not wrap
 
 Spec = dict[str, Any]
 
@@ -76,7 +78,9 @@ class _Shown:
             limb | {"line": {"color": "#9db4c8", "width": width}} for width in (2, 5)
         ]
         for name, colour, symbol in _KINDS:
-            for size in (8, 2.5 if symbol == "x" else 4.5) if self.few else (3, 1.6):
+            # In 2D and in 3D, where Plotly draws markers larger, and crosses larger still.
+            sizes = (8, 2.5 if symbol == "x" else 4.5) if self.few else (3, 1.6)
+            for size in sizes:
                 marker = {"color": colour, "symbol": symbol if self.few else "circle", "size": size}
                 style = {
                     "mode": "markers",
@@ -89,15 +93,15 @@ class _Shown:
 
 
 def _spans(corners: np.ndarray) -> list[list[float]]:
-    """Each axis's range, with a margin for the markers."""
-    margin = 0.06 * np.ptp(corners, axis=0).max()
+    """Each axis's range, with a margin."""
+    margin = _MARGIN * np.ptp(corners, axis=0).max()
     return (corners.T + np.array([-margin, margin])).tolist()
 
 
 def _title(scene: Scene) -> Spec:
     result, verdict = scene.result, _words.verdict(scene.result)
     words = " ".join([_words.advice(result), f"{_words.size(scene)}.", *_words.omissions(scene)])
-    lines = "<br>".join(map(_text, textwrap.wrap(words, 130)))
+    lines = "<br>".join(map(_text, textwrap.wrap(words, _TITLE_LETTERS)))
     font = {"color": "#1a7f37" if result.reliable else "#b3261e", "size": 20}
     return {
         "text": f"<b>{verdict}</b>",

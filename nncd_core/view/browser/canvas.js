@@ -6,6 +6,9 @@ const GRID = "#dde3e9";
 const LIMB = "#8fa9c0";
 const PAPER = "#f6f8fa";
 const TICK_SPACING = 56; // at least
+const LABEL_GAP = 8; // between labels, and from an edge
+const LABEL_ROW = 24; // at the foot of a grid, kept for the labels of x
+const [DIAMOND, SQUARE] = [1.35, 0.8]; // half-widths, in radii, that look as large as a dot
 
 // Clears a canvas, with one of its pixels to each of the screen's.
 function blank(canvas) {
@@ -47,11 +50,11 @@ function marker(pen, kind, x, y, r, colour = KINDS[kind].css) {
   pen.beginPath();
   if (kind === DOUBTFUL) {
     for (const [u, v] of [[1, 0], [0, 1], [-1, 0], [0, -1]]) {
-      pen.lineTo(x + 1.35 * r * u, y + 1.35 * r * v);
+      pen.lineTo(x + DIAMOND * r * u, y + DIAMOND * r * v);
     }
     pen.closePath();
   } else if (kind === UNSOLVED) {
-    pen.rect(x - 0.8 * r, y - 0.8 * r, 1.6 * r, 1.6 * r);
+    pen.rect(x - SQUARE * r, y - SQUARE * r, 2 * SQUARE * r, 2 * SQUARE * r);
   } else {
     pen.arc(x, y, r, 0, 2 * Math.PI);
   }
@@ -94,7 +97,9 @@ function gridLabels({ pen, width, height }, across, down) {
     const half = pen.measureText(text).width / 2;
     if (x - half < free || x + half > width) continue;
     label(pen, text, x, height - 9);
-    free = x + half + 8;
+    free = x + half + LABEL_GAP;
   }
-  for (const [y, text] of down) if (y > 8 && y < height - 24) label(pen, text, 4, y, "left");
+  for (const [y, text] of down) {
+    if (y > LABEL_GAP && y < height - LABEL_ROW) label(pen, text, 4, y, "left");
+  }
 }

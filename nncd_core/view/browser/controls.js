@@ -3,10 +3,11 @@
 
 const MOST_SUGGESTED = 1000; // names; a longer list makes typing slow
 const LONGEST_TICK = 0.5; // seconds; after more, the tab was hidden and playback does not catch up
+const TOOLTIP_OFFSET = 16; // clear of the mouse's arrow
 const HINT = "Drag to move a view, and scroll to zoom. Hover over a point for its coordinates.";
 
 const playback = { playing: false, before: null, spent: 0 }; // spent: seconds on this frame so far
-const rgb = new Float32Array(3 * POINTS);
+const shades = new Float32Array(3 * POINTS); // each point's red, green and blue
 let drawAsked = false;
 let numbered = -1; // the frame whose number is in the box
 
@@ -23,8 +24,8 @@ function draw(now) {
   drawAsked = false;
   if (!orbitPanel.canvas.clientWidth) return; // in a hidden frame; showing it redraws
   if (playback.playing) advance(now);
-  shadeByDepth(rgb);
-  for (const panel of panels) panel.draw(rgb);
+  shadeByDepth(shades);
+  for (const panel of panels) panel.draw(shades);
   const under = panels.find((panel) => panel.pointer);
   state.hovered = under ? under.pick(...under.pointer) : -1;
   for (const panel of panels) panel.drawChosen();
@@ -109,8 +110,10 @@ function showTooltip(panel) {
   const [x, y] = [corner.left + panel.pointer[0], corner.top + panel.pointer[1]];
   tooltip.style.left = 0; // where nothing squeezes it, to measure it
   const [width, height] = [tooltip.offsetWidth, tooltip.offsetHeight];
-  tooltip.style.left = `${clamp(x + 16, 0, document.documentElement.clientWidth - width - 4)}px`;
-  tooltip.style.top = `${y + 16 + height < innerHeight ? y + 16 : y - 16 - height}px`;
+  const rightmost = document.documentElement.clientWidth - width - 4; // with room for its shadow
+  const [below, above] = [y + TOOLTIP_OFFSET, y - TOOLTIP_OFFSET - height];
+  tooltip.style.left = `${clamp(x + TOOLTIP_OFFSET, 0, rightmost)}px`;
+  tooltip.style.top = `${below + height < innerHeight ? below : above}px`;
 }
 
 function showReadout() {

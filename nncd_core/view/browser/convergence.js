@@ -1,5 +1,8 @@
 // The last stage's objective, step by step.
 
+const PLOT_MARGINS = { left: 64, right: 16, top: 28, bottom: 28 }; // for the labels and the title
+const MARKS = 4; // about as many marks as the plot's height has room for
+
 function drawConvergence() {
   const sheet = blank(element("convergence"));
   const { pen, width, height } = sheet;
@@ -11,16 +14,17 @@ function drawConvergence() {
     known.reduce((best, [, value]) => end(best, value), known[0][1]),
   );
   const [low, span] = [level(least), level(most) - level(least) || 1];
-  const [left, right, top, bottom] = [64, width - 16, 28, height - 28];
+  const { left, top } = PLOT_MARGINS;
+  const [right, bottom] = [width - PLOT_MARGINS.right, height - PLOT_MARGINS.bottom];
   const x = (step) => left + ((right - left) * step) / Math.max(1, values.length - 1);
   const y = (value) => bottom - ((bottom - top) * (level(value) - low)) / span;
 
   const stride = roundStep(Math.max(1, TICK_SPACING / (x(1) - x(0))));
   const across = multiples(stride, 0, values.length - 1).map((step) => [x(step), String(step)]);
   const marks =
-    logarithmic && span > 1 // four marks at most: powers of ten, or else round numbers
-      ? multiples(Math.ceil(span / 4), low, low + span).map((power) => 10 ** power)
-      : multiples(roundStep((most - least || Math.abs(most) || 1) / 3), least, most);
+    logarithmic && span > 1 // powers of ten, or else round numbers
+      ? multiples(Math.ceil(span / MARKS), low, low + span).map((power) => 10 ** power)
+      : multiples(roundStep((most - least || Math.abs(most) || 1) / (MARKS - 1)), least, most);
   const down = marks.map((value) => [y(value), tickText(value)]);
   grid(sheet, across, down);
   known.forEach(([step, value], index) => {

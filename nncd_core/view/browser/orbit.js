@@ -2,10 +2,16 @@
 // z away. Lengths are in the subject's radii until they reach the screen.
 
 const VIEWS = { first: [0.6, 0.3], camera: [0, 0], side: [Math.PI / 2, 0], top: [0, Math.PI / 2] };
-const RADIANS_A_PIXEL = 0.008;
+const RADIANS_A_PIXEL = 0.008; // a drag of 400 pixels is about half a turn
 const REACH = box.map(([low, high]) => Math.max(-low, high));
 const EYE_DISTANCE = 6 * Math.hypot(...REACH); // enough perspective to tell near from far
+const NEAREST = -0.9 * EYE_DISTANCE; // a stray point that is nearer would be at or behind the eye
+const FILL = 0.44; // of a side, from the centre to the subject's reach; perspective takes the rest
+const FLOOR_CELLS = 5; // at most, from the centre to the subject's reach
+const ORBIT_DOT_RADII = [1.5, 5]; // of dense dots: from just visible as a ball to about a marker's
 const AXIS_LENGTH = 30;
+const AXIS_INSET = AXIS_LENGTH + 18; // from the corner, with room for the letters
+const [LETTER_OFFSET, LETTER_SIZE] = [9, 12]; // beyond an axis's tip, and the room that one takes
 
 class OrbitPanel extends Panel {
   angles = VIEWS.first; // about the vertical, and down from the horizontal
@@ -38,23 +44,22 @@ class OrbitPanel extends Panel {
     const across = Math.max(REACH[0], REACH[2]);
     const upright = Math.max(REACH[1], across / 2) + across / 4; // with room for the floor's tilt
     const tall = Math.max(upright, REACH[2]); // from the top, z runs up the screen
-    const scale = this.zoom * 0.44 * Math.min(width / across, height / tall);
+    const scale = this.zoom * FILL * Math.min(width / across, height / tall);
     const [left, top] = [width / 2 + this.pan[0], height / 2 + this.pan[1]];
     const project = (x, y, z, out = [], at = 0) => {
       const depth = inward[0] * x + inward[1] * y + inward[2] * z;
-      const size = depth > -0.9 * EYE_DISTANCE ? scale / (1 + depth / EYE_DISTANCE) : NaN;
+      const size = depth > NEAREST ? scale / (1 + depth / EYE_DISTANCE) : NaN;
       out[at] = left + size * (right[0] * x + right[2] * z);
       out[at + 1] = top + size * (down[0] * x + down[1] * y + down[2] * z);
       out[at + 2] = scale * depth;
       return out;
     };
 
-    const step = roundStep((scene.radius * across) / 5);
+    const step = roundStep((scene.radius * across) / FLOOR_CELLS);
     this.drawFloor(pen, project, step / scene.radius, across);
-    const sign = state.mirror ? -1 : 1;
+    const [{ points }, sign] = [scene, depthSign()];
     for (let point = 0; point < POINTS; point++) {
       const at = 3 * cellOf(point);
-      const { points } = scene;
       project(points[at], points[at + 1], sign * points[at + 2], this.joints, 3 * point);
     }
     this.spots.set(this.joints);
@@ -64,7 +69,8 @@ class OrbitPanel extends Panel {
 
     const rgb = ownColours() ?? shades;
     const surface = state.surface && scene.triangles?.length;
-    this.dotRadius = scene.dense ? clamp((2 * scale) / Math.sqrt(POINTS), 1.5, 5) : MARKER_RADIUS;
+    const spacing = (2 * scale) / Math.sqrt(POINTS); // on a subject about two radii wide
+    if (scene.dense) this.dotRadius = clamp(spacing, ...ORBIT_DOT_RADII);
     if (surface || scene.dense) {
       this.raster.start(width, height);
       if (surface) this.raster.surface(this.spots, rgb, scene.triangles);
@@ -105,13 +111,14 @@ class OrbitPanel extends Panel {
   }
 
   drawAxes(pen, height, right, down) {
-    const [x, y] = [AXIS_LENGTH + 18, height - AXIS_LENGTH - 18];
+    const [x, y] = [AXIS_INSET, height - AXIS_INSET];
     const taken = [[0, 0]];
     for (const axis of [2, 0, 1]) {
       const [u, v] = [right[axis] * AXIS_LENGTH, down[axis] * AXIS_LENGTH];
       line(pen, FAINT, 1.5, x, y, x + u, y + v);
-      const at = [u, v].map((part) => part * (1 + 9 / (Math.hypot(u, v) || 1)));
-      if (taken.some((other) => Math.hypot(other[0] - at[0], other[1] - at[1]) < 12)) continue;
+      const at = [u, v].map((part) => part * (1 + LETTER_OFFSET / (Math.hypot(u, v) || 1)));
+      const touches = (other) => Math.hypot(other[0] - at[0], other[1] - at[1]) < LETTER_SIZE;
+      if (taken.some(touches)) continue;
       taken.push(at);
       label(pen, "xyz"[axis], x + at[0], y + at[1], "center", INK);
     }

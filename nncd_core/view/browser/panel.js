@@ -3,11 +3,15 @@
 const [SMALL_MARKER, LARGE_MARKER] = [3.2, 4.5]; // radii
 const CROWDED = 60; // points, above which large markers would overlap
 const MARKER_RADIUS = POINTS > CROWDED ? SMALL_MARKER : LARGE_MARKER;
-const PICK_RADIUS = 12;
+const PICK_RADIUS = 12; // how far a click or a finger may miss a point
+const RING_RADIUS = 9; // clear of the largest marker
+const NAME_OFFSET = 14; // clear of the ring
 const CLICK_SLOP = 4; // a press that moves further than this is a drag
 const KEY_STEP = 20; // an arrow key acts as a drag this long
-const ZOOM_STEP = 1.25;
+const ZOOM_STEP = 1.25; // for a key, or a notch of the wheel
+const [WHEEL_NOTCH, WHEEL_LINE] = [100, 30]; // in pixels; some mice count in lines
 const ZOOM_RANGE = [0.05, 200];
+const MIDDLE_BUTTON = 4; // its bit in `event.buttons`
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 class Panel {
@@ -16,6 +20,8 @@ class Panel {
   pointer = null; // where the mouse rests over the panel
   pressed = new Map(); // the last position of each finger or button that is down
   spots = new Float64Array(3 * POINTS); // x, y and depth of each point as drawn; NaN if hidden
+  travelled = 0; // since the last press
+  dotRadius = MARKER_RADIUS; // of the points as drawn
   raster = new Raster();
 
   constructor(id) {
@@ -32,8 +38,8 @@ class Panel {
     on("keydown", (event) => this.key(event));
     on("wheel", (event) => {
       event.preventDefault();
-      const pixels = event.deltaY * (event.deltaMode ? 30 : 1); // some mice count in lines
-      this.zoomAbout(ZOOM_STEP ** (-pixels / 100), event.offsetX, event.offsetY);
+      const pixels = event.deltaY * (event.deltaMode ? WHEEL_LINE : 1);
+      this.zoomAbout(ZOOM_STEP ** (-pixels / WHEEL_NOTCH), event.offsetX, event.offsetY);
     });
     new ResizeObserver(redraw).observe(this.canvas);
   }
@@ -76,7 +82,7 @@ class Panel {
     if (other) {
       const apart = ([u, v]) => Math.hypot(u - other[0], v - other[1]) || 1;
       this.zoomAbout(apart([x, y]) / apart(last), ...other);
-    } else if (event.shiftKey || event.buttons & 4) {
+    } else if (event.shiftKey || event.buttons & MIDDLE_BUTTON) {
       this.shift(dx, dy);
     } else {
       this.drag(dx, dy);
@@ -123,11 +129,11 @@ class Panel {
     }
   }
 
-  drawMarkers(pen, own) {
+  drawMarkers(pen, colours) {
     const { spots } = this;
     const points = [...scene.names.keys()].filter((point) => !Number.isNaN(spots[3 * point]));
     for (const point of points.sort((a, b) => spots[3 * b + 2] - spots[3 * a + 2])) {
-      const colour = own ? `rgb(${own.subarray(3 * point, 3 * point + 3)})` : undefined;
+      const colour = colours ? `rgb(${colours.subarray(3 * point, 3 * point + 3)})` : undefined;
       marker(pen, kindOf(point), spots[3 * point], spots[3 * point + 1], MARKER_RADIUS, colour);
     }
   }
@@ -139,11 +145,13 @@ class Panel {
       const [x, y] = [this.spots[3 * point], this.spots[3 * point + 1]];
       if (point < 0 || Number.isNaN(x)) continue;
       pen.beginPath();
-      pen.arc(x, y, 9, 0, 2 * Math.PI);
-      for ([pen.strokeStyle, pen.lineWidth] of [["white", 4], [INK, 1.6]]) pen.stroke();
+      pen.arc(x, y, RING_RADIUS, 0, 2 * Math.PI);
+      Object.assign(pen, { strokeStyle: "white", lineWidth: 4 }).stroke(); // a halo
+      Object.assign(pen, { strokeStyle: INK, lineWidth: 1.6 }).stroke();
       if (point !== state.followed) continue;
-      const left = x > (2 * this.canvas.clientWidth) / 3;
-      label(pen, scene.names[point], x + (left ? -14 : 14), y, left ? "right" : "left", INK);
+      const nearRightEdge = x > (2 * this.canvas.clientWidth) / 3;
+      const [offset, align] = nearRightEdge ? [-NAME_OFFSET, "right"] : [NAME_OFFSET, "left"];
+      label(pen, scene.names[point], x + offset, y, align, INK);
     }
   }
 }

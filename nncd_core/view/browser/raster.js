@@ -3,7 +3,9 @@
 
 const MOST_RASTER_PIXELS = 1e6; // keeps a frame within a video's pace on a large, fine screen
 const LIGHT = [-0.35, -0.5, -0.79]; // towards the lamp: above, to the left of and behind the viewer
-const AMBIENT = 0.4;
+const AMBIENT = 0.4; // the brightness of a surface that is edge-on to the lamp
+const BALL_RELIEF = 0.28; // the lamp's share of a ball's brightness; more would hide its depth
+const SEAM = 1e-9; // triangles overlap by this weight, so that rounding leaves no gap between them
 
 const opaque = (r, g, b) => (255 << 24) | (b << 16) | (g << 8) | r;
 
@@ -44,7 +46,7 @@ class Raster {
         const lit = (u * LIGHT[0] + v * LIGHT[1] - bulge * LIGHT[2]) / r;
         offsets.push(v * width + u);
         bulges.push(bulge / ratio);
-        shades.push(0.72 + 0.28 * lit);
+        shades.push(1 - BALL_RELIEF + BALL_RELIEF * lit);
       }
     }
     for (let i = 0; i < vertices.length; i += 3) {
@@ -104,7 +106,7 @@ class Raster {
         const atB = ((x - ax) * vy - (y - ay) * vx) / area; // barycentric weights
         const atC = ((y - ay) * ux - (x - ax) * uy) / area;
         const atA = 1 - atB - atC;
-        if (atA < -1e-9 || atB < -1e-9 || atC < -1e-9) continue;
+        if (atA < -SEAM || atB < -SEAM || atC < -SEAM) continue;
         const at = y * width + x;
         const depth = atA * vertices[a + 2] + atB * vertices[b + 2] + atC * vertices[c + 2];
         if (depth >= depths[at]) continue;

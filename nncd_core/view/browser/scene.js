@@ -13,6 +13,10 @@ const KINDS = [
   { name: "not solved", rgb: [122, 62, 157] },
 ].map((kind) => ({ ...kind, css: `rgb(${kind.rgb})` }));
 
+const [NEAR_LIGHTENING, FAR_DARKENING] = [0.75, 0.65]; // short of white and black, so the hue shows
+const DIGITS = 5; // of a length, about as many as tracks have
+const MOST_DECIMALS = 9; // beyond these, an exponent is easier to read
+
 function unpack(text, ArrayType) {
   if (text === null) return null;
   const characters = atob(text);
@@ -50,7 +54,10 @@ const state = {
 // A cell is a point in the frame that is shown.
 const cellOf = (point) => state.frame * POINTS + point;
 const kindOf = (point) => scene.kinds[cellOf(point)];
+const isRejected = (kind) => kind === OUTLIER || kind === UNSOLVED;
+const depthSign = () => (state.mirror ? -1 : 1);
 
+// Coordinates in the result's unit: as `result.points`, `result.images` and the input have them.
 function exported(point, axis) {
   const offset = scene.radius * scene.points[3 * cellOf(point) + axis];
   return scene.centroids[3 * state.frame + axis] + offset;
@@ -70,8 +77,8 @@ function shadeByDepth(rgb) {
   for (let point = 0; point < POINTS; point++) {
     const share = (scene.points[3 * cellOf(point) + 2] - near) / (far - near);
     const depth = Number.isNaN(share) ? 0.5 : clamp(state.mirror ? 1 - share : share, 0, 1);
-    const light = Math.max(0, 0.5 - depth) * 1.5;
-    const dark = Math.max(0, depth - 0.5) * 1.3;
+    const light = Math.max(0, 1 - 2 * depth) * NEAR_LIGHTENING;
+    const dark = Math.max(0, 2 * depth - 1) * FAR_DARKENING;
     const base = KINDS[kindOf(point)].rgb;
     for (let c = 0; c < 3; c++) {
       rgb[3 * point + c] = base[c] + light * (255 - base[c]) - dark * base[c];
@@ -81,10 +88,11 @@ function shadeByDepth(rgb) {
 
 const ownColours = () => (state.colours ? scene.colours : null);
 
-// A length, to about a ten-thousandth of `size`.
+// A length, with the decimals that `size` has at DIGITS digits.
 function lengthText(value, size) {
-  const decimals = 4 - Math.floor(Math.log10(size));
-  return decimals < -1 || decimals > 9 ? value.toPrecision(5) : value.toFixed(Math.max(0, decimals));
+  const decimals = DIGITS - 1 - Math.floor(Math.log10(size));
+  if (decimals < -1 || decimals > MOST_DECIMALS) return value.toPrecision(DIGITS);
+  return value.toFixed(Math.max(0, decimals));
 }
 
 // What is known of a point in the frame that is shown, as phrases that follow its name.
@@ -97,7 +105,7 @@ function describe(point) {
     const spread = scene.depthStd && scene.radius * scene.depthStd[cellOf(point)];
     phrases.push(scene.depthStd ? `depth ± ${+spread.toPrecision(2)}` : "uncertainty not estimated");
   }
-  if (kind >= OUTLIER && !Number.isNaN(tracked(point, 0))) {
+  if (isRejected(kind) && !Number.isNaN(tracked(point, 0))) {
     const away = Math.hypot(...scene.tracks.subarray(2 * cellOf(point), 2 * cellOf(point) + 2));
     const text = (axis) => lengthText(tracked(point, axis), scene.imageUnit * (1 + away));
     phrases.push(`tracked at ${text(0)}, ${text(1)}`);

@@ -1,6 +1,11 @@
 // The 2D view: the video, the tracks over it, and the result's image as limbs.
 
 const EDGE_MARGIN = 9; // how far inside the edge a stray point is pinned
+const FIT_MARGIN = 28; // around the tracks, for the grid's labels
+const FOREMOST = -1e9; // a depth at which nothing covers a point
+// A dense dot's radius, as a share of the points' spacing. Small ones let the video show.
+const [DOT_SHARE, DOT_SHARE_OVER_VIDEO] = [0.45, 0.15];
+const FLAT_DOT_RADII = [1, 4]; // from just visible to about a marker's
 
 class TracksPanel extends Panel {
   model = new Float64Array(3 * POINTS); // like `spots`, for the result's image
@@ -27,7 +32,7 @@ class TracksPanel extends Panel {
     const low = scene.bounds[0].map((at) => (size ? Math.min(at, 0) : at));
     const high = scene.bounds[1].map((at, axis) => (size ? Math.max(at, size[axis]) : at));
     const sides = [width, height];
-    const margin = size ? 0 : 28;
+    const margin = size ? 0 : FIT_MARGIN;
     const fits = sides.map((side, axis) => (side - 2 * margin) / (high[axis] - low[axis]));
     const scale = this.zoom * Math.min(...fits);
     const centre = sides.map((side, axis) => side / 2 + this.pan[axis]);
@@ -49,16 +54,16 @@ class TracksPanel extends Panel {
     const beyond = this.locate(place, scale, sides);
     this.drawLimbs(pen, this.model);
     this.drawMisses(pen);
-    const own = picture ? null : ownColours(); // over the video, they would hide the tracks
+    const colours = picture ? null : ownColours(); // over the video, they would hide the tracks
     if (scene.dense) {
       const spacing = scale * scene.imageUnit / Math.sqrt(POINTS);
-      this.dotRadius = clamp(spacing * (picture ? 0.15 : 0.45), 1, 4);
+      const share = picture ? DOT_SHARE_OVER_VIDEO : DOT_SHARE;
+      this.dotRadius = clamp(spacing * share, ...FLAT_DOT_RADII);
       this.raster.start(width, height);
-      this.raster.balls(this.spots, own ?? shades, this.dotRadius);
+      this.raster.balls(this.spots, colours ?? shades, this.dotRadius);
       this.raster.finish(pen);
     } else {
-      this.dotRadius = MARKER_RADIUS;
-      this.drawMarkers(pen, own);
+      this.drawMarkers(pen, colours);
     }
     if (!picture) gridLabels(sheet, ...ticks);
 
@@ -72,7 +77,7 @@ class TracksPanel extends Panel {
 
   // Fills in `spots` and `model`. Returns how many stray points had to be pinned to the edge.
   locate(place, scale, sides) {
-    const ends = scene.bounds.map((corner) => corner.map(place));
+    const [low, high] = scene.bounds.map((corner) => corner.map(place));
     let beyond = 0;
     for (let point = 0; point < POINTS; point++) {
       const kind = kindOf(point);
@@ -81,7 +86,7 @@ class TracksPanel extends Panel {
         const model = (this.model[3 * point + axis] = place(modelled(point, axis), axis));
         const seen = place(tracked(point, axis), axis);
         const at = !state.shown[kind] ? NaN : Number.isNaN(seen) ? model : seen;
-        stray ||= at < ends[0][axis] - 1 || at > ends[1][axis] + 1;
+        stray ||= at < low[axis] - 1 || at > high[axis] + 1; // by more than rounding
         outside ||= at < 0 || at > sides[axis];
         this.spots[3 * point + axis] = at;
       }
@@ -89,8 +94,8 @@ class TracksPanel extends Panel {
         this.pin(point, sides);
         beyond++;
       }
-      const depth = (state.mirror ? -1 : 1) * scene.points[3 * cellOf(point) + 2];
-      this.spots[3 * point + 2] = kind >= OUTLIER ? -1e9 : scale * scene.radius * depth;
+      const depth = depthSign() * scene.points[3 * cellOf(point) + 2];
+      this.spots[3 * point + 2] = isRejected(kind) ? FOREMOST : scale * scene.radius * depth;
     }
     return beyond;
   }
@@ -108,7 +113,7 @@ class TracksPanel extends Panel {
     pen.setLineDash([3, 4]);
     for (let point = 0; point < POINTS; point++) {
       if (kindOf(point) !== OUTLIER) continue;
-      const ends = [this.spots, this.model].flatMap((own) => [own[3 * point], own[3 * point + 1]]);
+      const ends = [this.spots, this.model].flatMap((end) => [end[3 * point], end[3 * point + 1]]);
       line(pen, KINDS[OUTLIER].css, 1, ...ends);
     }
     pen.setLineDash([]);
