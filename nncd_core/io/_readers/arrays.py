@@ -36,6 +36,8 @@ _STEMS = {
     "score": ROLES["score"],
 }
 _MOST_SUBJECTS = 20  # on the shortest axis of an array with four
+_MOST_CHANNELS = 4  # numbers for a point: x, y, z and a score
+_GLANCE = np.s_[:1, :100]  # rules out most arrays as masks without a pass over them
 
 
 def _role(name: str) -> str | None:
@@ -51,7 +53,7 @@ def _role(name: str) -> str | None:
 def _is_mask(value: Any) -> bool:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or value.ndim < 2:
         return False
-    return all(((part == 0) | (part == 1)).all() for part in (value[:1, :100], value))
+    return all(((part == 0) | (part == 1)).all() for part in (value[_GLANCE], value))
 
 
 def _by_point(array: np.ndarray, frames: int, points: int, transposed: bool) -> np.ndarray | None:
@@ -206,7 +208,8 @@ def _with_facts(arrays: Mapping[str, Any], used: list[str], found: Tracks, edges
 def _subject_axis(name: str, values: np.ndarray) -> int:
     """Of (S, F, P, C) and (F, S, P, C), the shorter of the first two axes."""
     axis = int(values.shape[1] < values.shape[0])
-    if values.shape[axis] > _MOST_SUBJECTS or (values.shape[3] > 4 and values.shape[axis] > 1):
+    subjects = values.shape[axis]
+    if subjects > _MOST_SUBJECTS or (values.shape[3] > _MOST_CHANNELS and subjects > 1):
         raise InputError(
             f"{name} has shape {values.shape}; several subjects are (subjects, F, P, 2) or "
             "(F, subjects, P, 2)"

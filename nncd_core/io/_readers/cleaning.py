@@ -11,6 +11,9 @@ from .poses import are_flags, listing, noted
 _BARE = ("arrays", "text matrix")  # formats in which 0, 0 is a position like any other
 _HAND_MADE = (*_BARE, "wide table", "long table")  # which may have scores for only some points
 _SAMPLE = 50  # frames, and points, that are enough to tell the unit
+_BELOW_PIXELS = 2  # a subject in pixels is never this near to the image's corner
+_NEARLY_ALL = 0.9  # of the coordinates; the rest may be a tracker's slips
+_MOSTLY_POSITIVE = 0.8  # centred coordinates are small too, but half of them are negative
 
 
 def _unset_scores(found: Tracks, scores: np.ndarray, lost: np.ndarray) -> np.ndarray:
@@ -61,8 +64,9 @@ def are_fractions(tracks: np.ndarray, expected: bool = False) -> bool:
     if not values.size:
         return False
     if expected:
-        return bool(np.mean(np.abs(values) < 2) > 0.9)
-    return bool(np.mean(np.abs(values - 0.5) < 1) > 0.9 and np.mean(values > 0) > 0.8)
+        return bool(np.mean(np.abs(values) < _BELOW_PIXELS) > _NEARLY_ALL)
+    near = np.abs(values - 0.5) < 1  # in the image, or within half its size of it
+    return bool(np.mean(near) > _NEARLY_ALL and np.mean(values > 0) > _MOSTLY_POSITIVE)
 
 
 def in_pixels(found: Tracks, size: tuple[float, float] | None) -> Tracks:

@@ -14,6 +14,7 @@ from .poses import Labels, Poses, left_out, noted
 from .timeline import frames_named
 
 _BOX = 5  # numbers that start a YOLO row: the class, then the box's centre, width and height
+_IN_BOX = 0.6  # of the box's side, from its centre: a point may lie a little outside
 
 
 def _contents(folder: Path, name: str) -> bytes:
@@ -42,7 +43,7 @@ def _keypoints(table: np.ndarray, tracked: bool) -> np.ndarray:
             points = rest[:, : rest.shape[1] // size * size].reshape(len(rest), -1, size)
             seen = (points[..., :2] > 0).all(axis=2)
             offsets = np.abs(points[..., :2] - table[:, None, 1:3])
-            inside = (offsets < 0.6 * table[:, None, 3:5]).all(axis=2)
+            inside = (offsets < _IN_BOX * table[:, None, 3:5]).all(axis=2)
             if seen.any():
                 options.append(
                     (-round(inside[seen].mean(), 1), offsets[seen].mean(), -size, points)

@@ -8,6 +8,7 @@ _MEMORY = 60  # frames for which a subject that has gone may come back
 _FARTHEST = 0.5  # that a subject moves between two sightings, as a share of its extent
 _FEWEST = 3  # sightings, below which a subject is a false detection
 _LEAST_SHARE = 0.02  # the same, as a share of the most that any subject has
+_LEAST_EXTENT = 1e-12  # a pose of one point has none to divide by
 
 
 def _extents(poses: np.ndarray) -> np.ndarray:
@@ -20,7 +21,7 @@ def _distances(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     steps = after - before
     moves = np.sort(np.hypot(steps[..., 0, :], steps[..., 1, :]))  # NaN comes last
     middle = np.count_nonzero(moves == moves, axis=-1, keepdims=True) // 2
-    extents = np.maximum(_extents(before), _extents(after)) + 1e-12
+    extents = np.maximum(_extents(before), _extents(after)) + _LEAST_EXTENT
     return np.fmin(np.take_along_axis(moves, middle, axis=-1)[..., 0] / extents, 1)
 
 

@@ -38,6 +38,23 @@ _CORNER = 200  # frames and points that are enough to tell a layout
 _TOP_SCORE = 1.5  # heat maps peak a little above 1
 _ALIKE = 0.5  # the step between like rows or columns, as a share of that between unlike ones
 _SMOOTH = 3  # how many times farther apart two points are than one is in two frames, at least
+_PAIRED = 1.1  # how many times farther a row is from the next than from the one after, for x and y
+_SEARCHED = np.s_[: 50 * _CORNER, :20]  # enough to find the first data after an empty start
+_MOVE_PARTS = 10  # a move over one such part of the sequence stands out from the noise
+
+_LEAST_TICKS = 4  # fewer values rise evenly by chance
+_JITTER = 0.35  # steps by which a clock's reading may miss a whole number of them
+_ON_TIME = 0.95  # the share of a clock's readings that miss by less; a few frames come late
+
+_LEAST_ROWS, _LEAST_COLUMNS = 6, 4  # of a long table: two frames of three points; two keys, x and y
+_MOST_COLUMNS = 8  # of a long table, with a score, a z and the like
+_REPEATING = 0.6  # the share of rows above which a column that repeats is a key, not a position
+_LEAST_YOLO_COLUMNS = 11  # a class, a box and three points
+
+_GRID_FRAMES = 5  # a jump at the same point in so many frames is no accident
+_JUMP = 3  # how many times longer the step to a grid's next row is than the steps beside it
+_LEAST_JUMPS = 3  # fewer may be the gaps between a body's limbs
+_COMPARABLE = 0.7  # a step above this share of another is of the same order
 
 
 def _ask(name: str, layout: str) -> InputError:
@@ -74,10 +91,10 @@ def _counts(values: np.ndarray) -> bool:
 
 def _is_clock(column: np.ndarray) -> bool:
     """Whether it rises in steps that are all multiples of one, as frame numbers and times do."""
-    if len(column) < 4 or not rising(column) or not np.isfinite(column).all():
+    if len(column) < _LEAST_TICKS or not rising(column) or not np.isfinite(column).all():
         return False
     steps = np.diff(column) / np.median(np.diff(column))
-    return bool(np.mean(np.abs(steps - np.round(steps)) < 0.35) > 0.95)
+    return bool(np.mean(np.abs(steps - np.round(steps)) < _JITTER) > _ON_TIME)
 
 
 def _arranged(matrix: np.ndarray, layout: str) -> tuple[np.ndarray, int, int] | None:
@@ -111,19 +128,19 @@ def _arranged(matrix: np.ndarray, layout: str) -> tuple[np.ndarray, int, int] | 
 def _refuse_tables(name: str, matrix: np.ndarray) -> None:
     """Tables that have lost their header, and would pass for a matrix."""
     head = matrix[: 10 * _CORNER]
-    if len(head) < 6 or head.shape[1] < 4:
+    if len(head) < _LEAST_ROWS or head.shape[1] < _LEAST_COLUMNS:
         return
     whole = (head[:, :2] == np.round(head[:, :2])).all(axis=0)
     runs = np.mean(head[1:, :2] == head[:-1, :2], axis=0)
     distinct = len(np.unique(head[:, :2], axis=0)) == len(head)
     numbers = whole[runs.argmin()] and np.median(np.abs(np.diff(head[:, runs.argmin()]))) == 1
-    if head.shape[1] < 9 and runs.max() > 0.6 and distinct and numbers:
+    if head.shape[1] <= _MOST_COLUMNS and runs.max() > _REPEATING and distinct and numbers:
         raise InputError(
             f"{name} looks like a table with a row for each point in each frame, but has no "
             f"header; say which column is which, as {advice('frame=1,point=2,x=3,y=4')}"
         )
-    boxes = head[:, 1:5]
-    if whole[0] and runs[0] > 0.6 and head.shape[1] > 10 and ((boxes > 0) & (boxes <= 1)).all():
+    boxes, wide = head[:, 1:5], head.shape[1] >= _LEAST_YOLO_COLUMNS
+    if whole[0] and runs[0] > _REPEATING and wide and ((boxes > 0) & (boxes <= 1)).all():
         raise InputError(
             f"{name} looks like YOLO labels, which say nothing of their frame; "
             "give the folder that has a file for each frame"
@@ -139,12 +156,12 @@ def _corner(array: np.ndarray) -> np.ndarray:
 
 def _period(matrix: np.ndarray) -> int | None:
     """After how many rows one is like itself again: 2 for x and y in turn. None if none is."""
-    start = int(np.isfinite(matrix[: 50 * _CORNER, :20]).any(axis=1).argmax())
+    start = int(np.isfinite(matrix[_SEARCHED]).any(axis=1).argmax())
     corner = matrix[start : start + _CORNER, :_CORNER]
     steps = [typical_step(corner, lag) if lag < len(corner) else np.nan for lag in (1, 2, 3)]
     if steps[2] < _ALIKE * min(steps[:2]):
         return 3
-    if 1.1 * steps[1] < steps[0]:
+    if _PAIRED * steps[1] < steps[0]:
         return 2
     across = typical_step(corner.T, max(1, corner.shape[1] // 3) | 1)
     return 1 if steps[0] < _ALIKE * across else None
@@ -203,7 +220,7 @@ def _likeliest(name: str, matrix: np.ndarray) -> str:
         return "frames-first"
     # Two x columns move more alike than an x and a y column do.
     columns = corners["xy-columns"].reshape(len(corners["xy-columns"]), -1)
-    lag = max(1, len(columns) // 10)
+    lag = max(1, len(columns) // _MOVE_PARTS)
     moves = (columns[lag:] - columns[:-lag]).T
     if typical_step(moves) < typical_step(moves, 2) and _period(columns.T) != 2:
         raise _ask(name, "x-then-y-columns")
@@ -253,14 +270,14 @@ def _points_first(tracks: np.ndarray, least: float = _SMOOTH) -> bool:
     if not across > least * along:
         return False
     # Points on a grid are near their neighbours too, but they jump at the end of each row,
-    steps = np.abs(np.diff(corner[:5], axis=1)).sum(axis=2)
-    jumps = (steps[:, 1:-1] > 3 * np.maximum(steps[:, :-2], steps[:, 2:]) + along).all(axis=0)
-    if jumps.sum() > 2:
+    steps = np.abs(np.diff(corner[:_GRID_FRAMES], axis=1)).sum(axis=2)
+    jumps = (steps[:, 1:-1] > _JUMP * np.maximum(steps[:, :-2], steps[:, 2:]) + along).all(axis=0)
+    if jumps.sum() >= _LEAST_JUMPS:
         return False
     # or else the frames are far apart, and do not run smoothly.
     extent = typical_step(corner.swapaxes(0, 1), max(1, corner.shape[1] // 3))
-    rough = not typical_step(np.diff(corner, axis=0)) < 0.7 * across
-    return across > 0.7 * extent or (rough and not jumps.any())
+    rough = not typical_step(np.diff(corner, axis=0)) < _COMPARABLE * across
+    return across > _COMPARABLE * extent or (rough and not jumps.any())
 
 
 def coordinates_last(name: str, array: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ _LANDMARK_WORDS = {"l", "lm", "landmark", "pose"}
 _FACE_MESH_POINTS = (468, 478)  # MediaPipe's, without and with the irises
 _SHORT_LIMBS = 0.55  # the right model's, as a share of the mean distance between two points
 _CLEARLY_SHORTER = 0.8  # a rarer model's limbs, as a share of the usual one's
-_SAMPLE_FRAMES = 200
+_SAMPLE_FRAMES = 200  # enough to tell the limbs' usual lengths
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from .sniffing import check_declared
 from .text import Table
 
 _CELL_BYTES = 40  # in the reader and in Python's list, even for an empty cell
+_HEAD_BYTES = 4096  # a sheet gives its size near its start
+_LEAST_NUMBERS = 3  # in some row of a sheet of tracks; a sheet of settings has fewer
 
 
 def _check_sizes(path: Path) -> None:
@@ -21,7 +23,7 @@ def _check_sizes(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         for name in [name for name in archive.namelist() if name.startswith("xl/worksheets/")]:
             with archive.open(name) as file:
-                size = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
+                size = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(_HEAD_BYTES))
             if size:
                 columns = sum(26**i * (letter - 64) for i, letter in enumerate(size[1][::-1]))
                 check_declared(path, "a sheet", (int(size[2]), columns), _CELL_BYTES)
@@ -40,7 +42,8 @@ def open_sheet(path: Path, variable: str | None) -> tuple[Table, tuple[str, ...]
     tables = [
         name
         for name, rows in sheets.items()
-        if len(sheets) == 1 or any(sum(isinstance(c, float) for c in row) > 2 for row in rows)
+        if len(sheets) == 1
+        or any(sum(isinstance(c, float) for c in row) >= _LEAST_NUMBERS for row in rows)
     ]
     if len(tables) != 1:
         problem = f"has no sheet {variable!r}" if variable else "has several sheets"

@@ -16,6 +16,7 @@ from .skeletons import HAND_POINTS, PERSON_DETECTORS
 from .timeline import placed, refuse_repeats, rising, whole_timeline
 
 _MOST_DESCRIBED = 20  # subjects in one message
+_LEAST_SHARED = 3  # points that all owners have; fewer may be one body's paired parts
 
 _GAP = r"[ _.:-]"
 _OWNERS = "cam|camera|view|inst|instance|person|subject|individual|animal|player|track|id|p|h"
@@ -65,7 +66,7 @@ def _bodies(names: Sequence[str]) -> dict[str, dict[int, str]]:
             hands = all("hand" in owner.casefold() for owner in owners)
             several = len(shared) == HAND_POINTS or (hands and len(shared) > 1)
         else:
-            several = len(shared) > 2 and bool(shared & _ONE_A_BODY)
+            several = len(shared) >= _LEAST_SHARED and bool(shared & _ONE_A_BODY)
         if several:
             return owners
     return {}

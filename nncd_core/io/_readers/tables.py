@@ -15,8 +15,14 @@ from .rows import identities, instances, point_role, repeats, timing
 from .text import Body, Table, is_blank, is_number, is_word
 from .timeline import distinct_rows, placed, refuse_repeats
 
-_MOST_CELLS = 50_000_000  # poses times points, in a long table that fills under a hundredth
+_MOST_CELLS = 50_000_000  # poses times points, in a long table that is sparser than `_SPARSEST`
+_SPARSEST = 100  # cells for each row, up to which the array stays in proportion to the file
 _LIKE_SPEED = 0.7  # the correlation with a point's motion above which a column is no score
+_TURNS_SAMPLE = np.s_[:200, :50]  # rows and points that are enough to see subjects take turns
+_MOST_IN_TURN = 4  # subjects; a longer period may be one subject's own
+_OWN_STEP = 0.2  # a subject's step to its next row is under this share of that to another's
+_LEAST_USUAL = 4  # rows with a point's name, below which its absence says nothing
+_MOST_SUSPECTS = 10  # lone names that are checked, as each takes a pass over the rows
 _INDEX = ("", "index", "unnamed0")  # the titles that pandas gives its first column
 _LABELS = ("point", "part", "track", "label", "id", "initial", "subject", "hand", "slot", "camera")
 
@@ -70,9 +76,9 @@ def _values(body: Body, points: list[Point], used: set[int], wide: bool) -> dict
 
 def _refuse_turns(tracks: np.ndarray) -> None:
     """With no frame column, subjects that take turns would pass for one that jumps."""
-    corner = tracks[:200, :50]
-    for lag in range(2, min(5, len(corner) // 3)):
-        if typical_step(corner, lag) < 0.2 * typical_step(corner):
+    corner = tracks[_TURNS_SAMPLE]
+    for lag in range(2, min(_MOST_IN_TURN + 1, len(corner) // 3)):
+        if typical_step(corner, lag) < _OWN_STEP * typical_step(corner):
             raise InputError(
                 f"its rows seem to be {lag} subjects in turn; name the column that tells them "
                 f"apart with {advice('subject=TITLE')}"
@@ -174,8 +180,9 @@ def _refuse_misspelt(points: Labels, poses: np.ndarray, lines: np.ndarray) -> No
     if all(map(is_number, points.names)):
         return
     counts = np.bincount(points.codes + 1)[1:]
-    usual = np.flatnonzero((counts == poses.max()) & (counts > 3))  # in all poses but one
-    for code in np.flatnonzero(counts == 1)[:10] if len(usual) else ():
+    # The points that are in all poses but one.
+    usual = np.flatnonzero((counts == poses.max()) & (counts >= _LEAST_USUAL))
+    for code in np.flatnonzero(counts == 1)[:_MOST_SUSPECTS] if len(usual) else ():
         row = (points.codes == code).argmax()
         if len(absent := np.setdiff1d(usual, points.codes[poses == poses[row]])):
             raise InputError(
@@ -208,7 +215,7 @@ def _long(body: Body, header: Header, used: set[int], named: Named) -> list[Pose
     if "frame" not in header.roles and 2 * len(first) > len(frames):
         raise InputError("the points of one frame do not share a time; add a frame column")
     size = len(first) * len(points.names)
-    if size > max(_MOST_CELLS, 100 * len(rows)):
+    if size > max(_MOST_CELLS, _SPARSEST * len(rows)):
         raise InputError(
             f"{len(rows)} rows name {len(first)} frames and {len(points.names)} points, "
             "so almost nothing is seen"

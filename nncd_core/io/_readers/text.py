@@ -17,7 +17,9 @@ from ..._errors import InputError, require
 from .poses import NOBODY, Labels
 from .timeline import frame_numbers
 
-_HEAD_LINES = 60
+_HEAD_LINES = 60  # enough to get past a preamble and a header, to rows of data
+_TRIED_LINES = 12  # the last of those, which are the likeliest to be data, tell the separator
+_TRIED_LETTERS = 20_000  # of each, as a row of dense tracks is slow to split whole
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "<na>")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 _SPACES = r"\s+"
@@ -76,7 +78,7 @@ class Table:
 
         def numbers(separator: str) -> int:
             """How many numbers it yields. A wrong separator cuts fewer clean ones."""
-            rows = [_cells(line[:20000], separator) for _, line in lines[-12:]]
+            rows = [_cells(line[:_TRIED_LETTERS], separator) for _, line in lines[-_TRIED_LINES:]]
             width = Counter(map(len, rows)).most_common(1)[0][0]
             return sum(is_number(cell) for row in rows if width > 1 for cell in row)
 

@@ -12,6 +12,11 @@ _MOST_ADDED = 50_000_000  # frames times points
 _FREELY_ADDED = 1_000_000  # the same, however few frames have data
 _SPARSEST = 100  # frames for each that has data
 _STRAY_GAP = 1000  # steps beyond which a frame or two, far from all others, are a slip
+_STRAY_SPANS = 10  # and beyond this many times the others' span, as a real pause is not
+_MOST_STRAYS, _LEAST_OTHERS = 2, 3  # frames; more that lie apart are a clip, and fewer show no run
+_LARGEST_NUMBER = 1e15  # a float holds every whole number up to here
+_LONGEST_GAP = 1e12  # frames between two times, so that their sum fits 64 bits
+_MOST_DIGITS = 18  # of a number in a file's name, so that it fits 64 bits
 _RATES = (0.1, 2000)  # frames a second that a camera plausibly has
 
 
@@ -20,7 +25,7 @@ def _at(lines: np.ndarray | None, row: int | np.integer) -> str:
 
 
 def frame_numbers(values: np.ndarray, lines: np.ndarray | None = None) -> np.ndarray:
-    wrong = ~np.isfinite(values) | (values != np.round(values)) | (np.abs(values) > 1e15)
+    wrong = ~np.isfinite(values) | (values != np.round(values)) | (np.abs(values) > _LARGEST_NUMBER)
     if wrong.any():
         value = values[wrong.argmax()]
         problem = "is missing" if np.isnan(value) else f"is {value:g}, not a whole number"
@@ -32,7 +37,7 @@ def frames_at(times: np.ndarray) -> np.ndarray:
     """Frame numbers for times, with a gap wherever a step is several of the usual one."""
     distinct, rows = np.unique(times, return_inverse=True)
     steps = np.diff(distinct)
-    counts = np.clip(np.round(steps / np.median(steps)), 1, 1e12) if len(steps) else steps
+    counts = np.clip(np.round(steps / np.median(steps)), 1, _LONGEST_GAP) if len(steps) else steps
     return np.cumulative_sum(counts, include_initial=True).astype(np.int64)[rows]
 
 
@@ -56,7 +61,7 @@ def frames_named(names: list[str]) -> tuple[np.ndarray, Labels | None, tuple[str
     views = Labels.of("".join([*piece[:place], "*", *piece[place + 1 :]]) for piece in pieces)
     if not place or 2 * len(views.names) > max(len(names), 2):
         return np.arange(len(names)), None, ("The images are not numbered, so are taken in order.",)
-    numbers = np.array([int(piece[place][-18:]) for piece in pieces])
+    numbers = np.array([int(piece[place][-_MOST_DIGITS:]) for piece in pieces])
     distinct, ranks = np.unique(numbers, return_inverse=True)
     steps = np.diff(distinct)
     if len(steps) and np.median(steps) > 2 * np.gcd.reduce(steps):  # stills, or clock readings
@@ -104,10 +109,10 @@ def _refuse_stray(frames: np.ndarray, present: np.ndarray, lines: np.ndarray | N
     steps = np.diff(present)
     cut, usual = int(steps.argmax()) + 1, np.median(steps)
     few, rest = sorted((present[cut:], present[:cut]), key=len)
-    if len(few) > 2 or len(rest) < 3:
+    if len(few) > _MOST_STRAYS or len(rest) < _LEAST_OTHERS:
         return
     stray = np.isin(frames, few)
-    slip = steps.max() > max(_STRAY_GAP * usual, 10 * np.ptp(rest))
+    slip = steps.max() > max(_STRAY_GAP * usual, _STRAY_SPANS * np.ptp(rest))
     if lines is not None and steps.max() > usual:
         order = np.argsort(lines)
         with_it, without = np.diff(frames[order]), np.diff(frames[order][~stray[order]])
