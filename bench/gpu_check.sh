@@ -10,4 +10,5 @@ for tool in memcheck racecheck synccheck; do
     compute-sanitizer --tool "$tool" --error-exitcode 1 python -m pytest -m gpu tests/test_kernels.py
 done
 python -m pytest -m gpu bench --benchmark-max-time=0.3 --benchmark-min-rounds=2
+python bench/devices.py
 python bench/matrix.py solve complete --backend cupy

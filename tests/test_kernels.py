@@ -205,9 +205,9 @@ def wide_rows(rng):
     return (rng.standard_normal((6, 300)) * np.geomspace(1, 1e-3, 6)[:, None],)
 
 
-def gram(rng):
-    turn = np.linalg.qr(rng.standard_normal((7, 7)))[0]
-    return (turn * np.arange(1.0, 8) @ turn.T,)
+def gram(rng, size=7):
+    turn = np.linalg.qr(rng.standard_normal((size, size)))[0]
+    return (turn * np.arange(1.0, size + 1) @ turn.T,)
 
 
 def sheet(rng, slack=0.5, rows=4):
@@ -224,7 +224,7 @@ CASES = [
     ("sheet_model", sheet, {"slack": 0.0, "rows": 1}),
     ("blend_axes", blending, {}),
     ("orthonormal_rows", wide_rows, {}),
-    ("diagonalise", gram, {}),
+    *(("diagonalise", gram, {"size": size}) for size in (1, 2, 7, 14)),
     ("read_tracks", reading, {}),
     ("read_tracks", reading, {"masked": False}),
     ("signs_of_loss", bounded, {}),
@@ -342,6 +342,21 @@ def test_matrices_of_any_order_are_inverted(size, count, seed):
     matrices[0, spoiled, spoiled] = -1
     assert np.isnan(cpu.invert_positive(matrices[:1])[1]).all()
     assert np.flatnonzero(np.isnan(cpu.invert_positive(matrices)[1])).tolist() == [0]
+
+
+def test_a_graded_gram_matrix_of_low_rank_is_diagonalised(form, rng):
+    rows = rng.standard_normal((13, 9)) * np.geomspace(1, 1e-5, 13)[:, None]
+    roots, vectors = map(to_host, form[0].diagonalise(form[1](rows @ rows.T)))
+    np.testing.assert_allclose(roots, np.r_[np.linalg.svdvals(rows), [0] * 4], atol=1e-9)
+    np.testing.assert_allclose(vectors * roots**2 @ vectors.T, rows @ rows.T, atol=1e-13)
+
+
+def test_nearly_dependent_rows_come_out_orthogonal(form, rng):
+    rows = rng.standard_normal((12, 4)) @ rng.standard_normal((4, 40))
+    rows[5] = 0
+    found = to_host(form[0].orthonormal_rows(form[1](rows + 1e-13 * rows * rng.random(rows.shape))))
+    np.testing.assert_allclose(found @ found.T, np.diag(found.any(axis=1)), atol=1e-13)
+    np.testing.assert_allclose(rows @ found.T @ found, rows, atol=1e-11)
 
 
 def test_an_ill_conditioned_matrix_is_inverted_stably(form, rng):

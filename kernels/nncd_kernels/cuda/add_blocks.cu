@@ -7,7 +7,8 @@ extern "C" __global__ void add_blocks(real* matrices, const real* point_blocks,
     for (whole task = threadIdx.x; task < axes * size; task += THREADS) {
         const whole pair = task / points, p = task % points;
         const whole block = frame * axes * axes + pair;
-        real* row = matrices + (frame * size + pair / axes * points + p) * size + pair % axes * points;
+        real* row = matrices + (frame * size + pair / axes * points + p) * size;
+        row += pair % axes * points;
         real own = point_blocks[block * points + p];
         for (whole e = 0; e < count; ++e) {
             const whole i = edges[2 * e], j = edges[2 * e + 1];

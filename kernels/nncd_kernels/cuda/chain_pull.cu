@@ -51,7 +51,8 @@ extern "C" __global__ void chain_pull(const real* bands, const real* metric, con
     double curvature = 0;
     EACH(i, size) {
         const real *v = views + 3 * f, *own = pulls + i;
-        product[i] += axes == 1 ? v[0] * own[0] + v[1] * own[points] + v[2] * own[2 * points] : *own;
+        if (axes == 1) product[i] += v[0] * own[0] + v[1] * own[points] + v[2] * own[2 * points];
+        else product[i] += *own;
         curvature += directions[f * size + i] * product[i];
     }
     curvature = block_sum(curvature);

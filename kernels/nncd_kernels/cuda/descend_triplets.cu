@@ -26,7 +26,8 @@ extern "C" __global__ void descend_triplets(
                 lengths += gh[i] * gh[i];
             }
         }
-        const real offset = real(2 * scale * (block_sum(lengths) / (2 * frames) - target) - 2 * unit);
+        const double excess = block_sum(lengths) / (2 * frames) - target;
+        const real offset = real(2 * scale * excess - 2 * unit);
         for (whole f = threadIdx.x; f < frames; f += THREADS) {
             real g[3], h[3], gg = 0, hh = 0, gh = 0;
             for (int i = 0; i < 3; ++i) {

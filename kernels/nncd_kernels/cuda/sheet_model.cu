@@ -1,4 +1,4 @@
-// A sheet's energy and, if `modelled`, its quadratic model: one block a frame. Each landmark gathers
+// A sheet's energy and, if `modelled`, its quadratic model: one block a frame. A landmark gathers
 // from its edges, so there are no atomics. `work` has 4 (count + lines) numbers a frame.
 extern "C" __global__ void sheet_model(const real* rays, const real* angles, const real* weights,
                                        const whole* edges, const real* bending, const real* ranges,
@@ -12,21 +12,25 @@ extern "C" __global__ void sheet_model(const real* rays, const real* angles, con
     double *at_ends = points + 3 * count, energy = 0;
     EACH(p, count) {
         distances[p] = exp((double)ranges[f * count + p]);
-        for (int a = 0; a < 3; ++a) points[a * count + p] = rays[(3 * f + a) * count + p] * distances[p];
+        for (int a = 0; a < 3; ++a) {
+            points[a * count + p] = rays[(3 * f + a) * count + p] * distances[p];
+        }
     }
     __syncthreads();
     EACH(e, lines) {
         const double i = distances[edges[2 * e]], j = distances[edges[2 * e + 1]];
-        const double across = angles[f * lines + e] * i * j, chord = sqrt((i - j) * (i - j) + across);
+        const double across = angles[f * lines + e] * i * j;
+        const double chord = sqrt((i - j) * (i - j) + across);
         const double excess = chord - lengths[f % length_frames * lines + e];
-        const double counted = weights[f * lines + e] * (excess > 0 ? 1 : slack);
+        const double weight = weights[f * lines + e], counted = weight * (excess > 0 ? 1 : slack);
         const double square = excess * excess / (width * width);
         energy += width * width / 2 * counted * log1p(square);
         if (!modelled) continue;
         double stiffness = counted / (1 + square);
-        const double force = stiffness * excess, rise = (i - j) / chord, shared = across / (2 * chord);
+        const double force = stiffness * excess;
+        const double rise = (i - j) / chord, shared = across / (2 * chord);
         const double by_first = shared + rise * i, by_second = shared - rise * j;
-        if (slack < least_stiffness && excess <= 0) stiffness = least_stiffness * weights[f * lines + e];
+        if (slack < least_stiffness && excess <= 0) stiffness = least_stiffness * weight;
         const double tension = fmax(force, 0.0) * 2 * shared * i * j / (chord * chord);
         blocks[f * lines + e] = real(tension - stiffness * by_first * by_second);
         at_ends[4 * e] = force * by_first, at_ends[4 * e + 1] = stiffness * chord * by_first;

@@ -17,8 +17,8 @@ def orthonormal_rows(rows: Array) -> Array:
     One launch of one thread block.
     `definitions.orthonormal_rows` gives the arguments.
     """
-    rows = cuda.fresh(rows)
-    cuda.launch("orthonormal_rows", rows.dtype, 1, rows, *rows.shape, LEAST_REMAINDER)
+    rows, overlaps = cuda.fresh(rows), cuda.library().empty(len(rows), np.float64)
+    cuda.launch("orthonormal_rows", rows.dtype, 1, rows, *rows.shape, LEAST_REMAINDER, overlaps)
     return rows
 
 
@@ -30,7 +30,7 @@ def diagonalise(gram: Array) -> tuple[Array, ...]:
     """
     cupy, size = cuda.library(), len(gram)
     outputs = [cupy.full(shape, np.nan, gram.dtype) for shape in (size, gram.shape)]
-    work = cupy.empty((size, 2 * size), np.float64)
+    work = [cupy.empty((size, width), np.float64) for width in (2 * size, 3)]
     limits = JACOBI_EPSILONS * float(np.finfo(gram.dtype).eps), JACOBI_SWEEPS
-    cuda.launch("diagonalise", gram.dtype, 1, gram, len(gram), *limits, work, *outputs)
+    cuda.launch("diagonalise", gram.dtype, 1, gram, len(gram), *limits, *work, *outputs)
     return tuple(outputs)
