@@ -36,7 +36,7 @@ def errors(own, new):
         [result.points for result in results],
         [herds.streamed(model, case).points for case in new],
     )
-    means = [np.mean(list(map(footage.Case.error, new, points))) for points in answers]
+    means = [np.mean(list(map(footage.Case.error, new, points, strict=True))) for points in answers]
     return [*means, model.enough, f"{sum(result.reliable for result in results)} of {len(new)}"]
 
 

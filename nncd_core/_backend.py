@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import array_api_compat as compat
 import numpy as np
@@ -20,8 +20,6 @@ from ._nested import map_arrays
 from ._process import SOLVING
 from ._transfers import LEAST_STAGED, download, upload
 from .options import Route
-
-T = TypeVar("T")
 
 _ON_HOST = np.ndarray, np.generic
 
@@ -66,11 +64,11 @@ class Backend:
     def take(self, array: Array, indices: np.ndarray, axis: int) -> Array:
         return self.xp.take(array, self.asarray(indices), axis=axis)
 
-    def send(self, nest: T) -> T:
+    def send[T](self, nest: T) -> T:
         """A nest of arrays, such as a dataclass, with all of them on this device."""
         return map_arrays(self.asarray, nest)
 
-    def fetch(self, nest: T) -> T:
+    def fetch[T](self, nest: T) -> T:
         """A nest with all its arrays on the host. It waits for the device once."""
         xp, found = self.xp, []
         map_arrays(lambda a: None if isinstance(a, np.ndarray) else found.append(a), nest)
@@ -84,7 +82,7 @@ class Backend:
         }
         return map_arrays(lambda array: twins.get(id(array), array), nest)
 
-    def on_host(self, function: Callable[..., T], *arguments: Any) -> T:
+    def on_host[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """For small work that branches, which a device would spend on launches and waits."""
         return self.send(function(*self.fetch(arguments)))
 
@@ -153,10 +151,10 @@ class _Numpy(Backend):
             return np.take(array, indices, axis)
         return array[(slice(None),) * axis + (indices,)]  # `take` would first copy it whole
 
-    def send(self, nest: T) -> T:
+    def send[T](self, nest: T) -> T:
         return nest
 
-    def fetch(self, nest: T) -> T:
+    def fetch[T](self, nest: T) -> T:
         return nest
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

@@ -26,13 +26,13 @@ class Camera:
     calibration: float | None = None  # |k|, where the caller gave it
     settled: bool = False  # whether k is no longer being estimated
 
-    def in_frames(self, frames: Array) -> "Camera":
+    def in_frames(self, frames: Array) -> Camera:
         take = backend_of(self.zoom).xp.take
         return replace(
             self, offsets=take(self.offsets, frames, axis=0), zoom=take(self.zoom, frames)
         )
 
-    def in_window(self, window: slice) -> "Camera":
+    def in_window(self, window: slice) -> Camera:
         own = replace(self, offsets=self.offsets[window, ...], zoom=self.zoom[window])
         if self.fan:  # every step cuts its windows from the same camera
             vars(own).update(obliquity=self.obliquity[window, ...], facing=self.facing[window, ...])

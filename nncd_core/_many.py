@@ -99,7 +99,7 @@ def run_each(
     executor: Any = None,
     workers: int | None = None,
     threads: int = 1,
-) -> Generator[tuple[int, Any], None, None]:
+) -> Generator[tuple[int, Any]]:
     """Each item's index and `function`'s result or error, as they finish. Closing it stops them."""
     job = partial(_guarded, function, threads)
     if hasattr(executor, "get_executor"):  # a Dask client
@@ -132,7 +132,7 @@ def run_each(
             yield rest[position][0], outcome
 
 
-def _solve_one(options: dict[str, Any], sequence: Any) -> "Reconstruction":
+def _solve_one(options: dict[str, Any], sequence: Any) -> Reconstruction:
     from ._solve import solve
 
     if isinstance(sequence, str | os.PathLike):
@@ -150,7 +150,7 @@ def solve_many(
     threads: int = 1,
     progress: bool | Callback = False,
     **options: Any,
-) -> "list[Reconstruction | Exception]":
+) -> list[Reconstruction | Exception]:
     """Solve sequences in parallel. The list keeps their order, with the error for any that failed.
 
     Args:

@@ -26,7 +26,7 @@ def _libraries() -> list[Any]:
 
 def _set_threads(library: Any, count: int) -> None:
     library.set_num_threads(count)
-    # From version 3.8 at the latest, threadpoolctl ignores all other threads until this is called.
+    # For OpenBLAS alone, threadpoolctl ignores all other threads until this is called.
     if hasattr(library, "clear_controlling_thread"):
         library.clear_controlling_thread()
 

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
 
 from ._backend import Backend
 from ._errors import InputError
 
-Callback: TypeAlias = Callable[[str, float], None]
-Report: TypeAlias = Callable[[float], None]
+type Callback = Callable[[str, float], None]
+type Report = Callable[[float], None]
 
 
 @contextmanager

@@ -101,7 +101,7 @@ class Reconstruction:
         few = self._in_frames(rows).on_host()
         return triangulate(few.points, few.images, few.observed)
 
-    def _in_frames(self, rows: np.ndarray) -> "Reconstruction":
+    def _in_frames(self, rows: np.ndarray) -> Reconstruction:
         def taken(array: Array) -> Array:
             if array is None or is_lazy(array):
                 return None if array is None else array[rows]
@@ -123,7 +123,7 @@ class Reconstruction:
         """The papers' (2F, 3) camera matrix."""
         return backend_of(self.rotations).xp.reshape(self.rotations, (-1, 3))
 
-    def mirrored(self) -> "Reconstruction":
+    def mirrored(self) -> Reconstruction:
         """The other answer that has the same images: every depth negated."""
         if self.intrinsics is not None:
             raise InputError("a perspective result has no mirror image that fits the tracks")
@@ -134,7 +134,7 @@ class Reconstruction:
         diagnostics = replace(self.diagnostics, focal_length=focal and -focal)
         return replace(self, diagnostics=diagnostics, **arrays)
 
-    def on_host(self) -> "Reconstruction":
+    def on_host(self) -> Reconstruction:
         """The same result in NumPy arrays. A lazy one is computed."""
         arrays = [getattr(self, name) for name in _ARRAYS]
         if is_lazy(self.points):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from nncd_kernels import Array
 
@@ -15,7 +15,7 @@ from ._verdict.judge import Calibration
 from .options import AdmmOptions, CameraOptions, RefineOptions, ShapeOptions
 from .penalties import Penalty
 
-Edges: TypeAlias = tuple[tuple[int, int], ...]
+type Edges = tuple[tuple[int, int], ...]
 
 OUTLIER_JUMP = 0.1  # an outlier misses by at least this share of the points' RMS radius
 OUTLIER_SCORE = 50.0  # and its squared miss is at least this many variances
@@ -93,7 +93,7 @@ class Fit(NamedTuple):
     posed: bool = False  # whether a model or a hint has settled the mirror and the object's axes
     examined: bool = False  # whether `evidence` has all that is to be measured of the points
 
-    def unmirrored(self) -> "Fit":
+    def unmirrored(self) -> Fit:
         """In the first frame's axes, and never to be swapped for its mirror image."""
         first = with_third_row(self.rotations[:1, ...])[0, ...]
         return self._replace(rotations=self.rotations @ first.T, posed=True)

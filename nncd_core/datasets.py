@@ -48,31 +48,31 @@ class Sequence:
         """The RMS distance of the tracks from their frame's centroid."""
         return float(np.sqrt(np.nanvar(self.tracks, axis=1).sum(axis=1).mean()))
 
-    def _hiding(self, hidden: np.ndarray) -> "Sequence":
+    def _hiding(self, hidden: np.ndarray) -> Sequence:
         return replace(self, tracks=np.where(hidden[..., None], np.nan, self.tracks))
 
-    def with_noise(self, level: float, seed: int = 0) -> "Sequence":
+    def with_noise(self, level: float, seed: int = 0) -> Sequence:
         """Gaussian noise whose standard deviation is `level` times the radius."""
         noise = np.random.default_rng([seed, 1]).normal(0, level * self.radius, self.tracks.shape)
         return replace(self, tracks=self.tracks + noise)
 
-    def with_outliers(self, share: float, seed: int = 0) -> "Sequence":
+    def with_outliers(self, share: float, seed: int = 0) -> Sequence:
         """A share of the observations thrown by 0.3 to 1 times the radius."""
         hit, far, angle = np.random.default_rng([seed, 2]).random((3, *self.tracks.shape[:2]))
         jumps = (hit < share) * (0.3 + 0.7 * far) * self.radius * np.exp(2j * np.pi * angle)
         return replace(self, tracks=self.tracks + np.stack([jumps.real, jumps.imag], axis=2))
 
-    def with_missing(self, share: float, seed: int = 0) -> "Sequence":
+    def with_missing(self, share: float, seed: int = 0) -> Sequence:
         """A share of the observations dropped at random."""
         return self._hiding(np.random.default_rng([seed, 3]).random(self.tracks.shape[:2]) < share)
 
-    def with_gaps(self, share: float, seed: int = 0) -> "Sequence":
+    def with_gaps(self, share: float, seed: int = 0) -> Sequence:
         """Each point lost for one run of this share of the frames, which may wrap around."""
         frames, points, _ = self.tracks.shape
         starts = np.random.default_rng([seed, 4]).integers(frames, size=points)
         return self._hiding((np.arange(frames)[:, None] - starts) % frames < share * frames)
 
-    def in_perspective(self, distance: float = 5.0, focal: float = 1000.0) -> "Sequence":
+    def in_perspective(self, distance: float = 5.0, focal: float = 1000.0) -> Sequence:
         """The clean view of a pinhole camera that is `distance` radii away."""
         points = self.points + np.array([0, 0, distance * self.radius])
         intrinsics = np.array([[focal, 0, 640], [0, focal, 360], [0, 0, 1]])

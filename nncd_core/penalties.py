@@ -77,7 +77,7 @@ class Terms:
         self.be, self.a, self.b, self.pooled = backend_of(a), a, b, pooled
         self.thresholds = a + self.be.xp.sqrt(b)
 
-    def plus(self, a: Array, b: Array) -> "Terms":
+    def plus(self, a: Array, b: Array) -> Terms:
         """With the continuation's weights added."""
         return Terms(self.a + a, self.b + b)
 
@@ -121,7 +121,7 @@ class _OwnTerms(Terms):
     method gets its parent's result.
     """
 
-    def __init__(self, penalty: "Penalty", inherited: Terms, helped: Terms | None = None) -> None:
+    def __init__(self, penalty: Penalty, inherited: Terms, helped: Terms | None = None) -> None:
         weights = helped or inherited
         super().__init__(weights.a, weights.b, weights.pooled)
         self.penalty, self.inherited, self.helped = penalty, inherited, helped

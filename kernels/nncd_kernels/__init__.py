@@ -4,9 +4,9 @@
 launches its `.cu` file. Inputs are float32 or float64 and are never modified.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-Array: TypeAlias = Any
+type Array = Any
 
 
 class LossWeights(NamedTuple):

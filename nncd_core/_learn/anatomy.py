@@ -29,7 +29,7 @@ class Rig(NamedTuple):
     lean: float  # the RMS sine of the angle between the two
 
     @classmethod
-    def of(cls, rotations: np.ndarray) -> "Rig | None":
+    def of(cls, rotations: np.ndarray) -> Rig | None:
         """The one that (F, 3, 3) rotations of the real camera show, if any."""
         left, _, right = np.linalg.svd(rotations.mean(axis=0))
         up, vertical = right[0], left[:, 0]
@@ -49,7 +49,7 @@ class Anatomy:
     noise: float  # the variance of a coordinate in the tracks that it was learned from
     handed: bool  # whether it is known not to be the subject's mirror image
 
-    def mirrored(self) -> "Anatomy":
+    def mirrored(self) -> Anatomy:
         flip, (mean, weights, centres, covariances) = np.array([1.0, 1.0, -1.0]), self.mixture
         signs = np.repeat(flip, mean.shape[1])
         covariances = covariances * np.outer(signs, signs)

@@ -62,7 +62,7 @@ class Clip(NamedTuple):
     reading: Reading  # of the kept frames, in the solver's coordinates
 
     @classmethod
-    def of(cls, source: Source, intrinsics: np.ndarray | None, image_size: Any) -> "Clip":
+    def of(cls, source: Source, intrinsics: np.ndarray | None, image_size: Any) -> Clip:
         xp, count = source.be.xp, source.shape[1]
         check_points(count)
         reading = read(source.take(np.arange(count)))

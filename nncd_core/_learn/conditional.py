@@ -16,7 +16,7 @@ class Conditional:
     bases: Array  # (6K, P²): each component's precision in depth is a mix of six of these
 
     @classmethod
-    def of(cls, prior: ModelPrior) -> "Conditional":
+    def of(cls, prior: ModelPrior) -> Conditional:
         be = backend_of(prior.free)
         xp, unknowns = be.xp, Depths(be.eye(3)[None, ...])
         bases = xp.concat([unknowns.basis(own) for own in xp.unstack(prior.precisions)])

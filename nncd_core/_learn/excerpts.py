@@ -50,7 +50,7 @@ class Excerpt(NamedTuple):
     radius: float = 1.0
     noise: float = 0.0
 
-    def before(self, priority: float) -> "Excerpt":
+    def before(self, priority: float) -> Excerpt:
         kept = self.priorities <= priority
         return self._replace(**{name: getattr(self, name)[kept] for name in _BY_FRAME})
 
@@ -163,7 +163,7 @@ class Pooled(NamedTuple):
     edges: Edges
 
     @classmethod
-    def of(cls, excerpts: list[Excerpt], names: Names, count: int) -> "Pooled":
+    def of(cls, excerpts: list[Excerpt], names: Names, count: int) -> Pooled:
         clips = np.repeat(np.arange(len(excerpts)), [len(own.numbers) for own in excerpts])
         values = np.zeros((len(clips), excerpts[0].values.shape[1], count))
         weights, edges = np.zeros((len(clips), count)), set()

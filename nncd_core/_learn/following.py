@@ -65,7 +65,7 @@ class Memory(NamedTuple):
     rig_evidence: float
 
     @classmethod
-    def blank(cls, count: int) -> "Memory":
+    def blank(cls, count: int) -> Memory:
         return cls(np.zeros((1, 2, count)), np.zeros((1, count), bool), np.ones(VIEWS), 0.0)
 
 

@@ -86,7 +86,7 @@ class Lifter:
         return ShapePrior.of(self.mixture.mean, covariance + self.floor * self.be.eye(size))
 
     @cached_property
-    def mirrored(self) -> "Lifter":
+    def mirrored(self) -> Lifter:
         return Lifter(self.anatomy.mirrored(), self.be)
 
     def verticals(self, camera: Camera) -> Array | None:

@@ -63,7 +63,7 @@ class Stream:
     """What `Model.live` returns. It follows one subject, and is not for two threads at once."""
 
     def __init__(
-        self, model: "Model", intrinsics: np.ndarray | None, names: Names, be: Backend | None
+        self, model: Model, intrinsics: np.ndarray | None, names: Names, be: Backend | None
     ) -> None:
         count = model.mean_shape.shape[0]
         if intrinsics is not None and not model.anatomy.handed:

@@ -76,7 +76,7 @@ class Model:
         save_model(self, path, force)
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> "Model":
+    def load(path: str | os.PathLike[str]) -> Model:
         """Read back a model that was saved."""
         from .files import load_model
 

@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from .._errors import InputError
 
-Names: TypeAlias = tuple[str, ...] | None
+type Names = tuple[str, ...] | None
 
 _SHOWN = 5  # names in a message
 

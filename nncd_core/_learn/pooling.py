@@ -61,7 +61,7 @@ class Examples(NamedTuple):
     clips: np.ndarray  # (F,): each frame's clip
     uncertainty: np.ndarray  # (3P, 3P): of a frame's shape, on average
 
-    def in_frames(self, frames: np.ndarray) -> "Examples":
+    def in_frames(self, frames: np.ndarray) -> Examples:
         return Examples(self.state.in_frames(frames), self.clips[frames], self.uncertainty)
 
 

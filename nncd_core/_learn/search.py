@@ -46,7 +46,7 @@ class Gaps(NamedTuple):
     real: Array  # (n, m): 1, and 0 for padding
 
     @classmethod
-    def of(cls, seen: Array) -> "Gaps | None":
+    def of(cls, seen: Array) -> Gaps | None:
         xp = backend_of(seen).xp
         hidden = xp.astype(~xp.concat([seen, seen], axis=1), xp.float64)
         most = int(xp.max(xp.sum(hidden, axis=1)))
@@ -106,7 +106,7 @@ class Forms(NamedTuple):
     tables: Array  # (2, E, V), complex: steady and rolling
 
     @classmethod
-    def of(cls, matrices: Array) -> "Forms":
+    def of(cls, matrices: Array) -> Forms:
         """Of (V, 2P, 2P) symmetric matrices."""
         be, count = backend_of(matrices), matrices.shape[1] // 2
         xp, (i, j) = be.xp, np.triu_indices(count)
@@ -146,7 +146,7 @@ class Views:
     gains: Array  # (V, P, 2P): from the image's deviation to the depths'
 
     @classmethod
-    def of(cls, mixture: Mixture, noise: float) -> "Views":
+    def of(cls, mixture: Mixture, noise: float) -> Views:
         be, mean, count = backend_of(mixture.mean), mixture.mean, mixture.mean.shape[1]
         xp, grid, n = be.xp, be.asarray(view_grid()), 2 * count
         turns, row = turned(be.eye(3), mean), xp.reshape(mean, (1, -1))

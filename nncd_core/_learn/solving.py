@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
 
 
-def check_skeleton(model: "Model", source: Source, names: Names) -> None:
+def check_skeleton(model: Model, source: Source, names: Names) -> None:
     places(names, source.shape[1], model.names, len(model.mean_shape))
 
 
@@ -51,7 +51,7 @@ def spreader(columns: np.ndarray, count: int, like: Array) -> Array:
     return backend_of(like).asarray(np.eye(count)[columns])
 
 
-def _evidence(lifted: Lifted, lifter: Lifter, model: "Model") -> dict[str, float]:
+def _evidence(lifted: Lifted, lifter: Lifter, model: Model) -> dict[str, float]:
     run, found, unadapted, _ = lifted
     state, xp, pairs = run.state, backend_of(run.state.points).xp, run.term(Pairs)
     points, count = centred(state.points), state.points.shape[2]
@@ -86,7 +86,7 @@ def _evidence(lifted: Lifted, lifter: Lifter, model: "Model") -> dict[str, float
 
 
 def prepare(
-    model: "Model", source: Source, file: Tracks, intrinsics: np.ndarray | None
+    model: Model, source: Source, file: Tracks, intrinsics: np.ndarray | None
 ) -> tuple[Frames, Sample, Landmarks]:
     """Every point of the clip is a landmark. The scene has the model's points, in its order."""
     be, own, count = source.be, source.shape[1], model.mean_shape.shape[0]
@@ -109,19 +109,19 @@ def prepare(
     return frames, Sample(reading, indices, True), kept
 
 
-def _columns(model: "Model", names: Names) -> np.ndarray:
+def _columns(model: Model, names: Names) -> np.ndarray:
     count = len(model.mean_shape)
     return places(names, len(names or range(count)), model.names, count)
 
 
-def edges_of(model: "Model", names: Names) -> Edges:
+def edges_of(model: Model, names: Names) -> Edges:
     """The model's skeleton, among a clip's points."""
     own = {column: index for index, column in enumerate(_columns(model, names).tolist())}
     return tuple((own[i], own[j]) for i, j in model.edges if i in own and j in own)
 
 
 def fit_clip(
-    model: "Model",
+    model: Model,
     scene: Scene,
     names: Names,
     hint: Hint | None,

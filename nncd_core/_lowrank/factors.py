@@ -17,7 +17,7 @@ from nncd_kernels.definitions import packing
 from .._backend import backend_of
 from .._linalg import double, joined
 
-Offset = Literal["none", "sample", "feature"]
+type Offset = Literal["none", "sample", "feature"]
 
 LEAST_NOISE = 1e-13  # as a share of the data's variance
 OFFSET_PRECISION = 1e-6  # an offset is as good as free
@@ -36,7 +36,7 @@ class Factors:
     units: Array | None = None  # (features,): if given, the model is of the entries over these
 
     @classmethod
-    def certain(cls, loadings: Array, offsets: Array, noise: float) -> "Factors":
+    def certain(cls, loadings: Array, offsets: Array, noise: float) -> Factors:
         """The model with known (features, rank) loadings and (features, 1) offsets."""
         be, (features, rank) = backend_of(loadings), loadings.shape
         none = be.xp.broadcast_to(be.zeros(1), (features, rank + 1, rank + 1))

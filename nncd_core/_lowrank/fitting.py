@@ -111,7 +111,7 @@ class _Fit:
         entries, weights = self._block(rows)
         return self.model.encode((weights * entries).T, self.model.moments @ weights.T, spread=True)
 
-    def _sums(self, coder: "_Fit", rows: slice) -> _Sums:
+    def _sums(self, coder: _Fit, rows: slice) -> _Sums:
         codes, seconds = coder._encoded(rows)
         self.codes[rows, :] = codes.T
         if self.robust and coder is self:
@@ -128,7 +128,7 @@ class _Fit:
         squares *= squares
         self.weights[rows, :] = double(self.given[rows, :]) * self.model.trust(squares)
 
-    def sweep(self, coder: "_Fit | None" = None) -> None:
+    def sweep(self, coder: _Fit | None = None) -> None:
         """Update the codes, the loadings and the noise; then whiten, and drop dead components.
 
         A `coder`, which is a fit to some of the features, gives the codes in place of this one.
@@ -203,7 +203,7 @@ class _Fit:
             variances=xp.take(strength, alive) ** 2,
         )
 
-    def extend(self, coder: "_Fit", sweeps: int) -> None:
+    def extend(self, coder: _Fit, sweeps: int) -> None:
         """Take over a fit to some of the features. Its codes hold until no outlier has a say."""
         for _ in range(sweeps):
             self.sweep(coder)

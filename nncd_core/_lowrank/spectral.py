@@ -1,7 +1,6 @@
 """Applying a rule to a matrix's singular values. Every low-rank solver here goes through it."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from nncd_kernels import Array
 
@@ -9,7 +8,7 @@ from .._backend import backend_of
 from .._linalg import double, eigen
 from ..options import Route
 
-Rule: TypeAlias = Callable[[Array], Array]
+type Rule = Callable[[Array], Array]
 
 _SPARE = 6  # directions tracked beyond those that the rule keeps
 _MOST_ROTATED = 32  # directions; for more, a library beats Jacobi's rotations

@@ -64,7 +64,7 @@ class _Columns(NamedTuple):
     doubts: Array  # the factor by which a spread may be off
 
     @classmethod
-    def of(cls, entries: Array, seen: Array) -> "_Columns":
+    def of(cls, entries: Array, seen: Array) -> _Columns:
         xp, centres = backend_of(entries).xp, _medians(entries, seen)
         sizes = xp.abs(entries - centres)
         varied = seen & (sizes > 0)  # counts and ratings have many ties
@@ -83,7 +83,7 @@ class _Columns(NamedTuple):
         low = _typical(self.spreads * self.doubts, 0.1)
         return _typical(self.spreads / self.doubts, 1.0) > _MIXED_UNITS * low
 
-    def are_the_variables(self, other: "_Columns") -> bool:
+    def are_the_variables(self, other: _Columns) -> bool:
         """Whether the offsets and units are these columns', and not the other axis's."""
         own, others = (axis.has_offsets or axis.has_units for axis in (self, other))
         return own and (not others or 2 * _typical(self.spreads) < _typical(other.spreads))

@@ -55,7 +55,7 @@ class Sentinels:
     grid: float
 
     @classmethod
-    def learn(cls, paths: np.ndarray) -> "Sentinels":
+    def learn(cls, paths: np.ndarray) -> Sentinels:
         equal = paths.real == paths.imag
         values, counts = np.unique(paths.real[equal], return_counts=True)
         others = _some(np.where(equal, np.nan, paths))
@@ -97,7 +97,7 @@ class Frozen:
     least_travel: float
 
     @classmethod
-    def learn(cls, paths: np.ndarray) -> "Frozen":
+    def learn(cls, paths: np.ndarray) -> Frozen:
         some = _some(paths)
         steps, grid = np.abs(some - shifted(some, 1)), _grid(some)
         paces = np.nan_to_num(usual(np.where(steps > 0, steps, np.nan), 1))
@@ -138,7 +138,7 @@ class Wild:
     limits: np.ndarray  # (F, 1): how far from them a point may be
 
     @classmethod
-    def learn(cls, paths: np.ndarray) -> "Wild":
+    def learn(cls, paths: np.ndarray) -> Wild:
         some = _some(paths)
         middle = middles(some)
         distances = np.abs(some - middle)

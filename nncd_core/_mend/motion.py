@@ -28,7 +28,7 @@ class Motion:
     noise: float  # a variance
 
     @classmethod
-    def of(cls, paths: np.ndarray, most: int = _MOST_MODES) -> "Motion":
+    def of(cls, paths: np.ndarray, most: int = _MOST_MODES) -> Motion:
         """From complete paths, with the modes that stand above their noise."""
         rows, count = as_rows(paths), paths.shape[1]
         mean = rows.mean(axis=1, keepdims=True)
@@ -43,7 +43,7 @@ class Motion:
         return cls(mean, own @ axes if few else axes * np.sqrt(variances[-rank:].clip(0)), noise)
 
     @classmethod
-    def of_most(cls, paths: np.ndarray) -> "Motion":
+    def of_most(cls, paths: np.ndarray) -> Motion:
         """Odd paths get no modes of their own."""
         rows, kept = as_rows(paths), np.ones(paths.shape[1], bool)
         for _ in range(_TRIMS * (paths.shape[1] >= 2 * len(rows))):

@@ -122,14 +122,14 @@ class _Points(NamedTuple):
     movements: np.ndarray  # (n,): each point's slip on the image
 
     @classmethod
-    def of(cls, paths: np.ndarray) -> "_Points":
+    def of(cls, paths: np.ndarray) -> _Points:
         paths = paths - paths[np.isfinite(paths)].mean()
         paths /= np.nanmax(np.abs(paths)) or 1
         complete, movements = filled(paths), slips(paths, np.zeros((len(paths), 1)))[:, 0]
         distances = rms_distances(complete, complete)
         return cls(paths, complete, slips(paths, paths), distances, movements)
 
-    def only(self, kept: np.ndarray) -> "_Points":
+    def only(self, kept: np.ndarray) -> _Points:
         slip, distances = (_between(array, kept, kept) for array in (self.slip, self.distances))
         return _Points(
             self.paths[:, kept], self.complete[:, kept], slip, distances, self.movements[kept]

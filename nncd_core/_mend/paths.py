@@ -133,7 +133,7 @@ class Runs(NamedTuple):
     stops: np.ndarray  # one past the last frame
 
     @classmethod
-    def of(cls, condition: np.ndarray) -> "Runs":
+    def of(cls, condition: np.ndarray) -> Runs:
         points, frames = np.nonzero(np.diff(condition.T, prepend=False, append=False))
         return cls(points[::2], frames[::2], frames[1::2])
 

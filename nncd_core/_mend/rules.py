@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from .._result import Diagnostics
 from .lost import Frozen, Sentinels, Wild, absent_frames
 from .paths import hidden
 
-Rule: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from paths to their (F, n) faults
-Faults: TypeAlias = dict[str, np.ndarray]  # (F, n) booleans for each kind
+type Rule = Callable[[np.ndarray], np.ndarray]  # from paths to their (F, n) faults
+type Faults = dict[str, np.ndarray]  # (F, n) booleans for each kind
 
 
 class Mending(NamedTuple):

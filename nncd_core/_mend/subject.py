@@ -75,7 +75,7 @@ class Subject:
     least: float  # no smaller miss is a fault
 
     @classmethod
-    def learn(cls, paths: np.ndarray) -> "Subject":
+    def learn(cls, paths: np.ndarray) -> Subject:
         """From a sample of paths without outliers."""
         complete = filled(paths)
         others, own = _other_motions(paths, complete)

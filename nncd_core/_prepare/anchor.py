@@ -29,7 +29,7 @@ class _Stretch(NamedTuple):
     weighted: Array  # (2f, n): the values times those
 
     @classmethod
-    def of(cls, values: Array, weights: Array, frames: slice, points: slice) -> "_Stretch":
+    def of(cls, values: Array, weights: Array, frames: slice, points: slice) -> _Stretch:
         xp = backend_of(values).xp
         own = xp.asarray(weights[frames, points], copy=True)
         weighted = values[frames, :, points] * own[:, None, :]

@@ -57,7 +57,7 @@ class Cleaned:
     guard: Guard | None = None
 
     @classmethod
-    def of(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> "Cleaned":
+    def of(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> Cleaned:
         """Outliers are sought if `robust`. A `partial` sample has to serve for other points too."""
         given = cls(reading, reading.values, not partial)
         if reading.weights is not None or (robust and given._has_outliers()):
@@ -65,7 +65,7 @@ class Cleaned:
         return given
 
     @classmethod
-    def filled(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> "Cleaned":
+    def filled(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> Cleaned:
         frames, _, points = reading.values.shape
         filler = Filler.learn(*reading, partial or points > 2 * frames, robust, seed)
         values, outliers = filler.fill(*reading)
@@ -134,7 +134,7 @@ class Cleaned:
             noise = max(noise * (points <= _MOST_REGRESSED), self.filler.model.noise)
         return min(noise, temporal_noise(tracks, seen))
 
-    def with_guard(self, modes: Array, noise: float) -> "Cleaned":
+    def with_guard(self, modes: Array, noise: float) -> Cleaned:
         """Able to clean other points even if the sample needed no cleaning."""
         if self.filler:
             return self

@@ -33,7 +33,7 @@ class Compressed:
     lost: tuple[int, ...]
 
     @classmethod
-    def build(cls, source: Source, frames: Frames, sample: Sample, seed: int) -> "Compressed":
+    def build(cls, source: Source, frames: Frames, sample: Sample, seed: int) -> Compressed:
         xp, cleaned = backend_of(frames.origins).xp, Cleaned.of(sample.reading, False, True, seed)
         sums = sum_points(source, frames, cleaned.fill, True)
         if sums.gaps and not cleaned.filler:  # there were none in the sample

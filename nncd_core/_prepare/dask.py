@@ -60,7 +60,7 @@ class _Sealed:
 @dataclass(frozen=True)
 class DaskSource(Source):
     @classmethod
-    def open(cls, arrays: Block, be: Any) -> "DaskSource":
+    def open(cls, arrays: Block, be: Any) -> DaskSource:
         """Every array with whole frames, and in the tracks' chunks of points."""
         tracks, mask, confidence = (
             None if array is None else _plain(da.asanyarray(array), unseen)

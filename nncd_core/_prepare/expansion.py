@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._errors import DegenerateInputError
 from .frames import Frames, Reading
 from .source import Block, Source
 
-Fill: TypeAlias = Callable[[Reading], tuple[Array, Array | None]]  # complete values, and outliers
+type Fill = Callable[[Reading], tuple[Array, Array | None]]  # complete values, and outliers
 
 _ROUNDING = 2e-7  # the least third singular value that a Gram matrix resolves, as a share
 _FILLING = 1e-5  # and that filling in gaps does

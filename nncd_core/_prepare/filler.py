@@ -46,7 +46,7 @@ class Filler:
     @classmethod
     def learn(
         cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
-    ) -> "Filler":
+    ) -> Filler:
         xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
         anchoring = {}
         if weights is not None and is_short_lived(weights):

@@ -39,7 +39,7 @@ class Reading(NamedTuple):
             return be.zeros(self.values.shape[2]) == 0
         return be.xp.count_nonzero(self.weights, axis=0) >= _FRAMES_A_POINT
 
-    def take(self, indices: Array, axis: int) -> "Reading":
+    def take(self, indices: Array, axis: int) -> Reading:
         """Some frames (axis 0) or some points (axis -1)."""
         xp = backend_of(self.values).xp
         return Reading(
@@ -82,7 +82,7 @@ class Lens(NamedTuple):
     squaring: Array | None = None  # (2, 2): from the caller's pixels to square ones
 
     @classmethod
-    def of(cls, intrinsics: np.ndarray, be: Backend) -> "Lens":
+    def of(cls, intrinsics: np.ndarray, be: Backend) -> Lens:
         focal = float(intrinsics[0, 0] + intrinsics[1, 1]) / 2
         squaring = focal * np.linalg.inv(intrinsics[:2, :2])
         return cls(be.asarray(squaring @ intrinsics[:2, 2:]), True, focal, be.asarray(squaring))

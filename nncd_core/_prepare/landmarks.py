@@ -134,7 +134,7 @@ class Landmarks:
         edges: Edges,
         seed: int,
         all_points: bool = False,
-    ) -> "Landmarks":
+    ) -> Landmarks:
         """With `all_points`, as the published methods need, none is left out or rejected."""
         be, count = backend_of(frames.origins), source.shape[1]
         cleaned = Cleaned.of(sample.reading, not all_points, not sample.whole, seed)
@@ -245,7 +245,7 @@ class _Attachment:
             own = xp.take(own, places, axis=-1)
             return xp.where(present, own, xp.zeros_like(own) if other is None else other)
 
-        return Expansion(*map(merged, self._own[:3], rest[:3]))
+        return Expansion(*map(merged, self._own[:3], rest[:3], strict=True))
 
     @cached_property
     def at_sample(self) -> Expansion:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from .frames import Frames
 from .landmarks import Landmarks
 from .source import Block, Output, Source
 
-Columns: TypeAlias = Landmarks | Compressed | Sheet
+type Columns = Landmarks | Compressed | Sheet
 
 
 class Judged(NamedTuple):
@@ -104,7 +104,7 @@ class Restorer:
     spread: float  # the factor that gives the depths' deviations their size
 
     @classmethod
-    def of(cls, frames: Frames, judged: Judged, mirror: float) -> "Restorer":
+    def of(cls, frames: Frames, judged: Judged, mirror: float) -> Restorer:
         columns, fit, expand, _, _, verdict = judged
         xp, (points, variances, _, _) = backend_of(fit.points).xp, expand.at_sample
         k = fit.inverse_focal / (columns.scale * frames.unit)

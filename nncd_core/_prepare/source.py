@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,11 @@ class Block(NamedTuple):
     confidence: Array | None  # (F, n, 1)
     mended: Array | None = None  # (F, n, 1): given, but since hidden or moved as a mistake
 
-    def each(self, function: Callable[[Array], Array]) -> "Block":
+    def each(self, function: Callable[[Array], Array]) -> Block:
         return Block(*(None if array is None else function(array) for array in self))
 
 
-Mender: TypeAlias = Callable[[Block, np.ndarray], Block]  # given the indices of the block's points
+type Mender = Callable[[Block, np.ndarray], Block]  # given the indices of the block's points
 
 
 @lru_cache(maxsize=4)
@@ -68,14 +68,14 @@ class Source:
         """How many frames times points `assemble` keeps in memory."""
         return self.shape[0] * self.shape[1]
 
-    def on_device(self, spare: float) -> "Source":
+    def on_device(self, spare: float) -> Source:
         """With its arrays sent once for all passes, if they fit in so many `spare` bytes."""
         away = [a for a in self.arrays if isinstance(a, np.ndarray) and self.be is not NUMPY]
         if not away or sum(array.nbytes for array in away) > spare:
             return self
         return replace(self, resident=self.arrays.each(self.be.asarray))
 
-    def for_sample(self, points: int) -> "Source":
+    def for_sample(self, points: int) -> Source:
         """The source on the backend that studies so many of its points fastest."""
         few = self.shape[0] * min(points, self.shape[1]) <= _MOST_ON_HOST
         return replace(self, be=NUMPY, resident=None) if few else self

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar, cast
+from typing import cast
 
 from nncd_kernels import Array
 
@@ -13,8 +13,6 @@ from .step import Coordinates, Depths, Step, step
 from .terms import Annealing, Term
 from .terms.observations import Observations
 from .terms.shape import ShapePrior
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,13 +31,13 @@ class Refinement:
     @classmethod
     def start(
         cls, scene: Scene, state: State, posterior: Posterior, annealing: Annealing
-    ) -> "Refinement":
+    ) -> Refinement:
         """With the shape prior alone."""
         state = state.aligned()
         prior = ShapePrior.fit(state, posterior, annealing)
         return cls(scene, state, posterior, annealing, {ShapePrior: prior})
 
-    def term(self, kind: type[T]) -> T | None:
+    def term[T](self, kind: type[T]) -> T | None:
         return cast(T | None, self.terms.get(kind))
 
     @property
@@ -61,13 +59,13 @@ class Refinement:
         """A shape's negative log-likelihood under the prior, on average."""
         return self.prior.mean_energy(self.state) + self.prior.logdet / 2
 
-    def with_term(self, term: Term) -> "Refinement":
+    def with_term(self, term: Term) -> Refinement:
         return replace(self, terms={**self.terms, type(term): term})
 
-    def without(self, *kinds: type) -> "Refinement":
+    def without(self, *kinds: type) -> Refinement:
         return replace(self, terms={k: term for k, term in self.terms.items() if k not in kinds})
 
-    def refitted(self, annealing: Annealing) -> "Refinement":
+    def refitted(self, annealing: Annealing) -> Refinement:
         state = self.state.aligned()
         terms = {k: term.refit(state, self.posterior, annealing) for k, term in self.terms.items()}
         return replace(self, state=state, annealing=annealing, terms=terms)
@@ -77,7 +75,7 @@ class Refinement:
         kind = Coordinates if Observations in self.terms else Depths
         return step(self.state, list(self.terms.values()), kind)
 
-    def stepped(self, momentum: float = 0.0) -> "Refinement":
+    def stepped(self, momentum: float = 0.0) -> Refinement:
         state, posterior, _ = self.trial()
         depths = self.be.xp.asarray(state.points[:, 2:, :], copy=True)  # lets the rest go
         if momentum and self.previous is not None:

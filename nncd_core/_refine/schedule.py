@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from nncd_kernels import Array
 
@@ -23,7 +23,7 @@ from .terms.shape import ShapePrior
 from .terms.time import Smoothness, is_ordered, order_for
 from .terms.turning import Turning
 
-Change: TypeAlias = Callable[[Refinement], Refinement]
+type Change = Callable[[Refinement], Refinement]
 
 # The floor starts high again after the race, so that pairs can move whole limbs before it sets.
 FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)

@@ -66,7 +66,7 @@ class State:
         xp = backend_of(self.points).xp
         return math.sqrt(float(xp.mean((self.shapes - self.mean) ** 2) / xp.mean(self.mean**2)))
 
-    def aligned(self, mean: Array = None) -> "State":
+    def aligned(self, mean: Array = None) -> State:
         """With rotations and sizes that fit this mean shape better; by default, the state's own."""
         be, target = backend_of(self.points), self.mean if mean is None else mean
         shapes, rotations, sizes = be.kernels.align_shapes(
@@ -80,30 +80,30 @@ class State:
         vars(state)["shapes"] = shapes  # fills the cache
         return state
 
-    def with_depths(self, depths: Array) -> "State":
+    def with_depths(self, depths: Array) -> State:
         """With each point moved along its ray to one of (F, 1, P) depths."""
         return replace(self, points=self.camera.lift(self.camera.project(self.points), depths))
 
-    def with_zoom(self, zoom: Array) -> "State":
+    def with_zoom(self, zoom: Array) -> State:
         state = copy(self)  # with its caches, which the camera has no part in
         vars(state)["camera"] = replace(self.camera, zoom=zoom)
         return state
 
-    def mirrored(self) -> "State":
+    def mirrored(self) -> State:
         """The state with every depth negated, which has the same images."""
         be = backend_of(self.points)
         flip = be.asarray([[1.0], [1.0], [-1.0]], be.xp.float64)
         camera = replace(self.camera, inverse_focal=-self.camera.inverse_focal)
         return State(flip * self.points, flip * self.rotations * flip.T, self.sizes, camera)
 
-    def in_frames(self, frames: Array) -> "State":
+    def in_frames(self, frames: Array) -> State:
         take = backend_of(self.points).xp.take
         points, rotations, sizes = (
             take(a, frames, axis=0) for a in (self.points, self.rotations, self.sizes)
         )
         return State(points, rotations, sizes, self.camera.in_frames(frames))
 
-    def in_window(self, window: slice) -> "State":
+    def in_window(self, window: slice) -> State:
         points, rotations, sizes = (
             a[window, ...] for a in (self.points, self.rotations, self.sizes)
         )
@@ -118,7 +118,7 @@ class Posterior(NamedTuple):
     image_variances: Array  # (F, P), of each image coordinate; zero where those were held
 
     @classmethod
-    def certain(cls, state: State) -> "Posterior":
+    def certain(cls, state: State) -> Posterior:
         be, (frames, _, count) = backend_of(state.points), state.points.shape
         none = be.xp.broadcast_to(be.zeros(1), (frames, count))
         return cls(be.zeros((3 * count, 3 * count)), none, none)

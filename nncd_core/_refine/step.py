@@ -79,7 +79,7 @@ class Coordinates:
         return moments[0, ...]
 
 
-Unknowns = Depths | Coordinates
+type Unknowns = Depths | Coordinates
 
 
 class Step(NamedTuple):

@@ -72,14 +72,14 @@ class Estimate:
         """(F, L): the ranges, about a plane that faces the camera."""
         return centred(self.ranges - self.term.frontal)
 
-    def with_relief(self, relief: Array) -> "Estimate":
+    def with_relief(self, relief: Array) -> Estimate:
         return replace(self, ranges=self.ranges + centred(relief) - self.relief)
 
-    def in_frames(self, frames: Array) -> "Estimate":
+    def in_frames(self, frames: Array) -> Estimate:
         ranges = backend_of(frames).xp.take(self.ranges, frames, axis=0)
         return Estimate(self.term.in_frames(frames), ranges, self.lengths)
 
-    def refocused(self, inverse_focal: float) -> "Estimate":
+    def refocused(self, inverse_focal: float) -> Estimate:
         """Much the same shapes, seen through another lens."""
         term, ratio = (
             Isometry(self.term.net, inverse_focal),

@@ -75,7 +75,7 @@ class Isometry:
         take, (first, second) = backend_of(values).xp.take, self.net.ends
         return take(values, first, axis=values.ndim - 1), take(values, second, axis=values.ndim - 1)
 
-    def in_frames(self, frames: Array) -> "Isometry":
+    def in_frames(self, frames: Array) -> Isometry:
         return replace(self, net=self.net.in_frames(frames))
 
     def points(self, ranges: Array) -> Array:

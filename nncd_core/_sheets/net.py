@@ -35,7 +35,7 @@ class Net:
     bending: Array  # (L, L): the quadratic form of the points' distances from tangent planes
     axes: Array  # (2, L): two smooth coordinates across the sheet, with unit variance
 
-    def in_frames(self, frames: Array) -> "Net":
+    def in_frames(self, frames: Array) -> Net:
         take = backend_of(self.images).xp.take
         images, trust = (take(array, frames, axis=0) for array in (self.images, self.trust))
         return replace(self, images=images, trust=trust)

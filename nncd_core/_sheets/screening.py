@@ -60,7 +60,7 @@ class Misses(NamedTuple):
     @classmethod
     def of(
         cls, images: np.ndarray, seen: np.ndarray, trusted: np.ndarray, banned: np.ndarray
-    ) -> "Misses":
+    ) -> Misses:
         """Predictions come from `trusted` observations. A `banned` one is no anchor."""
         frames, count = seen.shape
         lives, points = np.cumsum(seen & ~banned, axis=0), np.arange(count)

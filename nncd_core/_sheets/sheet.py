@@ -78,7 +78,7 @@ class Sheet:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, attach: Attachment, sample: Reading, trusted: Array, miss: float) -> "Sheet":
+    def of(cls, attach: Attachment, sample: Reading, trusted: Array, miss: float) -> Sheet:
         """`miss` is the median distance of a track from where its neighbours put it.
 
         Under Gaussian noise, its square is log 4 times the variance of a coordinate.
@@ -87,7 +87,7 @@ class Sheet:
         attach = replace(attach, tolerances=attach.tolerances + _OUTLYING**2 * usual)
         return cls(attach, attach(sample), miss**2 / math.log(4))
 
-    def surveyed(self, source: Source, frames: Frames, sample: Sample) -> "Sheet":
+    def surveyed(self, source: Source, frames: Frames, sample: Sample) -> Sheet:
         if sample.whole:
             total, count, astray = _sums(self.at_sample, 0)
             solved = np.delete(sample.indices, astray)
@@ -100,7 +100,7 @@ class Sheet:
     def among_points(self, edges: Edges) -> Edges:
         return edges
 
-    def expander(self, fit: Fit) -> "Sheet":
+    def expander(self, fit: Fit) -> Sheet:
         return self
 
     def __call__(self, reading: Reading, start: int) -> Expansion:

@@ -25,7 +25,7 @@ class Patches(NamedTuple):
     nearness: Array  # (n, k), within [0, 1]
 
     @classmethod
-    def of(cls, across: Array, down: Array) -> "Patches":
+    def of(cls, across: Array, down: Array) -> Patches:
         """From (n, k) offsets."""
         xp, squares = backend_of(across).xp, across * across + down * down
         size = xp.mean(squares, axis=1, keepdims=True) + TINY

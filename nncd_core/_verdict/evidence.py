@@ -36,7 +36,7 @@ class Witness(NamedTuple):
     rotations: np.ndarray  # (n, 3, 3)
 
     @classmethod
-    def of(cls, points: Array, rotations: Array, rng: np.random.Generator) -> "Witness":
+    def of(cls, points: Array, rotations: Array, rng: np.random.Generator) -> Witness:
         """Of (F, 3, P) camera-frame points and their (F, 2, 3) cameras."""
         be, (length, _, count) = backend_of(points), points.shape
         frames, columns = (

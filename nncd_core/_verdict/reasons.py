@@ -1,9 +1,8 @@
 """The verdict in one plain sentence, with what to change."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
-Evidence: TypeAlias = Mapping[str, float]
+type Evidence = Mapping[str, float]
 
 # Beyond these, a result is no fit of its tracks.
 _MOST_MISS, _MOST_OUTLIERS = 0.25, 0.3

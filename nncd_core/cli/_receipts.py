@@ -73,7 +73,7 @@ def matching_receipt(
     """The receipt of an existing output. Raises unless it shows this very work."""
     try:
         receipt = Receipt(**json.loads(_place(output).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         problem = "there is no record of what it was made from"
     else:
         changed = [k for k in receipt.options | options if receipt.options.get(k) != options.get(k)]

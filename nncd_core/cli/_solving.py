@@ -69,7 +69,7 @@ class _Job:
         )
         return Outcome(record, [*lines[:-1], *tracks.notes, lines[-1]])
 
-    def unfinished(self) -> "_Job | Outcome":
+    def unfinished(self) -> _Job | Outcome:
         """The job without the outputs that it has made before; or its outcome, if that is all."""
         there = [target for target in self.targets if target.exists()]
         source_digest = digest(self.source) if there else None

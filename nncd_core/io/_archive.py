@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +27,7 @@ _HEADER = "nncd"  # the entry that holds the JSON
 _ARRAY, _ITEMS = "$array", "$items"  # in the JSON: an entry's name, and a dict as pairs
 _CARRIED_OVER = ("names", "edges", "frames", "fps")  # from the tracks to their result
 
-Record = TypeVar("Record", Reconstruction, Diagnostics, Tracks)
-Opened: TypeAlias = tuple[dict[str, Any], Mapping[str, np.ndarray]]
+type Opened = tuple[dict[str, Any], Mapping[str, np.ndarray]]
 
 
 def _packed(value: Any, name: str, arrays: dict[str, Any]) -> Any:
@@ -117,7 +116,9 @@ def _opened(path: Path) -> Iterator[Opened]:
         yield _from_version_1(header, arrays) if header["format_version"] == 1 else header, arrays
 
 
-def _built(kind: type[Record], saved: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Record:
+def _built[Record: (Reconstruction, Diagnostics, Tracks)](
+    kind: type[Record], saved: dict[str, Any], arrays: Mapping[str, np.ndarray]
+) -> Record:
     """From the saved fields that this version of nncd knows."""
     names = [field.name for field in fields(kind) if field.name in saved]
     return kind(**{name: _unpacked(saved[name], arrays) for name in names})

@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 from .._errors import InputError, TooLargeError
 from .._memory import shortage
 from ._drafts import clear_drafts, draft_folder
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 @contextmanager

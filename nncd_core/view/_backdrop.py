@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 from .._errors import InputError
 
-Backdrop: TypeAlias = Callable[[int], bytes]
+type Backdrop = Callable[[int], bytes]
 
 MOST_BYTES = 15_000_000  # of JPEG: ten seconds at 50 kB a frame. In the page it is a third more.
 _JPEG = b"\xff\xd8\xff"  # how every JPEG file starts

@@ -20,7 +20,7 @@ class Person:
     joints: np.ndarray  # (2, 4) point indices: left and right, from ankle to shoulder
 
     @staticmethod
-    def among(names: list[str], solved: np.ndarray) -> "Person | None":
+    def among(names: list[str], solved: np.ndarray) -> Person | None:
         """From names such as LKnee, left_knee or knee.L, if all eight joints are there."""
         if any(map(_ANIMAL.search, names)):
             return None

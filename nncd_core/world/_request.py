@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._checks import check_choice
 from .._errors import InputError
@@ -11,7 +11,7 @@ from .._errors import InputError
 FRAMES = ("floor", "camera", "subject")
 _LISTED = 40  # names in a message: all of a body's, and not all of a face's
 
-Point: TypeAlias = str | int
+type Point = str | int
 
 
 class Request(NamedTuple):

@@ -4,7 +4,7 @@ A term is immutable. It has a value, a quadratic model about a state, and a way 
 parameters. Its model is a few parts of the kinds below, which the frame kernel can assemble.
 """
 
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import NamedTuple, Protocol, Self
 
 from nncd_kernels import Array, Link
 
@@ -51,7 +51,7 @@ class Springs(NamedTuple):
     edges: Array | None = None  # (E, 2)
 
 
-Quadratic: TypeAlias = tuple[Gaussian | Blend | Springs, ...]
+type Quadratic = tuple[Gaussian | Blend | Springs, ...]
 
 
 class Term(Protocol):

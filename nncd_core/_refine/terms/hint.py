@@ -39,7 +39,7 @@ class DepthHint:
     width: float
 
     @classmethod
-    def of(cls, depths: Array, known: Array, variance: float) -> "DepthHint":
+    def of(cls, depths: Array, known: Array, variance: float) -> DepthHint:
         """For (F, P) depths, which have this variance where they are `known`."""
         be, count = backend_of(depths), depths.shape[1]
         xp, edges = be.xp, be.asarray(_comparisons(count))
@@ -63,6 +63,6 @@ class DepthHint:
         stiffness = 2 * self.shares[window, :] / (self.width + misses**2)
         return (Springs(along_axis(state, window), stiffness, stiffness * misses, self.edges),)
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "DepthHint":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> DepthHint:
         """A hint would confirm itself, so its scale and trust come from an estimate without it."""
         return self

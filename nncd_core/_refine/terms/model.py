@@ -81,7 +81,7 @@ class ModelPrior:
     shares: Array | None = None  # (F, K), once it has been refitted to some frames
 
     @classmethod
-    def of(cls, mixture: Mixture, up: Array | None, floor: float) -> "ModelPrior":
+    def of(cls, mixture: Mixture, up: Array | None, floor: float) -> ModelPrior:
         """`floor` is added to the variance of every coordinate."""
         be, free = backend_of(mixture.mean), unconstrained(mixture.mean, up)
         xp, centres = be.xp, mixture.centres - mixture.centres @ free @ free.T
@@ -119,7 +119,7 @@ class ModelPrior:
         logs = -((_FREEDOM + seen) * xp.log1p(squares / _FREEDOM) + _IN_IMAGE * self.logdets) / 2
         return softmax(_TEMPER * logs + xp.log(self.mixture.weights))[0]
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ModelPrior":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> ModelPrior:
         """The model stays as it is."""
         return replace(self, shares=self.shares_of(self._squares(state)))
 

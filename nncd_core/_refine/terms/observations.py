@@ -30,7 +30,7 @@ class Observations:
     noise: float
 
     @classmethod
-    def of(cls, scene: Scene, exact: bool = False) -> "Observations":
+    def of(cls, scene: Scene, exact: bool = False) -> Observations:
         """`exact` says that the tracks which are seen and not outliers have no noise."""
         xp, count = backend_of(scene.tracks).xp, scene.tracks.shape[2]
         noise = max(NOISE_SHARE * scene.noise, _LEAST_NOISE / count)
@@ -56,7 +56,7 @@ class Observations:
             for axis, gradient in enumerate(camera.gradients(points))
         )
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Observations":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> Observations:
         """Judge each observation by how well the others predict it."""
         xp, given, variances = (
             backend_of(self.tracks).xp,

@@ -52,7 +52,7 @@ class Pairs:
     @classmethod
     def soft(
         cls, edges: Array, lengths: Array, tolerances: Array, strengths: Array, frames: int
-    ) -> "Pairs":
+    ) -> Pairs:
         none = backend_of(lengths).zeros((frames, 0))
         return cls(edges, lengths, tolerances, strengths, none, none)
 
@@ -60,7 +60,7 @@ class Pairs:
     def bones(self) -> int:
         return self.signs.shape[1]
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Pairs":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> Pairs:
         """Pairs would confirm themselves, so they are renewed only after a step without them."""
         return self
 
@@ -85,7 +85,7 @@ class Pairs:
             Springs(be.eye(3)[None, 2, :, None], own.depth_stiffness, own.depth_force, self.edges),
         )
 
-    def with_signs(self, state: State, seen: Array, covariance: Array, ordered: bool) -> "Pairs":
+    def with_signs(self, state: State, seen: Array, covariance: Array, ordered: bool) -> Pairs:
         """The signs that best fit what the other terms predict, and a smooth path if `ordered`."""
         be, (frames, _, count) = backend_of(self.lengths), state.points.shape
         xp, edges = be.xp, self.edges[: self.bones, :]

@@ -45,14 +45,14 @@ class ShapePrior:
     partners: Array | None = None  # (P,): each point's mirror image, if the subject is bilateral
 
     @classmethod
-    def of(cls, mean: Array, covariance: Array, partners: Array = None) -> "ShapePrior":
+    def of(cls, mean: Array, covariance: Array, partners: Array = None) -> ShapePrior:
         precisions, logdets = backend_of(mean).kernels.invert_positive(covariance[None, ...])
         return cls(mean, covariance, precisions[0, ...], logdets[0], partners)
 
     @classmethod
     def fit(
         cls, state: State, posterior: Posterior, annealing: Annealing, partners: Array = None
-    ) -> "ShapePrior":
+    ) -> ShapePrior:
         be, count, free = backend_of(state.points), state.points.shape[2], state.free
         mean, covariance = state.mean, state.scatter + posterior.covariance
         if partners is not None:
@@ -64,7 +64,7 @@ class ShapePrior:
         covariance = be.kernels.project_out(free, covariance, FREE)
         return cls.of(mean, covariance, partners)
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "ShapePrior":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> ShapePrior:
         return self.fit(state, posterior, annealing, self.partners)
 
     def _deviations(self, state: State, window: slice) -> Array:

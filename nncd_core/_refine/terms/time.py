@@ -72,11 +72,11 @@ class Smoothness:
     free: Array  # (3P, 4): those of scale and rotation
     links: Array | None = None  # (F − order,): factors of w that are known, as where a clip ends
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Smoothness":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> Smoothness:
         return self.of_order(self.order, state, self.links)
 
     @classmethod
-    def of_order(cls, order: int, state: State, links: Array | None = None) -> "Smoothness":
+    def of_order(cls, order: int, state: State, links: Array | None = None) -> Smoothness:
         be, count = backend_of(state.points), state.points.shape[2]
         xp, rows = be.xp, _rows(state)
         parts, samples = be.slices(rows.shape[0] - order, 48 * count), 3 * (rows.shape[0] - order)

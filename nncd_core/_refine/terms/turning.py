@@ -40,9 +40,7 @@ class Turning:
     strength: float
 
     @classmethod
-    def fit(
-        cls, state: State, links: Array | None = None, strength: float = _STRENGTH
-    ) -> "Turning":
+    def fit(cls, state: State, links: Array | None = None, strength: float = _STRENGTH) -> Turning:
         be, steps = backend_of(state.sizes), _steps(state)
         xp, squares = be.xp, be.xp.vecdot(steps, steps) + _TINY
         weights = across_cuts(squares, links)
@@ -52,7 +50,7 @@ class Turning:
         inverses = be.kernels.invert_positive(xp.stack([covariance, moves @ moves.T]))[0]
         return cls(weights, strength * inverses[0, ...], inverses[1, ...] @ moves, links, strength)
 
-    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> "Turning":
+    def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> Turning:
         return self.fit(state, self.links, self.strength)
 
     def _path(self, state: State) -> Array:

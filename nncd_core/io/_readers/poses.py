@@ -35,7 +35,7 @@ class Labels:
     def at(self, rows: np.ndarray) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def joined(self, other: "Labels | None", separator: str = " ") -> "Labels":
+    def joined(self, other: Labels | None, separator: str = " ") -> Labels:
         """A label for each combination. One that never varies adds nothing."""
         if other is None or len(other.names) < 2:
             return self

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 from ..._errors import InputError
 from .poses import listing
 
-Columns: TypeAlias = str | Mapping[str, str | int | Sequence[str | int]]
+type Columns = str | Mapping[str, str | int | Sequence[str | int]]
 
 
 def _numbered(things: str) -> str:

@@ -26,12 +26,12 @@ class _Model:
     names: tuple[str, ...]
     edges: tuple[tuple[int, int], ...]
 
-    def __add__(self, other: "_Model") -> "_Model":
+    def __add__(self, other: _Model) -> _Model:
         shift = len(self.names)
         edges = tuple((a + shift, b + shift) for a, b in other.edges)
         return _Model(self.names + other.names, self.edges + edges)
 
-    def called(self, prefix: str) -> "_Model":
+    def called(self, prefix: str) -> _Model:
         return replace(self, names=tuple(f"{prefix}_{name}" for name in self.names))
 
 

@@ -92,7 +92,7 @@ def readable(kind: str) -> Iterator[None]:
     """Parsers meet damage with errors of many kinds, which mean nothing to a user."""
     try:
         yield
-    except (InputError, ImportError, UnicodeDecodeError, MemoryError):
+    except InputError, ImportError, UnicodeDecodeError, MemoryError:
         raise
     except Exception as error:
         cause = "it is damaged, cut short, or laid out in a way that nncd does not know"

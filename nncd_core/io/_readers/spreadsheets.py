@@ -35,7 +35,7 @@ def open_sheet(path: Path, variable: str | None) -> tuple[Table, tuple[str, ...]
     with path.open("rb") as file:
         book = require("python_calamine", "io").CalamineWorkbook.from_filelike(file)
     sheets = {
-        name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         for name in book.sheet_names
         if variable is None or name.casefold() == variable.casefold()
     }

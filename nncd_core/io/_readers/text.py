@@ -71,7 +71,7 @@ class Table:
     padded: bool  # whether spaces follow separators; allowing for that costs pandas a third more
 
     @classmethod
-    def open(cls, source: Path | bytes, separator: str | None = None) -> "Table":
+    def open(cls, source: Path | bytes, separator: str | None = None) -> Table:
         lines = list(islice(_lines(source), _HEAD_LINES))
         if not lines:
             raise InputError("the file holds no data")
@@ -101,7 +101,7 @@ class Table:
 
     def body(
         self, first_line: int, width: int, text: tuple[int, ...], lead: int, counted: bool
-    ) -> "Body":
+    ) -> Body:
         """The rows from this line on, with `width` columns.
 
         Args:
@@ -258,7 +258,7 @@ class Body:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, columns: list[np.ndarray]) -> "Body":
+    def of(cls, columns: list[np.ndarray]) -> Body:
         """For a table that was never text. Columns of numbers then spare pandas' slow import."""
         return cls(columns, np.arange(1, len(columns[0]) + 1))
 

@@ -47,12 +47,12 @@ class Patches(NamedTuple):
     solvers: np.ndarray  # (n, 6, pixels): from a difference in looks to a change of the map
 
     @classmethod
-    def none(cls) -> "Patches":
+    def none(cls) -> Patches:
         shapes = (2,), (2, 2), _WINDOW.shape, (6, *_WINDOW.shape)
         return cls(*(np.empty((0, *shape), np.float32) for shape in shapes))
 
     @classmethod
-    def at_corners(cls, grey: np.ndarray, allowed: np.ndarray, most: int, gap: float) -> "Patches":
+    def at_corners(cls, grey: np.ndarray, allowed: np.ndarray, most: int, gap: float) -> Patches:
         """New ones, at least `gap` apart, where a mask of bytes allows them."""
         corners = opencv().goodFeaturesToTrack(
             grey, max(most, 1), _CORNER_QUALITY, gap, mask=allowed, blockSize=5
@@ -74,13 +74,13 @@ class Patches(NamedTuple):
         found = cls(places, warps, templates, solvers)
         return found.only((contrasts > _LEAST_CONTRAST) & _inside(places, grey))
 
-    def only(self, kept: np.ndarray) -> "Patches":
+    def only(self, kept: np.ndarray) -> Patches:
         return Patches(*(array[kept] for array in self))
 
-    def joined(self, other: "Patches") -> "Patches":
+    def joined(self, other: Patches) -> Patches:
         return Patches(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def followed(self, before: np.ndarray, after: np.ndarray) -> tuple["Patches", np.ndarray]:
+    def followed(self, before: np.ndarray, after: np.ndarray) -> tuple[Patches, np.ndarray]:
         """The patches in the next grey picture, and (n,) booleans for those that are still good.
 
         Near an outline, the pyramid's coarse levels show mostly background. So a patch that fails
@@ -101,7 +101,7 @@ class Patches(NamedTuple):
 
     def _moved(
         self, before: np.ndarray, after: np.ndarray, guesses: np.ndarray, levels: int
-    ) -> tuple["Patches", np.ndarray]:
+    ) -> tuple[Patches, np.ndarray]:
         cv2, grey = opencv(), after.astype(np.float32)
         flow = partial(
             cv2.calcOpticalFlowPyrLK,
