@@ -17,7 +17,7 @@ class Filmed(NamedTuple):
     intrinsics: np.ndarray
 
 
-def _signals(times, count, rng):
+def signals(times, count, rng):
     """(count, F) smooth signals of order one."""
     rates, phases = rng.uniform(0.3, 1.5, (count, 2, 1)), rng.uniform(0, 7, (count, 2, 1))
     return np.sin(2 * np.pi * rates * times + phases).sum(axis=1) / 1.4
@@ -44,15 +44,15 @@ def paper(material, times, rng, bend=0.8, tilt=0.3, stretch=0.0, dome=0.0, rippl
     rest = np.c_[u, v, -dome * np.exp(-2 * (u * u + v * v))]
     strains = np.sin(rng.normal(0, 2, (6, 2)) @ material.T + rng.uniform(0, 7, (6, 1)))
     strains = strains[..., None] * rng.normal(0, stretch / 3, (6, 1, 3))
-    shapes = rest + np.tensordot(_signals(times, 6, rng).T, strains, 1)
+    shapes = rest + np.tensordot(signals(times, 6, rng).T, strains, 1)
     bends = np.cos(rng.uniform(0, ripples, (3, 1)) * _STEPS + rng.uniform(0, 7, (3, 1)))
-    curvatures, (swing, second) = bend * _signals(times, 3, rng).T @ bends, _signals(times, 2, rng)
+    curvatures, (swing, second) = bend * signals(times, 3, rng).T @ bends, signals(times, 2, rng)
     headings = rng.uniform(0, np.pi) + rng.uniform(0.2, 1) * swing
     corner = np.maximum(_STEPS - 0.5, 0) * 3 * curl
     for frame, shape in enumerate(shapes):
         shape = _rolled(shape, 0.8, corner * second[frame])
         shapes[frame] = _rolled(shape, headings[frame], curvatures[frame])
-    angles = tilt * (_signals(times, 3, rng).T + rng.normal(0, 0.5, 3))
+    angles = tilt * (signals(times, 3, rng).T + rng.normal(0, 0.5, 3))
     return shapes @ Rotation.from_euler("xyz", angles).as_matrix().mT
 
 
@@ -117,7 +117,7 @@ def varied(rng):
         ripples=between(0.5, 5),
         curl=sometimes(0.3, 0.2, 1),
     )
-    shapes += rng.uniform(0, 0.3) * _signals(times, 3, rng).T[:, None]
+    shapes += rng.uniform(0, 0.3) * signals(times, 3, rng).T[:, None]
     tracks, truth, intrinsics = filmed(shapes, 2 + between(0.5, 15), between(0.05, 2), rng)
     if ordered:
         tracks += lfilter([sometimes(0.5, 0.02, 0.5)], [1, -0.95], rng.normal(size=tracks.shape), 0)
@@ -144,7 +144,7 @@ def turning_head(rng):
     """Tracked as in a video: each point drifts a little, and is lost when it turns away."""
     frames, points = rng.integers(25, 70), rng.integers(300, 1200)
     times, material = np.linspace(0, 1, frames), rng.uniform(-1, 1, (points, 2)) * [1, 0.8]
-    yaws, pitches = rng.uniform(0, 1, (2, 1)) * [[60], [15]] * _signals(times, 2, rng)
+    yaws, pitches = rng.uniform(0, 1, (2, 1)) * [[60], [15]] * signals(times, 2, rng)
     shapes = head(material, times, yaws, pitches, rng.uniform(0, 0.25))
     tracks, truth, intrinsics = filmed(shapes, 2.5 * 4 ** rng.random(), rng.uniform(0.1, 0.6), rng)
     tracks += np.cumsum(rng.normal(0, rng.uniform(0, 0.3), tracks.shape), axis=0)

@@ -3,6 +3,8 @@
 Names are imported when first used, so that importing the package costs almost nothing.
 """
 
+# SciPy imports this, which fails once the main thread has ended, as in an `atexit` function.
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -153,3 +153,17 @@ def test_short_tracks_of_a_shallow_subject_are_not_confidently_wrong(seed):
     result = nncd.solve(tracks, refine=nncd.RefineOptions(isometry=False))
     assert not result.reliable or nncd.metrics.e3d(result.points, truth.points) < 0.15
     assert result.reliable or "short-lived" in result.diagnostics.reason
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_subject_that_barely_moves_shows_no_depth(seed, method):
+    rng, times = np.random.default_rng(seed), np.linspace(0, 1, 30)
+    yaws, pitches = 0.5 * sheet_cases.signals(times, 2, rng)
+    head = sheet_cases.head(rng.uniform(-1, 1, (60, 2)), times, yaws, pitches, jaw=0.003)
+    tracks, _, intrinsics = sheet_cases.filmed(head, 5, 0.2, rng)
+    lens = {"intrinsics": intrinsics} if method == "auto" and seed % 2 else {}
+    result = nncd.solve(tracks, method=method, **lens)
+    assert not result.reliable
+    assert result.diagnostics.expected_error >= 0.2
+    assert "changes by only" in result.diagnostics.reason

@@ -103,6 +103,16 @@ def geometry(witness: Witness) -> dict[str, float]:
     }
 
 
+def movement(witness: Witness) -> dict[str, float]:
+    """`change` is the images' largest mode beyond one picture that turns and grows in the image.
+
+    Noise adds little to one mode.
+    """
+    images = _unit(witness.points[:, :2])
+    modes = np.linalg.svdvals(images[:, 0] + 1j * images[:, 1])
+    return {"change": float(modes[1:2].sum()) / math.sqrt(len(images))}
+
+
 def examine(points: Array, rotations: Array, wanted: Container[str], seed: int) -> dict[str, float]:
     """The evidence in (F, 3, P) camera-frame points and their (F, 2, 3) cameras.
 
@@ -111,6 +121,6 @@ def examine(points: Array, rotations: Array, wanted: Container[str], seed: int) 
     rng = np.random.default_rng(seed)
     witness = Witness.of(points, rotations, rng)
     evidence = {"frames": float(points.shape[0]), "points": float(points.shape[2])}
-    evidence |= {"turn": cameras.view_spread(rotations)} | geometry(witness)
+    evidence |= {"turn": cameras.view_spread(rotations)} | geometry(witness) | movement(witness)
     evidence |= rigidity(witness) if "stretch" in wanted else {}
     return evidence | (stability(witness, rng) if "withheld" in wanted else {})

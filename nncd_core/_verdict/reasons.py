@@ -14,10 +14,16 @@ _LEAST_SIDE_VIEWS = 0.5  # see `Anatomy.side_views`; views within 30 degrees can
 _MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
 _MOST_ALIKE = 1.6  # see `audit.slips`; photographs of a wide, low subject can give √2
 _MOST_RELIEF = 0.95  # depth's share of the shape: three times as deep as it is wide and high
+LEAST_CHANGE = 0.015  # see `evidence.movement`; bench/fit_still.py compares other values
 
 # These only choose among sentences.
 _NARROW, _WIDE = 30.0, 120.0  # degrees
 _NOISY, _PATCHY, _SHORT = 0.06, 0.45, 25
+
+
+def is_still(evidence: Evidence) -> bool:
+    """A still picture fits any depth, as a rigid shape or as a sheet, and all starts agree."""
+    return evidence.get("change", LEAST_CHANGE) < LEAST_CHANGE
 
 
 def flaw(evidence: Evidence) -> str | None:
@@ -79,6 +85,11 @@ def flaw(evidence: Evidence) -> str | None:
         )
     if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
         return by_lives(evidence, False)
+    if is_still(evidence):
+        return (
+            f"the picture changes by only {evidence['change']:.1%} of the subject's size, too "
+            "little to show depth; have the subject turn or bend, or move the camera around it"
+        )
     return None
 
 

@@ -1,0 +1,118 @@
+"""How the verdict fares on subjects that barely move, for each least change of the picture.
+
+    python bench/fit_still.py DATA
+
+The library's limit was chosen on seed 5. "Accurate" and "wrong" are as in fit_verdict.py.
+"""
+
+from unittest import mock
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.spatial.transform import Rotation
+
+import fit_drift
+import fit_verdict
+import footage
+import nncd_core as nncd
+import sheet_cases
+from common import parser, table
+from nncd_core import datasets
+from nncd_core._sheets import hypothesis
+from nncd_core._verdict import judge, reasons
+
+LIMITS = (0, 0.007, 0.01, 0.015, 0.02, 0.03)
+
+
+def animal(data, frames, rng):
+    """A few of the recorded frames of a person or an animal."""
+    species = rng.choice(sorted((data / "herds").iterdir()))
+    points = np.load(rng.choice(sorted(species.glob("*.npz"))))["points"].astype(float)
+    return fit_drift.slowed(points * [1, -1, 1], frames, min(len(points) - 2, 20), rng)
+
+
+SUBJECTS = (fit_drift.paper, fit_drift.head, fit_drift.figure, fit_drift.surface, animal)
+
+
+def case(data, subject, rng):
+    def between(low, high):
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    frames = int(between(6, 200))
+    world = subject(data, frames, rng)
+    world = world[:, rng.permutation(world.shape[1])[: int(between(12, 500))]]
+    world = world - world.mean(axis=1, keepdims=True)
+    world = world[0] + between(0.02, 1) * (world - world[0])
+    sway = np.radians(between(0.3, 30)) * sheet_cases.signals(np.linspace(0, 1, frames), 3, rng)
+    facing = Rotation.from_euler("y", rng.uniform(-50, 50), degrees=True)
+    points = world @ (Rotation.from_rotvec(sway.T) * facing).as_matrix().mT
+    seen = datasets.Sequence(points[..., :2].copy(), points, None)
+    if rng.random() < 2 / 3:
+        seen = seen.in_perspective(between(4, 20))
+    noise = between(5e-4, 0.016)
+    lasting = lfilter([0.3], [1, -0.95], rng.normal(size=seen.tracks.shape), axis=0)
+    lasting *= noise * seen.radius * (rng.random() < 0.4)
+    seen = seen.with_noise(noise, rng.integers(2**31))
+    seen = (seen, seen, seen.with_missing(0.2), seen.with_gaps(0.3))[rng.integers(4)]
+    options = {"intrinsics": seen.intrinsics}
+    own = footage.Case(subject.__name__, "", seen.tracks + lasting, seen.points, options)
+    return own if seen.intrinsics is not None and rng.random() < 0.5 else own.uncalibrated()
+
+
+def as_sheet(case):
+    """As `fit_verdict.solve`, but as a sheet; None if it would not be tried even when in doubt."""
+    probe, doubt = hypothesis.is_worth_trying, judge.Verdict(1.0, False, "", 1.0)
+    with mock.patch.multiple(
+        hypothesis,
+        is_worth_trying=lambda frames, sample, _: probe(frames, sample, doubt),
+        prevails=lambda *_: True,
+    ):
+        result = nncd.solve(case.tracks, refine=nncd.RefineOptions(hold_back=False), **case.options)
+    if result.diagnostics.strain is None:
+        return None
+    errors = [case.error(fit_verdict.held_back(result, scale)) for scale in fit_verdict.SCALES]
+    return fit_verdict.Solved(
+        case.data_set, "", False, result.diagnostics.evidence, errors, case.error()
+    )
+
+
+def solve(case):
+    """By the default without the sheet hypothesis, by the paper's method, and as a sheet."""
+    with mock.patch.object(reasons, "LEAST_CHANGE", 0):
+        plain = [fit_verdict.solve(case, False, method) for method in ("auto", "published")]
+        return *plain, as_sheet(case)
+
+
+def tally(solved, name):
+    calibration = judge.calibration(name, reasons.by_lives)  # the reasons are not read
+    solved = [own for own in solved if own]
+    reliable = np.array([judge.judge(own.evidence, calibration).reliable for own in solved])
+    errors, flat = np.array([(own.errors[-1], own.flat) for own in solved]).T
+    wrong, accurate = fit_verdict.is_wrong(errors, flat), errors < fit_verdict.ACCURATE
+    counts = np.sum([reliable & wrong, reliable, reliable & accurate, accurate], axis=1)
+    return "{} of {}; {} of {}".format(*counts)
+
+
+def main():
+    own = parser(__doc__, data=True, backend=False)
+    own.add_argument("--seed", type=int, default=6)
+    own.add_argument("--cases", type=int, default=600, help="how many to film")
+    arguments, names, rows = own.parse_args(), ("auto", "published", "sheet"), []
+    solved = [
+        solve(
+            case(
+                arguments.data,
+                SUBJECTS[i % len(SUBJECTS)],
+                np.random.default_rng([arguments.seed, i]),
+            )
+        )
+        for i in range(arguments.cases)
+    ]
+    for limit in LIMITS:
+        with mock.patch.object(reasons, "LEAST_CHANGE", limit):
+            rows.append([limit, *map(tally, zip(*solved, strict=True), names, strict=True)])
+    table("Wrong among reliable; reliable among accurate", ["least change", *names], rows)
+
+
+if __name__ == "__main__":
+    main()
