@@ -3,16 +3,20 @@
     python bench/fit_sheets.py [--data DATA] [--write]
 
 Each case is solved without the sheet hypothesis, and then as a sheet whatever the evidence. A
-quarter of the cases are no sheets. The recorded sheets are never part of the fit.
+quarter of the cases are no sheets, and further ones barely move. The recorded sheets are never
+part of the fit.
 """
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 
+import fit_drift
+import fit_still
 import fit_verdict
 import footage
 import nncd_core as nncd
@@ -25,7 +29,7 @@ from nncd_core._verdict.reasons import flaw
 
 MEASUREMENTS = (
     "mean_strain unexplained least_slope perspective ambiguity from_start "
-    "depth_motion thickness uneven_relief noise"
+    "depth_motion thickness uneven_relief noise change points frames"
 )
 LIMIT = 0.06
 FOLDS = 5
@@ -79,6 +83,14 @@ def made(count, seed):
         tracks, truth, intrinsics = (sheet_cases.varied if index % 4 else no_sheet)(rng)
         case = footage.Case(kind, str(index), tracks, truth, {"intrinsics": intrinsics})
         yield case if rng.random() < 0.5 else case.uncalibrated()
+
+
+def still(count, seed):
+    """Sheets, heads and figures that barely move, and so keep every length whatever their depth."""
+    subjects = fit_drift.paper, fit_drift.head, fit_drift.figure
+    for index in range(count):
+        case = fit_still.case(None, subjects[index % 3], np.random.default_rng([seed, index, 1]))
+        yield replace(case, data_set="barely moving")
 
 
 def recorded(data):
@@ -184,9 +196,9 @@ def report(solved, real):
 def main():
     own = fitting_parser(__doc__, seed=1, data=False)
     own.add_argument("--data", type=Path, help=DATA_HELP)
-    own.add_argument("--cases", type=int, default=480, help="how many to make")
+    own.add_argument("--cases", type=int, default=480, help="how many of each family to make")
     arguments = own.parse_args()
-    cases = made(arguments.cases, arguments.seed)
+    cases = chain(made(arguments.cases, arguments.seed), still(arguments.cases, arguments.seed))
     rows = kept("verdict-sheet", arguments.reuse, lambda: [*filter(None, map(solve, cases))])
     solved = [Solved(*row) for row in rows]
     real = [*recorded(arguments.data), *thinned(arguments.data)] if arguments.data else []

@@ -2,7 +2,8 @@
 
     python bench/fit_still.py DATA
 
-The library's limit was chosen on seed 5. "Accurate" and "wrong" are as in fit_verdict.py.
+The library's limit was chosen on seed 5. "Accurate" and "wrong" are as in fit_verdict.py. Sheets
+are left to fit_sheets.py.
 """
 
 from unittest import mock
@@ -14,13 +15,12 @@ from scipy.spatial.transform import Rotation
 import fit_drift
 import fit_verdict
 import footage
-import nncd_core as nncd
 import sheet_cases
 from common import parser, table
 from nncd_core import datasets
-from nncd_core._sheets import hypothesis
 from nncd_core._verdict import judge, reasons
 
+METHODS = ("auto", "published")
 LIMITS = (0, 0.007, 0.01, 0.015, 0.02, 0.03)
 
 
@@ -59,33 +59,12 @@ def case(data, subject, rng):
     return own if seen.intrinsics is not None and rng.random() < 0.5 else own.uncalibrated()
 
 
-def as_sheet(case):
-    """As `fit_verdict.solve`, but as a sheet; None if it would not be tried even when in doubt."""
-    probe, doubt = hypothesis.is_worth_trying, judge.Verdict(1.0, False, "", 1.0)
-    with mock.patch.multiple(
-        hypothesis,
-        is_worth_trying=lambda frames, sample, _: probe(frames, sample, doubt),
-        prevails=lambda *_: True,
-    ):
-        result = nncd.solve(case.tracks, refine=nncd.RefineOptions(hold_back=False), **case.options)
-    if result.diagnostics.strain is None:
-        return None
-    errors = [case.error(fit_verdict.held_back(result, scale)) for scale in fit_verdict.SCALES]
-    return fit_verdict.Solved(
-        case.data_set, "", False, result.diagnostics.evidence, errors, case.error()
-    )
-
-
 def solve(case):
-    """By the default without the sheet hypothesis, by the paper's method, and as a sheet."""
-    with mock.patch.object(reasons, "LEAST_CHANGE", 0):
-        plain = [fit_verdict.solve(case, False, method) for method in ("auto", "published")]
-        return *plain, as_sheet(case)
+    return [fit_verdict.solve(case, False, method) for method in METHODS]
 
 
 def tally(solved, name):
-    calibration = judge.calibration(name, reasons.by_lives)  # the reasons are not read
-    solved = [own for own in solved if own]
+    calibration = judge.calibration(name, reasons.by_motion)
     reliable = np.array([judge.judge(own.evidence, calibration).reliable for own in solved])
     errors, flat = np.array([(own.errors[-1], own.flat) for own in solved]).T
     wrong, accurate = fit_verdict.is_wrong(errors, flat), errors < fit_verdict.ACCURATE
@@ -97,7 +76,7 @@ def main():
     own = parser(__doc__, data=True, backend=False)
     own.add_argument("--seed", type=int, default=6)
     own.add_argument("--cases", type=int, default=600, help="how many to film")
-    arguments, names, rows = own.parse_args(), ("auto", "published", "sheet"), []
+    arguments, rows = own.parse_args(), []
     solved = [
         solve(
             case(
@@ -110,8 +89,8 @@ def main():
     ]
     for limit in LIMITS:
         with mock.patch.object(reasons, "LEAST_CHANGE", limit):
-            rows.append([limit, *map(tally, zip(*solved, strict=True), names, strict=True)])
-    table("Wrong among reliable; reliable among accurate", ["least change", *names], rows)
+            rows.append([limit, *map(tally, zip(*solved, strict=True), METHODS, strict=True)])
+    table("Wrong among reliable; reliable among accurate", ["least change", *METHODS], rows)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from .._problem import Problem
 from .._progress import Report
 from .._scene import Fit
 from .._verdict.judge import FLAWED_ERROR, Verdict, calibration
-from .._verdict.reasons import is_still
 from ..options import RefineOptions
 from .descent import Estimate, converge, inflate, rebend, tighten
 from .evidence import by_lengths, examine, shaping
@@ -139,7 +138,7 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
     """The subject solved as a sheet, if that promises less error than the `rival`; else that."""
     frames, sample, settings = problem.frames, problem.sample, problem.settings
     wanted = settings.rotations is None and (settings.refine or RefineOptions()).isometry
-    if not wanted or is_still(rival.evidence) or not is_worth_trying(frames, sample, rival.verdict):
+    if not wanted or not is_worth_trying(frames, sample, rival.verdict):
         return rival
     with problem.stages("sheet") as report:
         found = solve_sheet(problem, report)

@@ -21,11 +21,6 @@ _NARROW, _WIDE = 30.0, 120.0  # degrees
 _NOISY, _PATCHY, _SHORT = 0.06, 0.45, 25
 
 
-def is_still(evidence: Evidence) -> bool:
-    """A still picture fits any depth, as a rigid shape or as a sheet, and all starts agree."""
-    return evidence.get("change", LEAST_CHANGE) < LEAST_CHANGE
-
-
 def flaw(evidence: Evidence) -> str | None:
     """Why no depth from this input can be trusted, however well it fits."""
     miss, outliers = evidence.get("miss", 0), evidence.get("outliers", 0)
@@ -85,7 +80,9 @@ def flaw(evidence: Evidence) -> str | None:
         )
     if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
         return by_lives(evidence, False)
-    if is_still(evidence):
+    # A still picture fits any rigid shape, and all starts agree on it. A sheet has its lengths to
+    # go by, so its own calibration weighs the change.
+    if evidence.get("change", LEAST_CHANGE) < LEAST_CHANGE and "strain" not in evidence:
         return (
             f"the picture changes by only {evidence['change']:.1%} of the subject's size, too "
             "little to show depth; have the subject turn or bend, or move the camera around it"
