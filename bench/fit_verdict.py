@@ -24,7 +24,7 @@ RECORDED_WEIGHT = 3.0  # real detectors err in ways that no filmed case does
 RIDGE = 10.0
 FLOORS = (1 / 32, 1 / 4, 1)  # that are tried for each measurement, as shares of its median
 COMMON = "frames points turn width deformation stretch foreshortening withheld"
-OF_SCENE = "noise relief perspective"
+OF_SCENE = "noise relief perspective change"
 MEASUREMENTS = {
     "auto": f"{COMMON} from_rival from_start from_outset from_halfway {OF_SCENE}".split(),
     "bones": f"{COMMON} from_rival from_start bones".split(),

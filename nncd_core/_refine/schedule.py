@@ -151,7 +151,7 @@ STAGES = (
     Stage(3, (renew_pairs, add_symmetry, resume_focus), (refocus,)),
     Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
     Stage(2, (_observe(0.85),), (refocus,)),
-    Stage(4, (mend_mirrors, renew_pairs, _observe(0.35)), (refocus,)),
+    Stage(4, (mend_mirrors, renew_pairs, _observe(0.7)), (refocus,)),
     Stage(2, (add_time, renew_pairs, _observe(0.21))),
     Stage(3, (mend_mirrors, renew_signs, _observe(0.15), refocus)),
     Stage(2, (settle_focus, renew_signs, _observe(0.1))),
