@@ -39,10 +39,10 @@ def spent():
 @pytest.mark.parametrize(
     ("tracks", "method", "calls", "waits"),
     [
-        (datasets.sheet(357, 41, "orbit").tracks, "auto", 4000, 80),
-        (KEYPOINTS.with_missing(0.2).tracks, "auto", 5000, 80),
-        (KEYPOINTS.in_perspective().with_noise(0.01).tracks, "auto", 11500, 130),
-        (DENSE.tracks, "auto", 2000, 50),
+        (datasets.sheet(357, 41, "orbit").tracks, "auto", 2800, 40),
+        (KEYPOINTS.with_missing(0.2).tracks, "auto", 3800, 60),
+        (KEYPOINTS.in_perspective().with_noise(0.01).tracks, "auto", 7800, 90),
+        (DENSE.tracks, "auto", 900, 30),
         (KEYPOINTS.tracks, "paper", 2500, 180),
     ],
     ids=["keypoints", "gaps", "lens", "dense", "paper"],
@@ -63,10 +63,10 @@ def test_learning_models_and_sheets_keep_to_their_budgets(spent):
         "sheet": lambda: nncd.solve(paper.tracks, intrinsics=paper.intrinsics, backend="cupy"),
     }
     budgets = {
-        "learn": (12000, 360),
-        "model": (6000, 110),
+        "learn": (10000, 300),
+        "model": (4400, 90),
         "live": (450, 25),
-        "sheet": (30000, 700),
+        "sheet": (14000, 200),
     }
     for name, job in jobs.items():
         used, (calls, waits) = spent(job), budgets[name]
