@@ -33,12 +33,12 @@ def renewals(images: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """(F − 1,): the chance that a frame's view owes nothing to the one before, as after a cut."""
     both = (seen[1:] & seen[:-1])[:, None, :]
     counts = np.maximum(both.sum(axis=2, keepdims=True), 1)
-    pair = np.array([images[:-1], images[1:]]) * both
+    pair = np.stack([images[:-1], images[1:]]) * both
     pair = (pair - pair.sum(axis=3, keepdims=True) / counts) * both
     pair = pair.reshape(2, len(both), -1)
     # Sizes do not count, since each live frame comes in a unit of its own.
     likeness = np.vecdot(*pair) / (np.sqrt(np.vecdot(pair, pair).prod(axis=0)) + 1e-300)
-    return np.minimum(np.maximum(((2 - 2 * likeness) / _CUT**2) ** 3, _LEAST_RENEWAL), 1)
+    return np.clip(((2 - 2 * likeness) / _CUT**2) ** 3, _LEAST_RENEWAL, 1)
 
 
 def _carried(belief: np.ndarray, renewal: float) -> np.ndarray:

@@ -120,7 +120,7 @@ class Stream:
         shown, start = shows_subject(reading), 0
         with be.running():
             while start < count:
-                stop = start + int(np.append(shown[start : start + _BATCH], False).argmin())
+                stop = start + int(np.argmin(np.r_[shown[start : start + _BATCH], False]))
                 if stop == start:
                     self.reset()
                     start += 1

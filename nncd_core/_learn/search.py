@@ -48,10 +48,10 @@ class Gaps(NamedTuple):
     @classmethod
     def of(cls, seen: Array) -> Gaps | None:
         xp = backend_of(seen).xp
-        if bool(xp.all(seen)):
-            return None
         hidden = xp.astype(~xp.concat([seen, seen], axis=1), xp.float64)
         most = int(xp.max(xp.sum(hidden, axis=1)))
+        if not most:
+            return None
         places = xp.argsort(-hidden, axis=1)[:, :most]
         return cls(places, xp.take_along_axis(hidden, places, axis=1))
 
@@ -143,7 +143,6 @@ class Views:
     rows: Array  # the same, as (2P, V, 2P)
     logdets: Array  # (V,), of its covariance
     pulls: Array  # (V, 2P): each precision times its mean image
-    squares: Array  # (V,): those times the mean image again
     gains: Array  # (V, P, 2P): from the image's deviation to the depths'
 
     @classmethod
@@ -162,8 +161,7 @@ class Views:
         means = xp.reshape(grid @ mean, (VIEWS, -1))
         pulls = (precisions @ means[:, :n, None])[..., 0]
         rows, gains = xp.stack(xp.unstack(precisions), axis=1), seen[:, n:, :] @ precisions
-        forms, squares = Forms.of(precisions), xp.vecdot(pulls, means[:, :n])
-        return cls(grid, means, precisions, forms, rows, logdets, pulls, squares, gains)
+        return cls(grid, means, precisions, Forms.of(precisions), rows, logdets, pulls, gains)
 
     def _slices(self, seen: Array) -> list[slice]:
         be, (frames, count) = backend_of(seen), seen.shape
@@ -183,7 +181,7 @@ class Views:
         xp, plain = be.xp, be.xp.reshape(images, (frames, n))
         both = xp.stack([plain, _quarter_turned(plain)], axis=1)
         (aa, ab, bb), (am, bm) = self.forms(images), xp.unstack(both @ self.pulls.T, axis=1)
-        mm, logdets = self.squares, self.logdets
+        mm, logdets = xp.vecdot(self.pulls, self.means[:, :n]), self.logdets
         if gaps := Gaps.of(seen):  # the Schur complement of the unseen coordinates
             most, places = gaps.places.shape[1], xp.reshape(gaps.places, (-1,))
             rows = xp.reshape(xp.take(self.rows, places, axis=0), (frames, most * VIEWS, n))
@@ -212,8 +210,7 @@ class Views:
         """The likeliest points, given each frame's view."""
         be, count = backend_of(images), images.shape[2]
         xp = be.xp
-        chosen = be.arange(0, VIEWS * images.shape[0], VIEWS) + best
-        real, imaginary = (xp.take(xp.reshape(a, (-1,)), chosen)[:, None] for a in scores[1:])
+        real, imaginary = (xp.take_along_axis(a, best[:, None], axis=1) for a in scores[1:])
         parts = [
             self._guess(images[s, ...], seen[s, :], real[s, :], imaginary[s, :], best[s])
             for s in be.slices(images.shape[0], 32 * count**2)
