@@ -6,6 +6,7 @@ The library's limit was chosen on seed 5. "Accurate" and "wrong" are as in fit_v
 are left to fit_sheets.py.
 """
 
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -35,9 +36,7 @@ SUBJECTS = (fit_drift.paper, fit_drift.head, fit_drift.figure, fit_drift.surface
 
 
 def case(data, subject, rng):
-    def between(low, high):
-        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
+    between = partial(sheet_cases.log_uniform, rng)
     frames = int(between(6, 200))
     world = subject(data, frames, rng)
     world = world[:, rng.permutation(world.shape[1])[: int(between(12, 500))]]

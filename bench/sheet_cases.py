@@ -1,5 +1,6 @@
 """Sheets with known depth, and videos of them. All are made here."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -90,11 +91,13 @@ def mismatched(tracks, share, rng):
     return np.where(wrong, tracks[:, rng.permutation(tracks.shape[1])], tracks)
 
 
+def log_uniform(rng, low, high):
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
 def varied(rng):
     """Any of the sheets, and of the things that are nearly sheets, that people might film."""
-
-    def between(low, high):
-        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+    between = partial(log_uniform, rng)
 
     def sometimes(chance, low, high):
         return between(low, high) * (rng.random() < chance)
