@@ -15,6 +15,7 @@ from nncd_kernels import Array
 from .. import cameras
 from .._backend import backend_of
 from .._linalg import centred, quantile, spaced
+from .reversals import RIDGE, keyframes, unreversed
 
 _SWEEPS = 150
 _STRETCH = 64  # frames whose tracks are worked on together
@@ -56,7 +57,7 @@ def _shape(views: Array, stretches: list[_Stretch], count: int) -> Array:
         grams[points, :] += weights.T @ squares[frames, :]
         products[points, :] += weighted.T @ xp.reshape(turns[frames, ...], (-1, 3))
     grams = xp.reshape(grams, (count, 3, 4))
-    inverses, _ = be.kernels.invert_positive(grams[..., :3] + 1e-3 * be.eye(3))
+    inverses, _ = be.kernels.invert_positive(grams[..., :3] + RIDGE * be.eye(3))
     points = (inverses @ (products - grams[..., 3])[..., None])[..., 0]
     return xp.concat([points, be.zeros((count, 1)) + 1], axis=1)
 
@@ -121,16 +122,17 @@ def _chained(
     return rotations, np.array(spectra)
 
 
-def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
-    """The rigid model of (F, 2, n) values; None if some stretch of frames cannot be bridged."""
-    be, frames = backend_of(values), values.shape[0]
-    if (chain := _chained(values, weights, rng)) is None:
-        return None
-    xp, (rotations, spectra) = be.xp, chain
+class _Rigid(NamedTuple):
+    misses: float  # the mean squared distance from a track to its point's image
+    views: Array  # (F, 2, 4)
+    points: Array  # (n, 4)
+
+
+def _adjusted(rotations: Array, values: Array, weights: Array) -> _Rigid:
+    """The best model near these cameras, for tracks in the order of their births."""
+    be, (frames, _, count) = backend_of(values), values.shape
+    xp, stretches = be.xp, _stretches(values, weights)
     views = before = xp.concat([rotations, be.zeros((frames, 2, 1))], axis=2)
-    order = be.asarray(np.argsort(be.host(weights > 0).argmax(axis=0), kind="stable"))
-    values, weights = xp.take(values, order, axis=2), xp.take(weights, order, axis=1)
-    stretches, count = _stretches(values, weights), values.shape[2]
     for sweep in range(_SWEEPS):  # alternate between points and cameras, with momentum
         age = sweep % (_SWEEPS // 3)
         ahead = views + age / (age + 3) * (views - before)
@@ -149,6 +151,23 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
         views, before = xp.concat([rotations, centre - rotations @ middle], axis=2), views
     points = _shape(views, stretches, count)
     misses = xp.sum((values - views @ points.T) ** 2 * weights[:, None, :]) / xp.sum(weights)
+    return _Rigid(float(misses), views, points)
+
+
+def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
+    """The rigid model of (F, 2, n) values; None if some stretch of frames cannot be bridged."""
+    be, frames = backend_of(values), values.shape[0]
+    if (chain := _chained(values, weights, rng)) is None:
+        return None
+    xp, (rotations, spectra), seen = be.xp, chain, be.host(weights > 0)
+    order = be.asarray(np.argsort(seen.argmax(axis=0), kind="stable"))
+    values, weights = xp.take(values, order, axis=2), xp.take(weights, order, axis=1)
+    rigid, keys = _adjusted(rotations, values, weights), be.asarray(keyframes(seen))
+    few = (xp.take(array, keys, axis=0) for array in (rigid.views, values, weights))
+    if (other := be.on_host(unreversed, *few, keys)) is not None:
+        rigid = min(rigid, _adjusted(other, values, weights), key=lambda own: own.misses)
+    misses, views, points = rigid
+    rotations = views[..., :3]
     grams = xp.reshape(
         xp.sign(weights).T @ xp.reshape(rotations.mT @ rotations, (frames, 9)), (-1, 3, 3)
     )
