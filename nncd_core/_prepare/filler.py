@@ -64,14 +64,15 @@ class Filler:
         least = least_squared_jump(values) / share if robust else None
         return cls(model, by_point, least, anchor, anchoring)
 
-    def _estimate(self, values: Array, weights: Array) -> Array:
-        xp, (rest, rigid) = backend_of(values).xp, _less(self.anchor, values, weights)
+    def _estimate(self, rest: Array, rigid: Array | float, weights: Array) -> Array:
+        """From what `_less` gives."""
+        xp = backend_of(rest).xp
         if self.by_point:
-            rows = xp.reshape(rest * weights[:, None, :], (-1, values.shape[2]))
+            rows = xp.reshape(rest * weights[:, None, :], (-1, rest.shape[2]))
             estimate = self.model.predict_in_pairs(rows, weights)
         else:
             estimate = self.model.predict(*_matrices(rest, weights, False))
-        estimate = xp.reshape(estimate, values.shape)
+        estimate = xp.reshape(estimate, rest.shape)
         return estimate + rigid if self.anchor else estimate
 
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -79,7 +80,8 @@ class Filler:
         be = backend_of(values)
         xp, fill_gaps = be.xp, be.kernels.fill_gaps
         weights = xp.ones_like(values[:, 0, :]) if weights is None else weights
-        filled, misses = fill_gaps(values, self._estimate(values, weights), weights)
+        estimate_by = partial(self._estimate, *_less(self.anchor, values, weights))
+        filled, misses = fill_gaps(values, estimate_by(weights), weights)
         limit = (
             math.inf if self.least is None else max(self.least, OUTLIER_SCORE * self.model.noise)
         )
@@ -87,7 +89,7 @@ class Filler:
         if self.least is None or float(xp.max(misses)) <= limit / 4:
             return filled, xp.zeros_like(misses, dtype=xp.bool)
         for _ in range(_REFITS):
-            estimate = self._estimate(values, weights * self.model.trust(misses / 2))
+            estimate = estimate_by(weights * self.model.trust(misses / 2))
             misses = fill_gaps(values, estimate, weights)[1]
         outliers = misses > limit
         return fill_gaps(values, estimate, xp.where(outliers, 0.0, weights))[0], outliers

@@ -1,0 +1,84 @@
+"""A rigid model that holds short-lived tracks together.
+
+When early and late frames share no points, a low-rank fit matches every observation and still
+bends freely along the sequence, so what it fills in far from a track's life is arbitrary. True
+rotations do not bend. They are found in overlapping windows, chained, and adjusted together with
+one rigid shape; the low-rank model then has only the deformation to explain.
+
+The work is sparse and it branches, so it runs on the host.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nncd_kernels import Array, host
+
+from ..._backend import backend_of
+from ..._linalg import quantile, spaced
+from .bundle import Bundle
+from .chain import chained
+from .fitting import fitted
+
+
+def _by_point(values: Array, weights: Array) -> tuple[np.ndarray, np.ndarray]:
+    """(F, 2, n) values and (F, n) weights as a bundle has them."""
+    values, weights = backend_of(values).fetch((values, weights))
+    images = np.array(values.transpose(2, 0, 1), np.float64, order="C")
+    return images, np.array(weights.T, np.float64, order="C")
+
+
+class Anchor(NamedTuple):
+    poses: Array  # these four are as in `Bundle`
+    inverse_focal: float
+    prior: Array
+    limit: float
+    # `anchor_misfit` is the RMS residual, as a share of the parallax within a typical track's life.
+    # In a typical window, `window_depth` is the tracks' third singular value over the first, and
+    # `window_rest` the fourth over the third.
+    evidence: dict[str, float]
+
+    def predict(self, values: Array, weights: Array) -> Array:
+        """The images of the rigid points that fit (F, 2, n) values best."""
+        be, own = backend_of(values), backend_of(self.poses).fetch(self)
+        bundle = Bundle(own.poses, *_by_point(values, weights), *own[1:4])
+        xp, poses = be.xp, be.asarray(own.poses[:, :3])
+        points = be.asarray(np.insert(bundle.points.places, 3, 1.0, axis=1))
+        seen = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (poses.shape[0], 3, -1))
+        if not self.inverse_focal:
+            return seen[:, :2, :]
+        return seen[:, :2, :] / xp.maximum(1 + self.inverse_focal * seen[:, 2:, :], host.NEAREST)
+
+
+def is_short_lived(weights: Array) -> bool:
+    """Whether neighbouring frames share most of their points, and many others almost none."""
+    xp, frames = backend_of(weights).xp, weights.shape[0]
+    chosen, seen = spaced(frames - 1, 64, weights), xp.sign(weights)
+    some, following = xp.take(seen, chosen, axis=0), xp.take(seen, chosen + 1, axis=0)
+    counts = xp.sum(some, axis=1)
+    near, far = xp.vecdot(some, following) / counts, some @ some.T / counts
+    return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
+
+
+def _misfit(bundle: Bundle) -> float:
+    points, cameras = bundle.points, bundle.poses[:, :2, :3]
+    misses = np.sum(np.minimum(points.misses, bundle.limit)) / np.sum(bundle.weights)
+    grams = (np.sign(bundle.weights) @ (cameras.mT @ cameras).reshape(-1, 9)).reshape(-1, 3, 3)
+    turns = 2 * np.linalg.eigvalsh(grams)[:, 0] / np.linalg.trace(grams)
+    parallax = np.median(turns) * np.sum(np.var(points.places, axis=0))
+    return float(np.sqrt(misses / max(parallax, 1e-300)))
+
+
+def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
+    """The rigid model of (F, 2, n) values; None if some stretch of frames cannot be bridged."""
+    values, weights = backend_of(values).fetch((values, weights))
+    if (chain := chained(values, weights, rng)) is None:
+        return None
+    rotations, spectra = chain
+    bundle = fitted(rotations, *_by_point(values, weights))
+    evidence = {
+        "anchor_misfit": _misfit(bundle),
+        "window_depth": float(np.median(spectra[:, 2] / spectra[:, 0])),
+        "window_rest": float(np.median(spectra[:, 3] / spectra[:, 2])),
+    }
+    return Anchor(bundle.poses, bundle.inverse_focal, bundle.prior, bundle.limit, evidence)

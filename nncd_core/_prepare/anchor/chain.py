@@ -1,0 +1,40 @@
+"""First cameras for short-lived tracks: those of overlapping windows of frames, joined in turn."""
+
+import numpy as np
+
+from ... import cameras
+from ..._linalg import centred
+
+
+def chained(
+    values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """(F, 2, 3) cameras from windows in which enough points are seen throughout.
+
+    With them come the first four singular values of each window's tracks.
+    """
+    frames, seen = len(values), weights > 0
+    rotations, done, start, spectra = np.zeros((frames, 2, 3)), 0, 0, []
+    while done < frames:
+        alive = np.logical_and.accumulate(seen[start:], axis=0)
+        counts = alive.sum(axis=1)
+        length = max(int(np.sum(counts >= max(8, 0.25 * counts[0]))), done - start + 1, 3)
+        if length > len(counts) or counts[length - 1] < 5:
+            return None
+        points, stop = np.flatnonzero(alive[length - 1]), start + length
+        tracks = centred(np.take(values[start:stop], points, axis=2))
+        if not tracks.any():
+            return None
+        spectrum, basis = cameras.factorise(tracks)
+        if basis.shape[2] < 3:
+            return None
+        basis = basis[..., :3]
+        spectra.append(np.append(spectrum, 0.0)[:4])
+        own = cameras.project(basis @ cameras.unit_triplet(basis, rng), tracks)
+        if done:
+            overlap = np.sum(own[: done - start].mT @ rotations[start:done], axis=0)
+            left, _, right = np.linalg.svd(overlap)
+            own = own @ (left @ right)
+        rotations[done:stop] = own[done - start :]
+        done, start = stop, max(start + 1, stop - max(2, (2 * length) // 3))
+    return rotations, np.array(spectra)

@@ -1,0 +1,86 @@
+"""From chained cameras to an adjusted bundle: first of keyframes, and then of all frames."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._backend import NUMPY
+from ..._linalg import with_third_row
+from .bundle import Bundle, Free, poses_of
+from .reversals import unreversed
+
+_KEYS_IN_A_LIFE = 6  # of a typical track; more keyframes than these show little that is new
+_LONGEST = 128  # keyframes of one track that count; a step costs their square
+_STEPS, _WEIGHINGS = 12, 2  # at most, under one limit and prior; and how many of those
+# A lens and a zoom also soak up deformation. They are looked into if they leave the first share of
+# the cost, and kept if they then leave the second.
+_LENS_HINT, _LENS_GAIN = 0.95, 0.85
+_RESECTIONS = 3  # of all frames: towards the keyframes' points, and then as many towards their own
+_NO_PRIOR = 1e-6 * np.eye(3)
+
+
+def _settled(bundle: Bundle, free: Free) -> Bundle:
+    for _ in range(_WEIGHINGS):
+        bundle = bundle.reweighed().adjusted(free, _STEPS)
+    return bundle
+
+
+def _share(new: Bundle, old: Bundle) -> float:
+    """The new one's cost over the old one's, on the same terms."""
+    limit = min(new.limit, old.limit)
+    after, before = (replace(own, limit=limit, prior=_NO_PRIOR).cost for own in (new, old))
+    return after / before
+
+
+def _searched(bundle: Bundle, free: Free) -> Bundle:
+    """The bundle without its mirrored joins, if it then fits better."""
+    if (other := unreversed(bundle, free)) is bundle:
+        return bundle
+    other = _settled(replace(other, inverse_focal=0.0), free)
+    return other if _share(other, bundle) < 1 else bundle
+
+
+def _about_the_seen(bundle: Bundle) -> Bundle:
+    """An orthographic bundle with each frame's depths measured from the points that it shows."""
+    poses, counts = bundle.poses.copy(), np.count_nonzero(bundle.weights, axis=0)
+    centres = (bundle.weights.T > 0) @ bundle.points.places / np.maximum(counts, 1)[:, None]
+    poses[:, 2, 3] = -np.vecdot(poses[:, 2, :3], centres)
+    return replace(bundle, poses=poses)
+
+
+def _of_keyframes(bundle: Bundle) -> tuple[Bundle, Free]:
+    plain = _about_the_seen(_settled(bundle.adjusted(Free.SHIFTS, 2), Free.TURNS))
+    plain = _searched(plain, Free.TURNS)
+    if _share(lens := _settled(plain, Free.LENS), plain) < _LENS_HINT:
+        lens = _searched(lens, Free.LENS)
+    return (lens, Free.LENS) if _share(lens, plain) < _LENS_GAIN else (plain, Free.TURNS)
+
+
+def _between(poses: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Every frame's pose, from the keyframes'."""
+    frames = np.arange(keys[-1] + 1)
+    entries = [np.interp(frames, keys, entry) for entry in poses.reshape(-1, 16).T]
+    found = np.stack(entries, axis=1).reshape(-1, 4, 4)
+    zooms = np.interp(frames, keys, np.cbrt(np.linalg.det(poses)))[:, None, None]
+    found[:, :3, :3] = zooms * with_third_row(NUMPY.kernels.project_rows(found[:, :2, :3].copy()))
+    return found
+
+
+def fitted(rotations: np.ndarray, images: np.ndarray, weights: np.ndarray) -> Bundle:
+    """From (F, 2, 3) cameras, for (n, F, 2) images."""
+    whole, seen = Bundle(poses_of(with_third_row(rotations), 0.0), images, weights), weights > 0
+    frames = np.arange(len(rotations))
+    stride = max(int(np.median(seen.sum(axis=1))) // _KEYS_IN_A_LIFE, 1)
+    keys = np.append(frames[:-1:stride], frames[-1])
+    shown = np.flatnonzero(seen[:, keys].sum(axis=1) > 1)
+    few = whole.part(keys, shown)
+    ages = np.arange(len(keys)) - (few.weights > 0).argmax(axis=1, keepdims=True)
+    few, free = _of_keyframes(replace(few, weights=few.weights * (ages < _LONGEST)))
+    whole = replace(few, poses=_between(few.poses, keys), images=images, weights=weights)
+    some = whole.part(frames, shown)
+    for _ in range(_RESECTIONS):
+        some = some.resected(free, few.points.places, some.weights)
+    whole = replace(whole, poses=some.poses)
+    for _ in range(_RESECTIONS):
+        whole = whole.resected(free, whole.points.places, whole.trust)
+    return whole
