@@ -1,8 +1,9 @@
 """The loops of a bundle adjustment: rigid points, seen by cameras that may have a lens.
 
 A pose is a 4 x 4 similarity, which takes a point to (x, y, z). That is seen at (x, y) / (1 + k z).
-Images are (n, F, 2) and weights (n, F), zero where unseen. A squared miss m costs m up to `limit`,
-and only its logarithm beyond.
+Point i's sightings are those from `starts[i]` to `starts[i + 1]`, in the order of their `frames`,
+each with an image and a weight. A squared miss counts fully up to `limit`, and beyond that only by
+its logarithm.
 """
 
 import math
@@ -46,6 +47,8 @@ def _invert_root(gram: np.ndarray, root: np.ndarray) -> None:
 def intersect_rays(
     poses: np.ndarray,
     k: float,
+    starts: np.ndarray,
+    frames: np.ndarray,
     images: np.ndarray,
     weights: np.ndarray,
     limit: float,
@@ -56,16 +59,13 @@ def intersect_rays(
 ) -> float:
     """The cost of the best points, each with the (3, 3) precision `prior` about the origin.
 
-    It writes the (n, 3) points, the (n, 3, 3) roots L of their covariances LᵀL, and the weighted
-    (n, F) squared misses. All three start as zeros.
+    It writes the (n, 3) points, the (n, 3, 3) roots L of their covariances LᵀL, and each
+    sighting's weighted, squared miss. All three start as zeros.
     """
     rows, gram, pull = np.empty((2, 3)), np.empty((3, 3)), np.empty(3)
-    shown, total = np.empty(len(poses), np.int64), 0.0
+    total = 0.0
     for i in range(len(points)):
-        count, cost = 0, 0.0
-        for f in range(len(poses)):
-            shown[count] = f
-            count += weights[i, f] > 0
+        cost = 0.0
         for done in range(_PASSES + 1):
             x, y, z, cost, worst = points[i, 0], points[i, 1], points[i, 2], 0.0, 0.0
             for a in range(3):
@@ -73,10 +73,10 @@ def intersect_rays(
                 cost -= pull[a] * points[i, a]
                 for b in range(3):
                     gram[a, b] = prior[a, b]
-            for f in shown[:count]:
-                u, v, _, _ = _seen(poses, f, k, x, y, z, rows)
-                u, v, weight = images[i, f, 0] - u, images[i, f, 1] - v, weights[i, f]
-                miss = misses[i, f] = weight * (u * u + v * v)
+            for m in range(starts[i], starts[i + 1]):
+                u, v, _, _ = _seen(poses, frames[m], k, x, y, z, rows)
+                u, v, weight = images[m, 0] - u, images[m, 1] - v, weights[m]
+                miss = misses[m] = weight * (u * u + v * v)
                 worst = max(worst, miss)
                 if done and miss > limit:
                     weight, miss = weight * limit / miss, limit * (1 + math.log(miss / limit))
@@ -101,6 +101,8 @@ def intersect_rays(
 def bundle_system(
     poses: np.ndarray,
     k: float,
+    starts: np.ndarray,
+    frames: np.ndarray,
     images: np.ndarray,
     weights: np.ndarray,
     points: np.ndarray,
@@ -116,19 +118,17 @@ def bundle_system(
     for the longest track. `border` is the column of k, which is the last of the F m + 1 unknowns.
     Points whose `roots` are zero are held.
     """
-    frames, size = len(poses), len(band) // len(poses)
+    size = len(band) // len(poses)
     rows, slopes, along = np.empty((2, 3)), np.zeros((2, 6)), np.empty((2, 3))
     ties, tie = np.zeros((3, len(band))), np.empty(3)  # of a point to the cameras, and to k
     for i in range(len(points)):
-        first, last = frames, 0
+        first, last = len(poses), 0
         tie[0] = tie[1] = tie[2] = 0.0
-        for f in range(frames):
-            weight = weights[i, f]
-            if weight == 0:
-                continue
+        for m in range(starts[i], starts[i + 1]):
+            f, weight = frames[m], weights[m]
             first, last = min(first, f), f + 1
             u, v, z, away = _seen(poses, f, k, points[i, 0], points[i, 1], points[i, 2], rows)
-            near, miss_u, miss_v = 1 / away, images[i, f, 0] - u, images[i, f, 1] - v
+            near, miss_u, miss_v = 1 / away, images[m, 0] - u, images[m, 1] - v
             slopes[0, 0], slopes[0, 2], slopes[0, 3] = near, -k * u * v, z * near + k * u * u
             slopes[1, 1], slopes[1, 2], slopes[1, 3] = near, -z * near - k * v * v, k * u * v
             slopes[0, 4], slopes[0, 5], lens_u = -v, u * near, -u * z * near

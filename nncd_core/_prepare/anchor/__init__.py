@@ -19,13 +19,7 @@ from ..._linalg import quantile, spaced
 from .bundle import Bundle
 from .chain import chained
 from .fitting import fitted
-
-
-def _by_point(values: Array, weights: Array) -> tuple[np.ndarray, np.ndarray]:
-    """(F, 2, n) values and (F, n) weights as a bundle has them."""
-    values, weights = backend_of(values).fetch((values, weights))
-    images = np.array(values.transpose(2, 0, 1), np.float64, order="C")
-    return images, np.array(weights.T, np.float64, order="C")
+from .sightings import Sightings
 
 
 class Anchor(NamedTuple):
@@ -41,12 +35,12 @@ class Anchor(NamedTuple):
     def predict(self, values: Array, weights: Array) -> Array:
         """The images of the rigid points that fit (F, 2, n) values best."""
         be, own = backend_of(values), backend_of(self.poses).fetch(self)
-        bundle = Bundle(own.poses, *_by_point(values, weights), *own[1:4])
-        xp, poses = be.xp, be.asarray(own.poses[:, :3])
+        bundle = Bundle(own.poses, Sightings.of(*be.fetch((values, weights))), *own[1:4])
+        xp, poses = be.xp, be.asarray(own.poses[:, : 3 if self.inverse_focal else 2])
         points = be.asarray(np.insert(bundle.points.places, 3, 1.0, axis=1))
-        seen = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (poses.shape[0], 3, -1))
+        seen = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (*poses.shape[:2], -1))
         if not self.inverse_focal:
-            return seen[:, :2, :]
+            return seen
         return seen[:, :2, :] / xp.maximum(1 + self.inverse_focal * seen[:, 2:, :], host.NEAREST)
 
 
@@ -60,10 +54,10 @@ def is_short_lived(weights: Array) -> bool:
     return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
 
 
-def _misfit(bundle: Bundle) -> float:
+def _misfit(bundle: Bundle, seen: np.ndarray) -> float:
     points, cameras = bundle.points, bundle.poses[:, :2, :3]
-    misses = np.sum(np.minimum(points.misses, bundle.limit)) / np.sum(bundle.weights)
-    grams = (np.sign(bundle.weights) @ (cameras.mT @ cameras).reshape(-1, 9)).reshape(-1, 3, 3)
+    misses = np.sum(np.minimum(points.misses, bundle.limit)) / np.sum(bundle.seen.weights)
+    grams = (seen.T @ (cameras.mT @ cameras).reshape(-1, 9)).reshape(-1, 3, 3)
     turns = 2 * np.linalg.eigvalsh(grams)[:, 0] / np.linalg.trace(grams)
     parallax = np.median(turns) * np.sum(np.var(points.places, axis=0))
     return float(np.sqrt(misses / max(parallax, 1e-300)))
@@ -75,9 +69,10 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
     if (chain := chained(values, weights, rng)) is None:
         return None
     rotations, spectra = chain
-    bundle = fitted(rotations, *_by_point(values, weights))
+    if (bundle := fitted(rotations, Sightings.of(values, weights))) is None:
+        return None
     evidence = {
-        "anchor_misfit": _misfit(bundle),
+        "anchor_misfit": _misfit(bundle, weights > 0),
         "window_depth": float(np.median(spectra[:, 2] / spectra[:, 0])),
         "window_rest": float(np.median(spectra[:, 3] / spectra[:, 2])),
     }

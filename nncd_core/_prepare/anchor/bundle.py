@@ -10,6 +10,8 @@ import numpy as np
 
 from nncd_kernels import host
 
+from .sightings import Sightings
+
 _DAMPING, _TRIES = 1e-4, 4  # of a first step, for each point that a frame shows; and its attempts
 _SETTLED = 3e-3  # a step that lowers the cost by less than this share is the last
 _OUTLYING = 12.0  # times the median squared miss; Gaussian noise passes it once in 4,000
@@ -33,7 +35,7 @@ class Points(NamedTuple):
     cost: float
     places: np.ndarray  # (n, 3)
     roots: np.ndarray  # (n, 3, 3), of their covariances
-    misses: np.ndarray  # (n, F), squared and weighted
+    misses: np.ndarray  # of each sighting, squared and weighted
 
 
 class _System(NamedTuple):
@@ -79,8 +81,7 @@ class Bundle:
     """Cameras and tracks. The points are always those that fit best."""
 
     poses: np.ndarray  # (F, 4, 4)
-    images: np.ndarray  # (n, F, 2)
-    weights: np.ndarray  # (n, F)
+    seen: Sightings
     inverse_focal: float = 0.0  # k. It is negative for the mirror image.
     prior: np.ndarray | None = None  # a point's precision about the origin
     limit: float = math.inf  # the squared miss from which an observation loses its pull
@@ -88,9 +89,9 @@ class Bundle:
 
     @cached_property
     def points(self) -> Points:
-        count, prior = len(self.images), _FIRST_PRIOR if self.prior is None else self.prior
-        found = np.zeros((count, 3)), np.zeros((count, 3, 3)), np.zeros_like(self.weights)
-        given = self.poses, self.inverse_focal, self.images, self.weights, self.limit, prior
+        count, prior = len(self.seen.starts) - 1, _FIRST_PRIOR if self.prior is None else self.prior
+        found = np.zeros((count, 3)), np.zeros((count, 3, 3)), np.zeros_like(self.seen.weights)
+        given = self.poses, self.inverse_focal, *self.seen, self.limit, prior
         return Points(host.intersect_rays(*given, *found), *found)
 
     @property
@@ -98,18 +99,18 @@ class Bundle:
         return self.points.cost
 
     @property
-    def trust(self) -> np.ndarray:
-        """The weights, lessened for outliers."""
-        return self.weights / np.maximum(self.points.misses / self.limit, 1)
+    def trusted(self) -> Sightings:
+        """With less weight on outliers."""
+        excess = np.maximum(self.points.misses / self.limit, 1)
+        return self.seen._replace(weights=self.seen.weights / excess)
 
-    def part(self, frames: np.ndarray, points: np.ndarray) -> Bundle:
-        chosen = np.ix_(points, frames)
-        tracks = {"images": self.images[chosen], "weights": self.weights[chosen]}
-        return replace(self, poses=self.poses[frames], damping=_DAMPING, **tracks)
+    def seeing(self, poses: np.ndarray, seen: Sightings) -> Bundle:
+        """Other frames or points, on the same terms."""
+        return Bundle(poses, seen, self.inverse_focal, self.prior, self.limit)
 
     def reweighed(self) -> Bundle:
         """With the limit and the prior that its misses and points now call for."""
-        usual = max(float(np.median(self.points.misses[self.weights > 0])), _LEAST_MISS)
+        usual = max(float(np.median(self.points.misses)), _LEAST_MISS)
         origin = np.eye(4)
         origin[:3, 3] = np.median(self.points.places, axis=0)
         offsets = self.points.places - origin[:3, 3]
@@ -120,18 +121,18 @@ class Bundle:
         prior = _COHESION * usual * np.linalg.inv(spread)
         return replace(self, poses=self.poses @ origin, prior=prior, limit=_OUTLYING * usual)
 
-    def _system(self, free: Free, trust: np.ndarray, *points: np.ndarray, span: int) -> _System:
+    def _system(self, free: Free, seen: Sightings, *points: np.ndarray, span: int) -> _System:
         size = len(self.poses) * free
         system = _System(np.zeros((size, span * free)), np.zeros(size + 1), np.zeros(size + 1))
-        host.bundle_system(self.poses, self.inverse_focal, self.images, trust, *points, *system)
+        host.bundle_system(self.poses, self.inverse_focal, *seen, *points, *system)
         return system
 
     @property
     def _mass(self) -> float:
-        return max(float(self.weights.sum()) / len(self.poses), 1.0)
+        return max(float(self.seen.weights.sum()) / len(self.poses), 1.0)
 
     def _stepped(self, free: Free, span: int) -> Bundle:
-        system = self._system(free, self.trust, self.points.places, self.points.roots, span=span)
+        system = self._system(free, self.trusted, self.points.places, self.points.roots, span=span)
         for damping in self.damping * 10.0 ** np.arange(_TRIES):
             steps, step = system.solved(damping * self._mass, free is Free.LENS)
             trial = replace(
@@ -146,16 +147,15 @@ class Bundle:
 
     def adjusted(self, free: Free, steps: int) -> Bundle:
         """After at most so many of Levenberg and Marquardt's steps."""
-        seen, after = self.weights > 0, self
-        span = int(np.max(seen.shape[1] - seen.argmax(axis=1) - seen[:, ::-1].argmax(axis=1)))
+        span, after = int(self.seen.ages.max()) + 1, self
         for _ in range(steps):
             before, after = after, after._stepped(free, span)
             if after.cost >= (1 - _SETTLED) * before.cost:
                 break
         return after
 
-    def resected(self, free: Free, places: np.ndarray, trust: np.ndarray) -> Bundle:
+    def resected(self, free: Free, seen: Sightings, places: np.ndarray) -> Bundle:
         """After one step of each camera alone, towards these points."""
-        system = self._system(free, trust, places, np.zeros((len(places), 3, 3)), span=1)
+        system = self._system(free, seen, places, np.zeros((len(places), 3, 3)), span=1)
         steps, _ = system.solved(_DAMPING * self._mass, lens=False)
         return replace(self, poses=_moved(self.poses, steps))

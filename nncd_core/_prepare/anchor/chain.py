@@ -6,6 +6,14 @@ from ... import cameras
 from ..._linalg import centred
 
 
+def _runs_ahead(seen: np.ndarray) -> np.ndarray:
+    """(F, n): in how many frames in a row each point is seen, from each frame on."""
+    runs = seen.astype(np.int32)
+    for frame in reversed(range(len(seen) - 1)):
+        runs[frame] *= runs[frame + 1] + 1
+    return runs
+
+
 def chained(
     values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray] | None:
@@ -13,15 +21,15 @@ def chained(
 
     With them come the first four singular values of each window's tracks.
     """
-    frames, seen = len(values), weights > 0
+    frames, ahead = len(values), _runs_ahead(weights > 0)
     rotations, done, start, spectra = np.zeros((frames, 2, 3)), 0, 0, []
     while done < frames:
-        alive = np.logical_and.accumulate(seen[start:], axis=0)
-        counts = alive.sum(axis=1)
+        counts = np.cumsum(np.bincount(ahead[start])[:0:-1])[::-1]  # of points seen so long
+        counts = np.append(counts, 0)
         length = max(int(np.sum(counts >= max(8, 0.25 * counts[0]))), done - start + 1, 3)
-        if length > len(counts) or counts[length - 1] < 5:
+        if length >= len(counts) or counts[length - 1] < 5:
             return None
-        points, stop = np.flatnonzero(alive[length - 1]), start + length
+        points, stop = np.flatnonzero(ahead[start] >= length), start + length
         tracks = centred(np.take(values[start:stop], points, axis=2))
         if not tracks.any():
             return None

@@ -8,6 +8,7 @@ from ..._backend import NUMPY
 from ..._linalg import with_third_row
 from .bundle import Bundle, Free, poses_of
 from .reversals import unreversed
+from .sightings import Sightings
 
 _KEYS_IN_A_LIFE = 6  # of a typical track; more keyframes than these show little that is new
 _LONGEST = 128  # keyframes of one track that count; a step costs their square
@@ -42,9 +43,10 @@ def _searched(bundle: Bundle, free: Free) -> Bundle:
 
 def _about_the_seen(bundle: Bundle) -> Bundle:
     """An orthographic bundle with each frame's depths measured from the points that it shows."""
-    poses, counts = bundle.poses.copy(), np.count_nonzero(bundle.weights, axis=0)
-    centres = (bundle.weights.T > 0) @ bundle.points.places / np.maximum(counts, 1)[:, None]
-    poses[:, 2, 3] = -np.vecdot(poses[:, 2, :3], centres)
+    poses, frames = bundle.poses.copy(), bundle.seen.frames
+    depths = np.vecdot(poses[frames, 2, :3], bundle.points.places[bundle.seen.points])
+    sums, counts = (np.bincount(frames, each, len(poses)) for each in (depths, None))
+    poses[:, 2, 3] = -sums / np.maximum(counts, 1)
     return replace(bundle, poses=poses)
 
 
@@ -66,21 +68,19 @@ def _between(poses: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return found
 
 
-def fitted(rotations: np.ndarray, images: np.ndarray, weights: np.ndarray) -> Bundle:
-    """From (F, 2, 3) cameras, for (n, F, 2) images."""
-    whole, seen = Bundle(poses_of(with_third_row(rotations), 0.0), images, weights), weights > 0
-    frames = np.arange(len(rotations))
-    stride = max(int(np.median(seen.sum(axis=1))) // _KEYS_IN_A_LIFE, 1)
-    keys = np.append(frames[:-1:stride], frames[-1])
-    shown = np.flatnonzero(seen[:, keys].sum(axis=1) > 1)
-    few = whole.part(keys, shown)
-    ages = np.arange(len(keys)) - (few.weights > 0).argmax(axis=1, keepdims=True)
-    few, free = _of_keyframes(replace(few, weights=few.weights * (ages < _LONGEST)))
-    whole = replace(few, poses=_between(few.poses, keys), images=images, weights=weights)
-    some = whole.part(frames, shown)
+def fitted(rotations: np.ndarray, seen: Sightings) -> Bundle | None:
+    """From (F, 2, 3) cameras. None if no point is seen in two keyframes."""
+    stride = max(int(np.median(seen.lives)) // _KEYS_IN_A_LIFE, 1)
+    keys = np.append(np.arange(0, len(rotations) - 1, stride), len(rotations) - 1)
+    few = seen.in_frames(keys)
+    few = few.where(few.ages < _LONGEST)
+    if not len(shown := np.flatnonzero(few.lives > 1)):
+        return None
+    start = Bundle(poses_of(with_third_row(rotations[keys]), 0.0), few.of_points(shown))
+    keyed, free = _of_keyframes(start)
+    whole, known = keyed.seeing(_between(keyed.poses, keys), seen), seen.of_points(shown)
     for _ in range(_RESECTIONS):
-        some = some.resected(free, few.points.places, some.weights)
-    whole = replace(whole, poses=some.poses)
+        whole = whole.resected(free, known, keyed.points.places)
     for _ in range(_RESECTIONS):
-        whole = whole.resected(free, whole.points.places, whole.trust)
+        whole = whole.resected(free, whole.trusted, whole.points.places)
     return whole

@@ -15,7 +15,7 @@ from ..._linalg import spaced
 from .bundle import Bundle, Free
 
 _REACH, _STRIDE = 9, 3  # in keyframes: to either side of a cut, and between two cuts
-LEAST_VIEWS, _MOST_POINTS = 3, 160  # of a point that a cut is tried on, and of such points
+_LEAST_VIEWS, _MOST_POINTS = 3, 160  # of a point that a cut is tried on, and of such points
 # A cut gets a few steps, and more if its cost is then below this many times the uncut one.
 _FIRST_STEPS, _MORE_STEPS, _PROMISING = 2, 3, 1.1
 _LEAST_GAIN = 0.02  # of the cost; a smaller one may be only the gain of adjusting
@@ -36,13 +36,14 @@ class _Trial(NamedTuple):
 
 def _tried(bundle: Bundle, free: Free, cut: int) -> _Trial:
     near = np.arange(first := max(cut - _REACH, 0), min(cut + _REACH + 1, len(bundle.poses)))
-    shown = np.flatnonzero(np.count_nonzero(bundle.weights[:, near], axis=1) >= LEAST_VIEWS)
+    seen = bundle.seen.in_frames(near)
+    shown = np.flatnonzero(seen.lives >= _LEAST_VIEWS)
     if not len(shown):
         return _Trial(0.0, first, bundle.poses[near])
-    kept = bundle.part(near, shown[spaced(len(shown), _MOST_POINTS, shown)])
-    other = replace(kept, poses=_mirrored(kept.poses, cut - first), inverse_focal=0.0).adjusted(
-        free, _FIRST_STEPS
-    )
+    shown = shown[spaced(len(shown), _MOST_POINTS, shown)]
+    kept = bundle.seeing(bundle.poses[near], seen.of_points(shown))
+    other = replace(kept, poses=_mirrored(kept.poses, cut - first), inverse_focal=0.0)
+    other = other.adjusted(free, _FIRST_STEPS)
     if other.cost < _PROMISING * kept.cost:
         kept = kept.adjusted(free, _FIRST_STEPS + _MORE_STEPS)
         other = other.adjusted(free, _MORE_STEPS)

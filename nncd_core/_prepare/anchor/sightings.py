@@ -1,0 +1,54 @@
+"""Tracks as a list of what was seen, since short-lived ones are mostly gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Sightings(NamedTuple):
+    """m of them, by point and then by frame."""
+
+    starts: np.ndarray  # (n + 1,): where each point's begin
+    frames: np.ndarray  # (m,)
+    images: np.ndarray  # (m, 2)
+    weights: np.ndarray  # (m,)
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray) -> Sightings:
+        """From (F, 2, n) values and (F, n) weights."""
+        frames, points = np.divmod(np.flatnonzero(weights > 0), weights.shape[1])
+        order = np.argsort(points, kind="stable")
+        frames, points = frames[order], points[order]
+        starts = np.searchsorted(points, np.arange(weights.shape[1] + 1))
+        images = np.array(values[frames, :, points], np.float64, order="C")
+        return cls(starts, frames, images, weights[frames, points].astype(np.float64))
+
+    @property
+    def lives(self) -> np.ndarray:
+        """How often each point is seen."""
+        return np.diff(self.starts)
+
+    @property
+    def points(self) -> np.ndarray:
+        """Each sighting's."""
+        return np.repeat(np.arange(len(self.lives)), self.lives)
+
+    @property
+    def ages(self) -> np.ndarray:
+        """The frames from its point's first sighting to each."""
+        return self.frames - self.frames[self.starts[self.points]]
+
+    def where(self, kept: np.ndarray) -> Sightings:
+        """Some of the sightings. Points keep their numbers."""
+        kept = np.flatnonzero(kept)
+        return Sightings(np.searchsorted(kept, self.starts), *(part[kept] for part in self[1:]))
+
+    def in_frames(self, frames: np.ndarray) -> Sightings:
+        """Those in some sorted frames, which are numbered anew."""
+        places = np.searchsorted(frames, self.frames)
+        return self._replace(frames=places).where(frames.take(places, mode="clip") == self.frames)
+
+    def of_points(self, points: np.ndarray) -> Sightings:
+        """Those of some sorted points, which are numbered anew."""
+        own = self.where(np.isin(self.points, points, kind="table"))
+        return own._replace(starts=np.append(own.starts[points], len(own.frames)))
