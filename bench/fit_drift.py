@@ -15,7 +15,6 @@ import sheet_cases
 from common import fitting_parser, kept, table
 from fit_verdict import (
     ACCURATE,
-    LIMITS,
     SCALES,
     Solved,
     held_back,
@@ -28,7 +27,8 @@ from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import by_motion, flaw
 from nncd_core.metrics import e3d, flat_error
 
-MEASUREMENTS = ("anchor_misfit", "window_depth", "window_rest", "turn", "withheld")
+MEASUREMENTS = ("anchor_misfit", "loosest", "window_depth", "turn", "withheld")
+LIMIT = 0.07  # errors scatter more here than usual, so a higher one lets over 3% be wrong
 PLAIN = nncd.RefineOptions(hold_back=False, isometry=False)
 
 
@@ -66,14 +66,29 @@ def surface(data, frames, rng):
     return slowed(points[:, np.isfinite(points).all(axis=(0, 2))], frames, len(points) / 4, rng)
 
 
+def paused(truth, rng):
+    """Everything stands still for up to half the frames, which may outlast the tracks."""
+    frames = np.arange(len(truth.points))
+    start, length = rng.uniform([0.1, 0.05], [0.5, 0.5]) * len(frames)
+    frames = (frames - np.clip(frames - start, 0, length)).astype(int)
+    return datasets.Sequence(truth.tracks[frames], truth.points[frames], truth.rotations[frames])
+
+
 def cases(data, count, rng):
     for _ in range(count):
         for subject in (paper, head, figure, surface):
             world = subject(data, rng.integers(40, 160), rng)
             truth = datasets.film(world, rng.choice(["orbit", "handheld"]), rng.integers(2**31))
+            if rng.random() < 1 / 5:
+                truth = paused(truth, rng)
             if rng.random() < 1 / 3:
-                truth = truth.in_perspective(rng.uniform(6, 30))
+                truth = truth.in_perspective(sheet_cases.log_uniform(rng, 4, 30))
+            elif rng.random() < 1 / 4:
+                zooms = np.geomspace(1, sheet_cases.log_uniform(rng, 0.7, 1.4), len(world))
+                truth = replace(truth, tracks=truth.tracks * zooms[:, None, None])
             truth = truth.with_noise(10 ** rng.uniform(-3.3, -2), rng.integers(2**31))
+            if rng.random() < 1 / 4:
+                truth = truth.with_outliers(rng.uniform(0, 0.03), rng.integers(2**31))
             life = max(8, rng.uniform(0.08, 0.3) * len(world))
             yield (
                 subject.__name__,
@@ -90,7 +105,7 @@ def solve(name, truth):
 def calibrate(solved):
     solved = [own for own in solved if not flaw(own.evidence)]
     errors = np.array([own.errors[-1] for own in solved])
-    return regression(solved, errors, MEASUREMENTS, LIMITS["auto"])
+    return regression(solved, errors, MEASUREMENTS, LIMIT)
 
 
 def row(label, solved, drifts):

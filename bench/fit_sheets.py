@@ -29,7 +29,7 @@ from nncd_core._verdict.reasons import flaw
 
 MEASUREMENTS = (
     "mean_strain unexplained least_slope perspective ambiguity from_start "
-    "depth_motion thickness uneven_relief noise change points frames"
+    "depth_motion thickness width uneven_relief noise change points frames"
 )
 LIMIT = 0.06
 FOLDS = 5
@@ -48,11 +48,15 @@ class Solved(NamedTuple):
 
 
 def no_sheet(rng):
-    """Something that may look like one: a head, a soft surface, an animal, or two things."""
+    """A head, a rope, a soft surface, an animal or two things, which may look like one."""
     if rng.random() < 0.25:
         return sheet_cases.turning_head(rng)
     frames = int(rng.integers(15, 70))
-    if rng.random() < 0.35:
+    if rng.random() < 0.2:
+        material = rng.uniform(-1, 1, (rng.integers(30, 600), 2)) * [1, rng.uniform(0, 0.03)]
+        times = np.linspace(0, rng.uniform(0.2, 1), frames)
+        shapes = sheet_cases.paper(material, times, rng, bend=rng.uniform(0, 1))
+    elif rng.random() < 0.35:
         times = np.linspace(0, rng.uniform(0.2, 1), frames)
         parts = [
             sheet_cases.paper(rng.uniform(-1, 1, (rng.integers(40, 400), 2)), times, rng, dome=0.5)
@@ -141,9 +145,11 @@ def solve(case):
 
 
 def calibrate(solved):
-    solved = [own for own in solved if own.tried and not flaw(own.evidence)]
+    least = hypothesis.LEAST_CHANGE
+    solved = [own for own in solved if own.tried and not flaw(own.evidence, least)]
     errors = np.array([own.errors[-1] for own in solved])
-    return fit_verdict.regression(solved, errors, MEASUREMENTS.split(), LIMIT)
+    fitted = fit_verdict.regression(solved, errors, MEASUREMENTS.split(), LIMIT)
+    return fitted._replace(least_change=least)
 
 
 class Outcome(NamedTuple):

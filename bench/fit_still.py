@@ -6,8 +6,8 @@ The library's limit was chosen on seed 5. "Accurate" and "wrong" are as in fit_v
 are left to fit_sheets.py.
 """
 
+from dataclasses import replace
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from scipy.signal import lfilter
@@ -53,6 +53,8 @@ def case(data, subject, rng):
     lasting *= noise * seen.radius * (rng.random() < 0.4)
     seen = seen.with_noise(noise, rng.integers(2**31))
     seen = (seen, seen, seen.with_missing(0.2), seen.with_gaps(0.3))[rng.integers(4)]
+    if seen.tracks.shape[1] > 150 and frames > 30 and rng.random() < 0.3:
+        seen = replace(seen, tracks=sheet_cases.short_lived(seen.tracks, between(8, 30), rng))
     options = {"intrinsics": seen.intrinsics}
     own = footage.Case(subject.__name__, "", seen.tracks + lasting, seen.points, options)
     return own if seen.intrinsics is not None and rng.random() < 0.5 else own.uncalibrated()
@@ -62,8 +64,8 @@ def solve(case):
     return [fit_verdict.solve(case, False, method) for method in METHODS]
 
 
-def tally(solved, name):
-    calibration = judge.calibration(name, reasons.by_motion)
+def tally(solved, name, limit):
+    calibration = judge.calibration(name, reasons.by_motion)._replace(least_change=limit)
     reliable = np.array([judge.judge(own.evidence, calibration).reliable for own in solved])
     errors, flat = np.array([(own.errors[-1], own.flat) for own in solved]).T
     wrong, accurate = fit_verdict.is_wrong(errors, flat), errors < fit_verdict.ACCURATE
@@ -87,8 +89,8 @@ def main():
         for i in range(arguments.cases)
     ]
     for limit in LIMITS:
-        with mock.patch.object(reasons, "LEAST_CHANGE", limit):
-            rows.append([limit, *map(tally, zip(*solved, strict=True), METHODS, strict=True)])
+        pairs = zip(zip(*solved, strict=True), METHODS, strict=True)
+        rows.append([limit, *(tally(own, method, limit) for own, method in pairs)])
     table("Wrong among reliable; reliable among accurate", ["least change", *METHODS], rows)
 
 

@@ -11,6 +11,7 @@ from .descent import Estimate, settled
 from .warps import TINY
 
 _LAG = 3  # frames over which moves in depth are compared with moves in the image
+_SCALINGS = 8  # of frames to lengths and back; frames that show other edges have other means
 # These only choose among sentences.
 _STRETCHED, _FAR, _FEW = 0.008, 0.1, 8
 
@@ -26,9 +27,10 @@ def straining(estimate: Estimate, radius: float) -> dict[str, float]:
     """How well the lengths are kept, and how much they would change if the sheet were flat."""
     term, xp = estimate.term, backend_of(estimate.ranges).xp
     weights, total = term.weights, xp.sum(term.weights)
-    flat = term.chords(term.frontal).lengths
-    flat = flat * (xp.sum(weights, axis=1) / xp.vecdot(flat, weights))[:, None]
-    usual = xp.sum(weights * flat, axis=0) / xp.sum(weights, axis=0)
+    flat, usual = term.chords(term.frontal).lengths, xp.ones_like(weights[0, :])
+    for _ in range(_SCALINGS):
+        flat = flat * ((weights @ usual) / xp.vecdot(flat, weights))[:, None]
+        usual = xp.sum(weights * flat, axis=0) / xp.sum(weights, axis=0)
     seen_change = float(xp.sum(weights * xp.abs(flat - usual)) / total)
     mean_strain = float(xp.sum(weights * xp.abs(estimate.excess)) / total)
     return {

@@ -31,6 +31,7 @@ _FOCUS_FRAMES, _FOCUSINGS, _FINE_STRIDE = 16, 2, 1.15
 _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
 _CUTS = 2  # partial mirror images, each time
+LEAST_CHANGE = 0.002  # lengths show depth in a picture that changes little; the fit saw no less
 _GOOD_ENOUGH = 0.07  # an answer that expects less error is seldom bettered, and is not probed
 _MARGIN = 0.6  # in doubt, the rival gives way only to a sheet that expects this share of its error
 
@@ -124,7 +125,7 @@ def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
         rotations=cameras,
         rank=1,
         objective=np.array(energies),
-        calibration=calibration("sheet", by_lengths),
+        calibration=calibration("sheet", by_lengths)._replace(least_change=LEAST_CHANGE),
         evidence=examine(start, estimate, radius) | shaping(points, rotations),
         hold_back=(settings.refine or RefineOptions()).hold_back,
         faced=(points, cameras),

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from .reasons import Evidence, by_lives, flaw
+from .reasons import LEAST_CHANGE, Evidence, by_lives, flaw
 
 OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on tiny errors
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
@@ -51,6 +51,7 @@ class Calibration(NamedTuple):
     limit: float  # the greatest expected error of a reliable result
     explain: Callable[[Evidence, bool], str]  # the reason, given whether the result is reliable
     holding: Holding = Holding()
+    least_change: float = LEAST_CHANGE  # of a picture that can show depth
 
     def expected_error(self, evidence: Evidence) -> float:
         effects = (factor.effect(evidence[name]) for name, factor in self.factors.items())
@@ -91,9 +92,9 @@ def judge(
     relief, turn = evidence["relief"], evidence.get("turn", math.inf)
     scale = 1.0 if reliable else calibration.holding.scale(expected, relief, turn)
     if drift.factors.keys() <= evidence.keys():
-        expected = max(expected, drift.expected_error(evidence))
-        if reliable and expected > calibration.limit:
+        expected = max(expected, drifted := drift.expected_error(evidence))
+        if reliable and drifted > drift.limit:
             reliable, explain = False, drift.explain
-    if reason := flaw(evidence):
+    if reason := flaw(evidence, calibration.least_change):
         return Verdict(max(expected, FLAWED_ERROR), False, reason, scale)
     return Verdict(expected, reliable, explain(evidence, reliable), scale)

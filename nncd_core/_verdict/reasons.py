@@ -10,6 +10,7 @@ _MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
 _LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
 _MOST_UNTIED = 0.05  # of the points; a few that stand apart spoil only their own frames
 _MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
+_MOST_PAUSE = 3.0  # times less parallax than usual, in the short-lived tracks of some frame
 _LEAST_SIDE_VIEWS = 0.5  # see `Anatomy.side_views`; views within 30 degrees can fit any depth
 _MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
 _MOST_ALIKE = 1.6  # see `audit.slips`; photographs of a wide, low subject can give √2
@@ -21,7 +22,7 @@ _NARROW, _WIDE = 30.0, 120.0  # degrees
 _NOISY, _PATCHY, _SHORT = 0.06, 0.45, 25
 
 
-def flaw(evidence: Evidence) -> str | None:
+def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
     """Why no depth from this input can be trusted, however well it fits."""
     miss, outliers = evidence.get("miss", 0), evidence.get("outliers", 0)
     if evidence.get("fractions"):
@@ -80,9 +81,13 @@ def flaw(evidence: Evidence) -> str | None:
         )
     if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
         return by_lives(evidence, False)
-    # A still picture fits any rigid shape, and all starts agree on it. A sheet has its lengths to
-    # go by, so its own calibration weighs the change.
-    if evidence.get("change", LEAST_CHANGE) < LEAST_CHANGE and "strain" not in evidence:
+    if evidence.get("pause", 0) > _MOST_PAUSE:
+        return (
+            "the view stands still for about as long as the tracks last, so nothing ties the "
+            "frames on either side; track the points for longer, or solve each moving part alone"
+        )
+    # A still picture fits any rigid shape, and all starts agree on it.
+    if evidence.get("change", least_change) < least_change:
         return (
             f"the picture changes by only {evidence['change']:.1%} of the subject's size, too "
             "little to show depth; have the subject turn or bend, or move the camera around it"

@@ -21,15 +21,14 @@ from .chain import chained
 from .fitting import fitted
 from .sightings import Sightings
 
+_TINY = 1e-30
+
 
 class Anchor(NamedTuple):
     poses: Array  # these four are as in `Bundle`
     inverse_focal: float
     prior: Array
     limit: float
-    # `anchor_misfit` is the RMS residual, as a share of the parallax within a typical track's life.
-    # In a typical window, `window_depth` is the tracks' third singular value over the first, and
-    # `window_rest` the fourth over the third.
     evidence: dict[str, float]
 
     def predict(self, values: Array, weights: Array) -> Array:
@@ -54,13 +53,22 @@ def is_short_lived(weights: Array) -> bool:
     return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
 
 
-def _misfit(bundle: Bundle, seen: np.ndarray) -> float:
+def _evidence(bundle: Bundle, seen: np.ndarray, depths: list[float]) -> dict[str, float]:
+    """From (F, n) booleans and the windows' depths. docs/method.md has the meanings."""
     points, cameras = bundle.points, bundle.poses[:, :2, :3]
     misses = np.sum(np.minimum(points.misses, bundle.limit)) / np.sum(bundle.seen.weights)
+    size = np.sum(np.var(points.places, axis=0)) + _TINY
     grams = (seen.T @ (cameras.mT @ cameras).reshape(-1, 9)).reshape(-1, 3, 3)
     turns = 2 * np.linalg.eigvalsh(grams)[:, 0] / np.linalg.trace(grams)
-    parallax = np.median(turns) * np.sum(np.var(points.places, axis=0))
-    return float(np.sqrt(misses / max(parallax, 1e-300)))
+    usual = max(np.median(turns), _TINY)
+    variances = misses * np.sum(points.roots**2, axis=(1, 2)) / size
+    shares = seen / seen.sum(axis=1, keepdims=True)
+    return {
+        "anchor_misfit": float(np.sqrt(misses / (usual * size))),
+        "loosest": float(np.sqrt(np.max(shares @ variances))),
+        "pause": float(np.sqrt(usual / max(np.min(shares @ turns), _TINY))),
+        "window_depth": float(np.median(depths)),
+    }
 
 
 def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
@@ -68,12 +76,8 @@ def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anch
     values, weights = backend_of(values).fetch((values, weights))
     if (chain := chained(values, weights, rng)) is None:
         return None
-    rotations, spectra = chain
+    rotations, depths = chain
     if (bundle := fitted(rotations, Sightings.of(values, weights))) is None:
         return None
-    evidence = {
-        "anchor_misfit": _misfit(bundle, weights > 0),
-        "window_depth": float(np.median(spectra[:, 2] / spectra[:, 0])),
-        "window_rest": float(np.median(spectra[:, 3] / spectra[:, 2])),
-    }
+    evidence = _evidence(bundle, weights > 0, depths)
     return Anchor(bundle.poses, bundle.inverse_focal, bundle.prior, bundle.limit, evidence)

@@ -3,7 +3,10 @@
 import numpy as np
 
 from ... import cameras
-from ..._linalg import centred
+from ..._linalg import centred, left_singular
+
+_LEAST_KEPT, _TRIMS = 8, 3  # tracks of a window; and how often others are dropped
+_OUTLYING = 10.0  # times the median energy outside the two leading modes
 
 
 def _runs_ahead(seen: np.ndarray) -> np.ndarray:
@@ -14,15 +17,28 @@ def _runs_ahead(seen: np.ndarray) -> np.ndarray:
     return runs
 
 
+def _trimmed(tracks: np.ndarray) -> np.ndarray:
+    """Centred (f, 2, n) tracks without those that jump, which would pass for the depth's mode."""
+    for _ in range(_TRIMS):
+        rows = tracks.reshape(-1, tracks.shape[2])
+        modes = left_singular(rows)[1][:, :2]
+        rest = np.sum((rows - modes @ (modes.T @ rows)) ** 2, axis=0)
+        kept = rest <= _OUTLYING * np.median(rest)
+        if kept.all() or kept.sum() < _LEAST_KEPT:
+            break
+        tracks = centred(np.compress(kept, tracks, axis=2))
+    return tracks
+
+
 def chained(
     values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray] | None:
+) -> tuple[np.ndarray, list[float]] | None:
     """(F, 2, 3) cameras from windows in which enough points are seen throughout.
 
-    With them come the first four singular values of each window's tracks.
+    With them comes each window's depth: its tracks' third singular value over the first.
     """
     frames, ahead = len(values), _runs_ahead(weights > 0)
-    rotations, done, start, spectra = np.zeros((frames, 2, 3)), 0, 0, []
+    rotations, done, start, depths = np.zeros((frames, 2, 3)), 0, 0, []
     while done < frames:
         counts = np.cumsum(np.bincount(ahead[start])[:0:-1])[::-1]  # of points seen so long
         counts = np.append(counts, 0)
@@ -30,14 +46,14 @@ def chained(
         if length >= len(counts) or counts[length - 1] < 5:
             return None
         points, stop = np.flatnonzero(ahead[start] >= length), start + length
-        tracks = centred(np.take(values[start:stop], points, axis=2))
+        tracks = _trimmed(centred(np.take(values[start:stop], points, axis=2)))
         if not tracks.any():
             return None
         spectrum, basis = cameras.factorise(tracks)
         if basis.shape[2] < 3:
             return None
         basis = basis[..., :3]
-        spectra.append(np.append(spectrum, 0.0)[:4])
+        depths.append(spectrum[2] / spectrum[0])
         own = cameras.project(basis @ cameras.unit_triplet(basis, rng), tracks)
         if done:
             overlap = np.sum(own[: done - start].mT @ rotations[start:done], axis=0)
@@ -45,4 +61,4 @@ def chained(
             own = own @ (left @ right)
         rotations[done:stop] = own[done - start :]
         done, start = stop, max(start + 1, stop - max(2, (2 * length) // 3))
-    return rotations, np.array(spectra)
+    return rotations, depths

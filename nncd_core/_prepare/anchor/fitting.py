@@ -1,13 +1,14 @@
 """From chained cameras to an adjusted bundle: first of keyframes, and then of all frames."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..._backend import NUMPY
 from ..._linalg import with_third_row
 from .bundle import Bundle, Free, poses_of
-from .reversals import unreversed
+from .reversals import unjumped, unreversed
 from .sightings import Sightings
 
 _KEYS_IN_A_LIFE = 6  # of a typical track; more keyframes than these show little that is new
@@ -34,11 +35,12 @@ def _share(new: Bundle, old: Bundle) -> float:
 
 
 def _searched(bundle: Bundle, free: Free) -> Bundle:
-    """The bundle without its mirrored joins, if it then fits better."""
-    if (other := unreversed(bundle, free)) is bundle:
-        return bundle
-    other = _settled(replace(other, inverse_focal=0.0), free)
-    return other if _share(other, bundle) < 1 else bundle
+    """The bundle without its jumps and mirrored joins, if it then fits better."""
+    for mend in (unjumped, partial(unreversed, free=free)):
+        if (other := mend(bundle)) is not bundle:
+            other = _settled(replace(other, inverse_focal=0.0), free)
+            bundle = other if _share(other, bundle) < 1 else bundle
+    return bundle
 
 
 def _about_the_seen(bundle: Bundle) -> Bundle:

@@ -19,6 +19,7 @@ _LEAST_VIEWS, _MOST_POINTS = 3, 160  # of a point that a cut is tried on, and of
 # A cut gets a few steps, and more if its cost is then below this many times the uncut one.
 _FIRST_STEPS, _MORE_STEPS, _PROMISING = 2, 3, 1.1
 _LEAST_GAIN = 0.02  # of the cost; a smaller one may be only the gain of adjusting
+_SMOOTHER = 0.9  # a twin is tried if it turns less than this many times as far as the camera
 _MIRROR = np.diag([1.0, 1.0, -1.0, 1.0])
 
 
@@ -56,6 +57,21 @@ def _spliced(poses: np.ndarray, cut: int, trial: _Trial) -> np.ndarray:
     before = poses[:first] @ np.linalg.solve(poses[first], trial.poses[0])
     after = poses[last + 1 :] @ np.linalg.solve(poses[last], trial.poses[-1])
     return np.concat([before, trial.poses, after])
+
+
+def unjumped(bundle: Bundle) -> Bundle:
+    """Without jumps to the camera's twin, which sees the subject's mirror image in its own plane.
+
+    The world's origin is to lie in that plane. Gives the bundle itself if there are none.
+    """
+    normal = np.append(np.linalg.eigh(np.cov(bundle.points.places.T))[1][:, 0], 0.0)
+    poses = bundle.poses
+    twins = _MIRROR @ poses @ (np.eye(4) - 2 * np.outer(normal, normal))
+    kept, other = (np.linalg.matrix_norm((p[1:] - poses[:-1])[:, :2, :3]) for p in (poses, twins))
+    swapped = np.logical_xor.accumulate(np.append(False, other < _SMOOTHER * kept))
+    if not swapped.any():
+        return bundle
+    return replace(bundle, poses=np.where(swapped[:, None, None], twins, poses))
 
 
 def unreversed(bundle: Bundle, free: Free) -> Bundle:
