@@ -8,6 +8,8 @@ from hypothesis import settings
 
 import nncd_core as nncd
 from nncd_core._backend import gpu_problem
+from nncd_core.cli import main
+from samples import WALK
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -53,6 +55,22 @@ def put_elsewhere(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs the command line in a folder that holds walk.npy. Gives its code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    np.save("walk.npy", WALK.tracks)
+
+    def run(*arguments):
+        try:
+            code = main([*map(str, arguments)])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

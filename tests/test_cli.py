@@ -1,38 +1,18 @@
-import errno
+"""The commands, run in this process. test_losing_nothing.py interrupts and resumes them."""
+
 import json
 import os
 import re
-import signal
-import subprocess
 import sys
-import time
 import tomllib
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import nncd_core as nncd
-from nncd_core.cli import _arguments, main
-from test_reading import SAMPLES
-
-TRUTH = nncd.datasets.figure(60)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    np.save("walk.npy", TRUTH.tracks)
-
-    def run(*arguments):
-        try:
-            code = main([*map(str, arguments)])
-        except SystemExit as stop:
-            code = stop.code
-        return code, *capsys.readouterr()
-
-    return run
+from nncd_core.cli import _arguments
+from samples import REAL_FILES, WALK
 
 
 def test_solve_view_evaluate(run):
@@ -42,10 +22,10 @@ def test_solve_view_evaluate(run):
     first, again = (Path(name).read_text("utf-8") for name in ("r.html", "again.html"))
     assert "walk.npy" in first
     assert again == first.replace("walk.npy", "r.npz")
-    np.save("truth.npy", TRUTH.points.mT.reshape(-1, 19))
+    np.save("truth.npy", WALK.points.mT.reshape(-1, 19))
     scores = json.loads(run("evaluate", "r.npz", "truth.npy", "--json")[1])
     assert scores["e3d"] == pytest.approx(
-        nncd.metrics.e3d(nncd.solve(TRUTH.tracks).points, TRUTH.points)
+        nncd.metrics.e3d(nncd.solve(WALK.tracks).points, WALK.points)
     )
     assert scores["e3d"] <= scores["camera_error"] < scores["flat_e3d"]
 
@@ -95,8 +75,8 @@ def test_demo_and_info(run):
     ],
 )
 def test_errors_are_one_line_with_a_code(run, arguments, code, cause):
-    np.save("flat.npy", TRUTH.tracks[[0] * 5])
-    np.savez("taken.npz", tracks=TRUTH.tracks)
+    np.save("flat.npy", WALK.tracks[[0] * 5])
+    np.savez("taken.npz", tracks=WALK.tracks)
     os.link("taken.npz", "link.npz")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     status, out, err = run(*arguments)
@@ -114,7 +94,7 @@ def test_a_missing_extra_says_what_to_install(run, monkeypatch):
 
 def test_many_files_go_on_past_a_failure_and_resume(run):
     Path("day2").mkdir()
-    np.save("day2/walk.npy", 2 * TRUTH.tracks)
+    np.save("day2/walk.npy", 2 * WALK.tracks)
     Path("bad.csv").write_text("nothing")
     command = "solve", "walk.npy", "bad.csv", "day2/walk.npy", "-o", "out", "--json"
     code, out, err = run(*command)
@@ -127,46 +107,7 @@ def test_many_files_go_on_past_a_failure_and_resume(run):
     assert ["skipped" in record for record in records] == [False, False, True]
 
 
-@contextmanager
-def once_read(pipe, process, seconds=120):
-    """Hold a named pipe open, from when the process reads it. `open` would wait for ever."""
-    deadline, end = time.monotonic() + seconds, None
-    try:
-        while end is None:
-            assert process.poll() is None, f"the command ended before it read {pipe}"
-            assert time.monotonic() < deadline, f"the command never read {pipe}"
-            try:
-                end = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
-            except OSError as error:
-                if error.errno != errno.ENXIO:  # which means that nobody reads it yet
-                    raise
-                time.sleep(0.02)
-        yield
-    finally:
-        process.kill()
-        if end is not None:
-            os.close(end)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="uses a named pipe and a signal")
-def test_interrupt_is_clean(tmp_path):
-    os.mkfifo(pipe := tmp_path / "tracks.csv")
-    command = [sys.executable, "-m", "nncd_core", "solve", pipe, "-o", tmp_path / "r.npz"]
-    process = subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    with process, once_read(pipe, process):
-        time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1] == "nncd: interrupted\n"
-    assert process.returncode == 130
-    assert list(tmp_path.iterdir()) == [pipe]
-
-
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", REAL_FILES)
 def test_real_files_reach_a_viewer_and_an_export(run, data, name):
     options = "--individual", "0", "--image-size", "1920x1080", "-o", "r.glb", "--view", "r.html"
     code, _, err = run("solve", data / "files" / name, *options)
@@ -200,7 +141,7 @@ def test_real_units_from_solve_and_from_export(run):
 
 
 def test_a_placing_that_fails_keeps_the_result(run):
-    np.savez("named.npz", tracks=TRUTH.tracks, names=TRUTH.names)
+    np.savez("named.npz", tracks=WALK.tracks, names=WALK.names)
     code, _, err = run("solve", "named.npz", "-o", "a.trc", "-o", "a.npz", "--height", "175")
     assert (code, "in metres" in err, Path("a.trc").exists()) == (2, True, False)
     assert run("export", "a.npz", "-o", "a.trc", "--height", "175cm")[0] == 0
@@ -238,11 +179,11 @@ def test_the_demo_of_learning(run):
 def test_columns_and_layouts_reach_the_reader(run):
     assert _arguments.LAYOUTS == nncd.io.LAYOUTS
     rows = [
-        f"{f},p{p},{x},{y}" for f, own in enumerate(TRUTH.tracks) for p, (x, y) in enumerate(own)
+        f"{f},p{p},{x},{y}" for f, own in enumerate(WALK.tracks) for p, (x, y) in enumerate(own)
     ]
     Path("t.csv").write_text("\n".join(["frame,point,across,down", *rows]))
     assert run("solve", "t.csv", "--columns", "x=across,y=down")[0] == 0
-    np.testing.assert_allclose(nncd.io.load("t.nncd.npz").images, TRUTH.tracks, atol=0.5)
+    np.testing.assert_allclose(nncd.io.load("t.nncd.npz").images, WALK.tracks, atol=0.5)
 
 
 def test_info_lists_what_each_extra_installs(run):
@@ -254,6 +195,6 @@ def test_info_lists_what_each_extra_installs(run):
 
 
 def test_a_model_is_not_taken_for_tracks(run):
-    nncd.learn(poses=[TRUTH.points]).save("model.npz")
+    nncd.learn(poses=[WALK.points]).save("model.npz")
     code, _, err = run("solve", "model.npz")
     assert (code, "this is a model" in err, "--model" in err) == (2, True, True)

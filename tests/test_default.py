@@ -1,4 +1,4 @@
-"""The default method's accuracy and its verdict."""
+"""The default method's accuracy, and its options."""
 
 from dataclasses import replace
 
@@ -77,7 +77,7 @@ def test_edges_beyond_the_limit_are_counted():
 
 def test_a_dense_frame_that_shows_only_unsampled_points_is_solved():
     sheet = datasets.sheet(20, 9000)
-    unsampled = np.setdiff1d(np.arange(9000), np.random.default_rng(0).choice(9000, 1024, False))
+    unsampled = np.setdiff1d(np.arange(9000), drawn(9000, 1024))
     seen = np.ones((20, 9000), bool)
     seen[7] = np.isin(np.arange(9000), unsampled[::300])
     result = nncd.solve(sheet.tracks, seen)
@@ -88,7 +88,7 @@ def test_a_dense_frame_that_shows_only_unsampled_points_is_solved():
 @pytest.mark.parametrize(
     "sequence", [datasets.figure(60), datasets.sheet(30, 300)], ids=["keypoints", "dense"]
 )
-def test_options_mean_what_they_say(sequence):
+def test_default_options_change_nothing_and_rounds_are_as_many_as_asked(sequence):
     plain = nncd.solve(sequence.tracks)
     defaults = {
         "camera": nncd.CameraOptions(),
@@ -196,41 +196,6 @@ def test_mirrored_frames_are_put_right(figure, ordered):
     np.testing.assert_array_equal(same_handed(state, ordered).points, figure.points.mT)
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("rolling", [False, True])
-def test_a_fixed_camera_is_doubted_and_never_much_worse_than_flat(seed, rolling):
-    points = datasets.figure(200, "fixed", seed).points
-    if rolling:  # as an animal filmed from above
-        turned = (points[..., 0] + 1j * points[..., 1]) * np.exp(0.05j * np.arange(200))[:, None]
-        points = np.stack([turned.real, turned.imag, points[..., 2]], axis=2)
-    result = nncd.solve(points[..., :2] + np.random.default_rng(seed).normal(0, 0.3, (200, 19, 2)))
-    assert not result.reliable
-    assert "move the camera" in result.diagnostics.reason
-    assert e3d(result.points, points) < 1.1 * flat_error(points)
-
-
-@pytest.mark.parametrize("method", ["auto", "paper"])
-def test_a_view_that_barely_turns_says_so(method, rng):
-    angles = np.radians(np.linspace(-3, 3, 40))[:, None]
-    x, y, z = rng.standard_normal((3, 20))
-    result = nncd.solve(
-        np.stack([x * np.cos(angles) + z * np.sin(angles), y + 0 * angles], axis=2), method=method
-    )
-    assert not result.reliable
-    assert "turns only" in result.diagnostics.reason
-
-
-def test_depth_std_tracks_the_error():
-    stated, actual = [], []
-    for path, noise in [("random", 0), ("orbit", 0), ("orbit", 0.03), ("fixed", 0)]:
-        sequence = datasets.figure(160, path).with_noise(noise)
-        result = nncd.solve(sequence.tracks)
-        stated.append(np.sqrt(np.mean(result.depth_std**2)) / sequence.radius)
-        actual.append(camera_error(result.points, sequence.points))
-    assert np.argsort(stated).tolist() == np.argsort(actual).tolist()
-    assert np.median(np.abs(np.log(np.divide(stated, actual)))) < np.log(3)
-
-
 @pytest.mark.parametrize(("name", "limit"), [("giraffe", 0.4), ("dinosaur", 1.5)])
 def test_held_out_points_of_real_tracks(data, name, limit, rng):
     tracks = np.load(data / "tracks" / f"{name}.npz")["tracks"]
@@ -314,22 +279,3 @@ def test_gaps_with_a_period_are_filled_like_any_others(frames, points):
     result = nncd.solve(tracks)
     assert not result.outliers.any()
     assert np.sqrt(np.mean((result.images - sequence.tracks) ** 2)) < 0.005 * sequence.radius
-
-
-@pytest.mark.parametrize("method", ["auto", "paper"])
-@pytest.mark.parametrize("period", [1, 30])
-def test_groups_that_are_never_seen_together_are_not_reliable(method, period):
-    tracks, (f, p) = datasets.sheet(60, 80, "orbit").tracks.copy(), np.ogrid[:60, :80]
-    tracks[(f // period + p) % 2 == 0] = np.nan
-    result = nncd.solve(
-        tracks,
-        method=method,
-        refine=nncd.RefineOptions(isometry=False) if method == "auto" else None,
-    )
-    assert not result.reliable
-    assert "never seen in the same frame" in result.diagnostics.reason
-
-
-def test_names_may_be_an_array(figure):
-    names = np.array([f"joint {index}" for index in range(figure.tracks.shape[1])])
-    assert nncd.solve(nncd.Tracks(figure.tracks, names=names)).names == tuple(names.tolist())

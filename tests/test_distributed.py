@@ -1,3 +1,5 @@
+"""Dask arrays, and many sequences at once."""
+
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +11,6 @@ from distributed import Client, LocalCluster
 
 import nncd_core as nncd
 from nncd_core._many import run_each
-from nncd_core.cli import main
 from nncd_core.cli._solving import _Job
 
 SHEET = nncd.datasets.sheet(20, 3000).with_noise(0.001)
@@ -26,6 +27,12 @@ def client():
     }
     with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(2) as executor:
+        yield executor
 
 
 def distance(a, b):
@@ -53,6 +60,32 @@ def test_a_dask_array_gives_the_same_answer_lazily(method, missing):
 def test_few_points_in_chunks():
     lazy = nncd.solve(da.from_array(CLIPS[0], (-1, 4, 2)))
     assert distance(lazy.on_host().points, nncd.solve(CLIPS[0]).points) < 1e-9
+
+
+@pytest.mark.parametrize("dtype", [np.float32, int])
+def test_a_masked_dask_array_keeps_its_mask(dtype):
+    tracks = (10 * nncd.datasets.figure(80).tracks + [9600, 5400]).astype(dtype)
+    lost = np.isnan(nncd.datasets.figure(80).with_gaps(0.1).tracks[..., 0])
+    masked = np.ma.array(np.where(lost[..., None], 7, tracks), mask=np.dstack([lost, lost]))
+    expected = nncd.solve(masked)
+    for lazy in (
+        nncd.solve(da.from_array(masked, (40, 7, 2))),
+        nncd.solve(da.from_array(masked.transpose(0, 2, 1).reshape(160, 19), (40, 7))),
+        nncd.solve(tracks, da.ma.masked_array(da.ones((80, 19), dtype=bool), lost)),
+    ):
+        np.testing.assert_array_equal(lazy.observed.compute(), ~lost)
+        np.testing.assert_allclose(lazy.points.compute(), expected.points, atol=0.1)
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize(
+    "chunks", [((30,), (0, 700, 0, 800, 0), (2,)), ((0, 30, 0), (0, 1500), (2, 0))]
+)
+def test_empty_dask_chunks(method, chunks):
+    tracks = nncd.datasets.sheet(30, 1500).with_noise(0.001).tracks
+    lazy = nncd.solve(da.from_array(tracks, chunks), np.ones((30, 1500), bool), method=method)
+    expected = nncd.solve(tracks, method=method)
+    assert nncd.metrics.e3d(lazy.points.compute(), expected.points) < 1e-3
 
 
 def test_zarr_to_zarr_while_a_worker_is_lost(client, tmp_path):
@@ -90,7 +123,7 @@ def test_bad_values_in_any_chunk_surface():
 def test_solve_many_keeps_order_and_failures(kind, request):
     executor = {
         "local": lambda: None,
-        "threads": lambda: ThreadPoolExecutor(2),
+        "threads": lambda: request.getfixturevalue("threads"),
         "dask": lambda: request.getfixturevalue("client"),
         "dask executor": lambda: request.getfixturevalue("client").get_executor(),
     }[kind]()
@@ -116,16 +149,11 @@ def test_a_job_that_kills_its_worker_fails_alone():
     assert outcomes == {item: item**2 for item in range(12) if item != 2}
 
 
-def test_command_line_on_a_scheduler(client, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_command_line_on_a_scheduler(client, run):
     for index, clip in enumerate(CLIPS[:2]):
         np.save(f"{index}.npy", clip)
-    assert (
-        main(
-            ["solve", "0.npy", "1.npy", "-o", "out", "-q", "--scheduler", client.scheduler.address]
-        )
-        == 0
-    )
+    options = "-o", "out", "-q", "--scheduler", client.scheduler.address
+    assert run("solve", "0.npy", "1.npy", *options)[0] == 0
     assert nncd.io.load("out/1.nncd.npz").points.shape == (20, 19, 3)
 
 

@@ -1,5 +1,6 @@
 """Full disks, kills, resumed batches and memory limits."""
 
+import errno
 import json
 import os
 import shutil
@@ -17,7 +18,7 @@ import pytest
 import nncd_core as nncd
 from nncd_core import _memory, io
 from nncd_core.io import _files
-from test_cli import TRUTH, once_read, run  # noqa: F401
+from samples import WALK
 
 resource = pytest.importorskip("resource", reason="uses POSIX limits and signals")
 pytestmark = pytest.mark.usefixtures("run")
@@ -61,16 +62,16 @@ def test_a_short_c3d_is_caught_even_if_room_comes_back(solved, monkeypatch):
         io.save(solved[1], "r.c3d")
 
 
-def skips(run, *arguments):  # noqa: F811
+def skips(run, *arguments):
     code, out, _ = run("solve", *arguments, "--skip-existing", "--json")
     assert code == 0
     return "skipped" in json.loads(out)
 
 
 @pytest.mark.parametrize("suffix", ["npz", "csv", "ply"])
-def test_only_the_same_work_is_skipped(run, suffix):  # noqa: F811
+def test_only_the_same_work_is_skipped(run, suffix):
     Path("day2").mkdir()
-    np.save("day2/walk.npy", 2 * TRUTH.tracks)
+    np.save("day2/walk.npy", 2 * WALK.tracks)
     options = "-o", "out", "--format", suffix, "--method", "paper"
     assert run("solve", "walk.npy", *options)[0] == 0
     assert skips(run, "walk.npy", *options)
@@ -82,7 +83,7 @@ def test_only_the_same_work_is_skipped(run, suffix):  # noqa: F811
     assert skips(run, "day2/walk.npy", *options, "--force")
 
 
-def test_skipping_goes_by_content(run):  # noqa: F811
+def test_skipping_goes_by_content(run):
     np.save("seen.npy", seen := np.ones((60, 19)))
     options = "--method", "paper", "--visibility", "seen.npy", "-o", "out"
     output = Path("out/walk.nncd.npz")
@@ -104,10 +105,49 @@ def test_skipping_goes_by_content(run):  # noqa: F811
     seen[0, 0] = 0
     np.save("seen.npy", seen)
     assert "--visibility" in refusal()
-    np.save("walk.npy", TRUTH.tracks + 1)
+    np.save("walk.npy", WALK.tracks + 1)
     assert "an earlier version" in refusal()
     output.write_bytes(whole[:-1])
     assert "has changed" in refusal()
+
+
+@contextmanager
+def once_read(pipe, process, seconds=120):
+    """Hold a named pipe open, from when the process reads it. `open` would wait for ever."""
+    deadline, end = time.monotonic() + seconds, None
+    try:
+        while end is None:
+            assert process.poll() is None, f"the command ended before it read {pipe}"
+            assert time.monotonic() < deadline, f"the command never read {pipe}"
+            try:
+                end = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+            except OSError as error:
+                if error.errno != errno.ENXIO:  # which means that nobody reads it yet
+                    raise
+                time.sleep(0.02)
+        yield
+    finally:
+        process.kill()
+        if end is not None:
+            os.close(end)
+
+
+def test_interrupt_is_clean(tmp_path):
+    before = set(tmp_path.iterdir())
+    os.mkfifo(pipe := tmp_path / "tracks.csv")
+    command = [sys.executable, "-m", "nncd_core", "solve", pipe, "-o", tmp_path / "r.npz"]
+    process = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    with process, once_read(pipe, process):
+        time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1] == "nncd: interrupted\n"
+    assert process.returncode == 130
+    assert set(tmp_path.iterdir()) == {*before, pipe}
 
 
 def running(processes):
@@ -146,7 +186,7 @@ with atomic(pathlib.Path("r.csv"), False) as draft:
 
 
 @pytest.mark.parametrize("by_command", [False, True])
-def test_a_draft_is_cleared_once_its_writer_is_dead(run, solved, by_command):  # noqa: F811
+def test_a_draft_is_cleared_once_its_writer_is_dead(run, solved, by_command):
     def drafts_after_a_run():
         if by_command:
             assert run("solve", "walk.npy", "--method", "paper", "--skip-existing")[0] == 0
@@ -165,7 +205,7 @@ def test_a_draft_is_cleared_once_its_writer_is_dead(run, solved, by_command):  #
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("kind", "account"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
 def test_a_job_beyond_ulimit_is_refused_at_once(kind, account):
-    tracks = np.broadcast_to(TRUTH.tracks[:, :1], (60, 1_000_000, 2))  # its result takes 2 GB
+    tracks = np.broadcast_to(WALK.tracks[:, :1], (60, 1_000_000, 2))  # its result takes 2 GB
     with limit(getattr(resource, kind), _memory._in_use()[account] + 10**9):
         assert "ulimit" in _memory.allowance().cause
         with pytest.raises(nncd.TooLargeError, match=r"needs about 2\.\d GB.* 1\.0 GB"):
@@ -188,7 +228,7 @@ def test_container_limits_count(monkeypatch, tmp_path, groups, limits):
     monkeypatch.setattr(_memory, "_CGROUPS", tmp_path)
     assert _memory.allowance() == (3000 - 1024, "the limit of this container or job")
     with pytest.raises(nncd.TooLargeError):
-        nncd.solve(TRUTH.tracks)
+        nncd.solve(WALK.tracks)
 
 
 def test_a_failed_allocation_names_the_file_and_the_limit():

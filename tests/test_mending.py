@@ -1,5 +1,7 @@
 """Trackers' mistakes, and tracks of other things."""
 
+from itertools import chain
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -103,10 +105,8 @@ def test_frozen_points(seed, sequence, rounded):
 def test_repeated_frames_and_a_foot_that_rests_are_not_frozen():
     assert mended(np.repeat(in_pixels(FIGURE), 2, axis=0))[2] == ({}, ())
     stride = np.cumsum(np.maximum(np.sin(np.arange(80) / 5), 0) ** 2)
-    assert mended(FIGURE.tracks - FIGURE.tracks[:, [10]] + 3 * stride[:, None, None] + 50)[2] == (
-        {},
-        (),
-    )
+    stepping = FIGURE.tracks - FIGURE.tracks[:, [10]] + 3 * stride[:, None, None] + 50
+    assert mended(stepping)[2] == ({}, ())
 
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
@@ -248,34 +248,10 @@ def test_strays_and_swaps_on_every_backend(put):
     assert to_host(result.outliers)[30:40, [7, 14]].all()
 
 
-@pytest.mark.parametrize("dtype", [np.float32, int])
-def test_a_masked_dask_array_keeps_its_mask(dtype):
-    tracks, lost = (10 * in_pixels(FIGURE)).astype(dtype), lost_stretches((80, 19), 0)
-    masked = np.ma.array(np.where(lost[..., None], 7, tracks), mask=np.dstack([lost, lost]))
-    expected = nncd.solve(masked)
-    for lazy in (
-        nncd.solve(da.from_array(masked, (40, 7, 2))),
-        nncd.solve(da.from_array(masked.transpose(0, 2, 1).reshape(160, 19), (40, 7))),
-        nncd.solve(tracks, da.ma.masked_array(da.ones((80, 19), dtype=bool), lost)),
-    ):
-        np.testing.assert_array_equal(lazy.observed.compute(), ~lost)
-        np.testing.assert_allclose(lazy.points.compute(), expected.points, atol=0.1)
-
-
-@pytest.mark.parametrize("method", ["auto", "paper"])
-@pytest.mark.parametrize(
-    "chunks", [((30,), (0, 700, 0, 800, 0), (2,)), ((0, 30, 0), (0, 1500), (2, 0))]
-)
-def test_empty_dask_chunks(method, chunks):
-    lazy = nncd.solve(da.from_array(SHEET.tracks, chunks), np.ones((30, 1500), bool), method=method)
-    expected = nncd.solve(SHEET.tracks, method=method)
-    assert nncd.metrics.e3d(lazy.points.compute(), expected.points) < 1e-3
-
-
 def test_real_footage_loses_no_points_and_no_frames(data):
-    for path in sorted(
-        [*data.glob("footage/*/*.npz"), *data.glob("tracks/*.npz"), *data.glob("surfaces/*.npz")]
-    ):
+    found = [sorted(data.glob(f"{folder}/*.npz")) for folder in ("footage/*", "tracks", "surfaces")]
+    assert all(found)
+    for path in chain(*found):
         with np.load(path) as clip:
             report = mended(clip["tracks"], clip.get("confidence"))[2]
         assert not report.strays, path.name

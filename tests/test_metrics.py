@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nncd_core import InputError, datasets, metrics
+from nncd_core import InputError, metrics
 
 
 def test_e3d_forgives_each_frame_and_camera_error_does_not(figure, rng):
@@ -30,15 +30,6 @@ def test_rotation_error_allows_one_alignment(figure, rng):
     turn = np.linalg.qr(rng.standard_normal((3, 3)))[0]
     assert metrics.rotation_error(figure.rotations @ turn, figure.rotations.reshape(-1, 3)) < 1e-12
     assert metrics.rotation_error(rng.permutation(figure.rotations), figure.rotations) > 0.5
-
-
-def test_generators_are_consistent():
-    figure = datasets.figure(50, "handheld", extra=4)
-    ends = figure.points[:, np.array(figure.edges)]
-    assert np.linalg.norm(ends[:, :, 0] - ends[:, :, 1], axis=2).std(axis=0).max() < 1e-9
-    assert np.isnan(figure.with_gaps(0.2).tracks[..., 0]).sum(axis=0).tolist() == [10] * 23
-    near = figure.in_perspective()
-    assert metrics.reprojection_error(near.points, near.tracks, near.intrinsics) < 1e-9
 
 
 def test_what_cannot_be_compared_is_refused(figure):

@@ -1,6 +1,7 @@
+"""One small sequence in each basic format, as people save it; and real trackers' files."""
+
 import csv
 import io as text_io
-import json
 import pickle
 
 import h5py
@@ -10,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
-import nncd_core as nncd
 from nncd_core import InputError
 from nncd_core.io import read_matrix, read_tracks
+from samples import REAL_FILES
 
 NAMES = ("nose", "épaule", "left index", "x ray", "NA")
 TRACKS = np.round(np.random.default_rng(0).uniform(10, 900, (6, 5, 2)), 5)
@@ -175,35 +176,18 @@ def test_a_track_column_names_the_subject_when_points_have_their_own(tmp_path, m
         read_tracks(write(tmp_path / "a.csv", rows))
 
 
-def test_occlusion_columns_time_units_and_rows_of_nan(tmp_path):
+def test_an_occlusion_column_and_a_time_in_milliseconds(tmp_path):
     header, *rows = long_rows()
     rows = [[40 * f, name, x, y, str((f, name) == (1, "nose"))] for f, name, x, y, _ in rows]
     found = read_tracks(write(tmp_path / "a.csv", [["time (ms)", *header[1:4], "occluded"], *rows]))
-    assert (found.fps, np.argwhere(np.isnan(found.tracks[..., 0])).tolist()) == (
-        25,
-        [[1, 0], [2, 1]],
-    )
+    assert found.fps == 25
+    assert np.argwhere(np.isnan(found.tracks[..., 0])).tolist() == [[1, 0], [2, 1]]
+
+
+def test_a_row_of_nan_is_still_a_frame(tmp_path):
     rows = [row[1:] for row in wide_rows()]
     rows[2] = ["nan"] * 15
     assert len(read_tracks(write(tmp_path / "b.csv", rows)).tracks) == 6
-
-
-@pytest.mark.parametrize(
-    ("layout", "change"),
-    [("points-first", lambda t: t.swapaxes(0, 1)), ("xy-columns", lambda t: t.reshape(len(t), -1))],
-)
-def test_an_unusual_layout_is_asked_about(tmp_path, layout, change):
-    tracks = nncd.datasets.figure(40).tracks
-    np.save(path := tmp_path / "a.npy", change(tracks))
-    with pytest.raises(InputError, match=f"--layout {layout}"):
-        read_tracks(path)
-    np.testing.assert_array_equal(read_tracks(path, layout=layout).tracks, tracks)
-
-
-def test_a_fast_grid_of_points_is_not_taken_for_points_first(tmp_path):
-    grid = np.stack(np.meshgrid(np.arange(300.0), np.arange(4.0)), axis=2).reshape(-1, 2)
-    np.save(tmp_path / "a.npy", grid + 8 * np.arange(20)[:, None, None])
-    assert read_tracks(tmp_path / "a.npy").tracks.shape == (20, 1200, 2)
 
 
 def test_frames_and_rate_of_array_files_are_checked(tmp_path):
@@ -340,26 +324,6 @@ def test_sleap(tmp_path):
     np.testing.assert_array_equal(found.tracks, TRACKS)
 
 
-def test_openpose_follows_one_person(tmp_path, rng):
-    walker = (
-        nncd.datasets.figure(30, "fixed", extra=6).tracks + 300 + 4 * np.arange(30)[:, None, None]
-    )
-    people = [
-        np.dstack([t, np.full((30, 25), s)])
-        for t, s in ((walker, 0.9), (walker[::-1] + np.array([150, 0]), 0.5))
-    ]
-    people[0][4, 3] = 0
-    for frame in set(range(30)) - {20}:
-        present = [
-            {"pose_keypoints_2d": people[i][frame].ravel().tolist()}
-            for i in rng.permutation(2)
-            if i or frame != 9
-        ]
-        (tmp_path / f"cam2_{frame}_keypoints.json").write_text(json.dumps({"people": present}))
-    walker[4, 3] = walker[9] = walker[20] = np.nan
-    np.testing.assert_array_equal(read_tracks(tmp_path, individual=0).tracks, walker)
-
-
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
@@ -375,26 +339,10 @@ def test_damaged_files(tmp_path, name, content, cause):
         read_tracks(tmp_path / name)
 
 
-SAMPLES = {
-    "deeplabcut_mouse.csv": (97, 14),
-    "deeplabcut_two_mice.csv": (97, 14),
-    "deeplabcut_two_mice.h5": (100, 14),
-    "deeplabcut_openfield.h5": (2330, 4),
-    "sleap_two_flies.analysis.h5": (3000, 13),
-    "openpose_balancing": (100, 25),
-    "mediapipe_wide.csv": (176, 33),
-    "mediapipe_long.csv": (300, 33),
-    "pickup.mat": (357, 41),
-    "pickup_v73.mat": (357, 41),
-    "actress_face.mat": (102, 68),
-    "kinect_paper.mat": (10, 90),
-}
-
-
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", REAL_FILES)
 def test_real_files(data, name):
     found = read_tracks(data / "files" / name, individual=0, image_size=(1920, 1080))
-    assert found.tracks.shape == (*SAMPLES[name], 2)
+    assert found.tracks.shape == (*REAL_FILES[name], 2)
     assert not (found.tracks == 0).all(axis=2).any()
     if name == "openpose_balancing":  # BODY_25B, which has as many points as BODY_25
         assert found.names[18] == "HeadTop"

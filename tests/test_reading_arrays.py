@@ -56,6 +56,24 @@ def test_the_layout_that_is_advised_is_right(read, array, layout):
 
 
 @pytest.mark.parametrize(
+    ("layout", "change"),
+    [("points-first", lambda t: t.swapaxes(0, 1)), ("xy-columns", lambda t: t.reshape(len(t), -1))],
+)
+def test_an_unusual_layout_is_asked_about(tmp_path, layout, change):
+    tracks = nncd.datasets.figure(40).tracks
+    np.save(path := tmp_path / "a.npy", change(tracks))
+    with pytest.raises(InputError, match=f"--layout {layout}"):
+        read_tracks(path)
+    np.testing.assert_array_equal(read_tracks(path, layout=layout).tracks, tracks)
+
+
+def test_a_fast_grid_of_points_is_not_taken_for_points_first(tmp_path):
+    grid = np.stack(np.meshgrid(np.arange(300.0), np.arange(4.0)), axis=2).reshape(-1, 2)
+    np.save(tmp_path / "a.npy", grid + 8 * np.arange(20)[:, None, None])
+    assert read_tracks(tmp_path / "a.npy").tracks.shape == (20, 1200, 2)
+
+
+@pytest.mark.parametrize(
     "array",
     [
         SCORED,

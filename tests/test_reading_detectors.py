@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import nncd_core as nncd
 from nncd_core import InputError
 from nncd_core.io import read_tracks
 
@@ -141,6 +142,26 @@ def openpose(folder, name="{}_keypoints.json", **parts):
 
 
 BODY, HAND = np.tile(WALKER, (2, 1))[:, :18], np.tile(WALKER, (2, 1))[:, :21] / 5
+
+
+def test_openpose_follows_one_person(tmp_path, rng):
+    walker = (
+        nncd.datasets.figure(30, "fixed", extra=6).tracks + 300 + 4 * np.arange(30)[:, None, None]
+    )
+    people = [
+        np.dstack([t, np.full((30, 25), s)])
+        for t, s in ((walker, 0.9), (walker[::-1] + np.array([150, 0]), 0.5))
+    ]
+    people[0][4, 3] = 0
+    for frame in set(range(30)) - {20}:
+        present = [
+            {"pose_keypoints_2d": people[i][frame].ravel().tolist()}
+            for i in rng.permutation(2)
+            if i or frame != 9
+        ]
+        (tmp_path / f"cam2_{frame}_keypoints.json").write_text(json.dumps({"people": present}))
+    walker[4, 3] = walker[9] = walker[20] = np.nan
+    np.testing.assert_array_equal(read_tracks(tmp_path, individual=0).tracks, walker)
 
 
 def test_openpose_hands_and_face(tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import nncd_core as nncd
 from nncd_core import datasets, metrics
 from nncd_core._backend import Backend, backend_of, gpu_problem, to_host
+from nncd_core._prepare.source import drawn
 
 METHODS = ["auto", "paper", "unified"]
 SMALL = datasets.figure(40)
@@ -129,12 +130,17 @@ def test_the_arrays_fit_together(sequence):
         image.mT + result.centroids[:, None, :2], result.points[..., :2], **close
     )
     assert metrics.reprojection_error(result.points, sequence.tracks + 300) == pytest.approx(
-        result.diagnostics.reprojection_error, **{"abs": 1e-6}
+        result.diagnostics.reprojection_error, abs=1e-6
     )
     assert np.sum(result.points[..., 2] ** 3) > 0
     other = result.mirrored()
     np.testing.assert_array_equal(other.points, result.points * [1, 1, -1])
     np.testing.assert_allclose(other.shapes, result.shapes * [1, 1, -1], **close)
+
+
+def test_names_may_be_an_array(figure):
+    names = np.array([f"joint {index}" for index in range(figure.tracks.shape[1])])
+    assert nncd.solve(nncd.Tracks(figure.tracks, names=names)).names == tuple(names.tolist())
 
 
 @pytest.mark.parametrize(
@@ -170,8 +176,7 @@ def test_too_little_data_is_nan_and_listed(method, sequence):
 
 def test_a_gap_outside_the_sample_is_still_filled():
     sheet = datasets.sheet(12, 9000)
-    sampled = np.random.default_rng(0).choice(9000, 1024, replace=False)
-    gap, wild = np.setdiff1d(np.arange(9000), sampled)[[0, -1]]
+    gap, wild = np.setdiff1d(np.arange(9000), drawn(9000, 1024))[[0, -1]]
     for point, value in ((gap, np.nan), (wild, 300.0)):
         tracks = sheet.tracks.copy()
         tracks[3, point] = value
@@ -303,7 +308,7 @@ def _with(value):
     ],
 )
 def test_bad_input_names_its_cause(arguments, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(nncd.InputError, match=cause):
         nncd.solve(**{"W": SMALL.tracks} | arguments)
 
 
@@ -332,9 +337,8 @@ def test_finite_input_never_gives_silent_nan(method, frames, points, kind, missi
         assert missing or kind in ("spike", "line")
         return
     lost = np.zeros((frames, points), bool)
-    lost[list(result.diagnostics.unsolved_frames)] = lost[
-        :, list(result.diagnostics.unsolved_points)
-    ] = True
+    lost[list(result.diagnostics.unsolved_frames)] = True
+    lost[:, list(result.diagnostics.unsolved_points)] = True
     for array in (
         result.points[..., 2],
         result.shapes[..., 0],

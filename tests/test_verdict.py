@@ -12,7 +12,7 @@ from nncd_core import datasets
 from nncd_core._linalg import with_third_row
 from nncd_core._verdict.judge import RMS_OVER_TYPICAL, calibration, judge
 from nncd_core._verdict.reasons import by_motion
-from nncd_core.metrics import e3d, flat_error
+from nncd_core.metrics import camera_error, e3d, flat_error
 
 METHODS = ["auto", "paper", "unified"]
 FIGURE = datasets.figure(120).with_noise(0.005)
@@ -32,6 +32,17 @@ def test_the_error_is_about_as_expected_and_depth_std_has_its_size(path, noise):
         RMS_OVER_TYPICAL * expected, rel=0.02
     )
     assert result.reliable == (expected <= calibration("auto", by_motion).limit)
+
+
+def test_depth_std_tracks_the_error():
+    stated, actual = [], []
+    for path, noise in [("random", 0), ("orbit", 0), ("orbit", 0.03), ("fixed", 0)]:
+        sequence = datasets.figure(160, path).with_noise(noise)
+        result = nncd.solve(sequence.tracks)
+        stated.append(np.sqrt(np.mean(result.depth_std**2)) / sequence.radius)
+        actual.append(camera_error(result.points, sequence.points))
+    assert np.argsort(stated).tolist() == np.argsort(actual).tolist()
+    assert np.median(np.abs(np.log(np.divide(stated, actual)))) < np.log(3)
 
 
 def test_holding_back_scales_only_doubtful_depths():
@@ -63,6 +74,30 @@ def test_noise_is_never_reliable(method, frames, points, seed):
     assert not nncd.solve(tracks, method=method).reliable
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rolling", [False, True])
+def test_a_fixed_camera_is_doubted_and_never_much_worse_than_flat(seed, rolling):
+    points = datasets.figure(200, "fixed", seed).points
+    if rolling:  # as an animal filmed from above
+        turned = (points[..., 0] + 1j * points[..., 1]) * np.exp(0.05j * np.arange(200))[:, None]
+        points = np.stack([turned.real, turned.imag, points[..., 2]], axis=2)
+    result = nncd.solve(points[..., :2] + np.random.default_rng(seed).normal(0, 0.3, (200, 19, 2)))
+    assert not result.reliable
+    assert "move the camera" in result.diagnostics.reason
+    assert e3d(result.points, points) < 1.1 * flat_error(points)
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_a_view_that_barely_turns_says_so(method, rng):
+    angles = np.radians(np.linspace(-3, 3, 40))[:, None]
+    x, y, z = rng.standard_normal((3, 20))
+    result = nncd.solve(
+        np.stack([x * np.cos(angles) + z * np.sin(angles), y + 0 * angles], axis=2), method=method
+    )
+    assert not result.reliable
+    assert "turns only" in result.diagnostics.reason
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("seed", range(3))
 def test_no_method_trusts_a_fixed_camera_that_it_gets_wrong(method, seed):
@@ -91,15 +126,15 @@ def test_small_coordinates_in_one_unit_can_be_declared():
     assert doubted.diagnostics.depth_scale == 1
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_no_method_takes_declared_small_coordinates_for_fractions(method):
+    declared = nncd.Tracks(PIXELS / 1920, image_size=(1, 1))
+    assert "fractions" not in nncd.solve(declared, method=method).diagnostics.reason
+
+
 def test_intrinsics_in_millimetres_are_refused():
     with pytest.raises(nncd.InputError, match="millimetres"):
         nncd.solve(LENS.tracks, intrinsics=[[35, 0, 640], [0, 35, 360], [0, 0, 1]])
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_heeds_the_declaration(method):
-    declared = nncd.Tracks(PIXELS / 1920, image_size=(1, 1))
-    assert "fractions" not in nncd.solve(declared, method=method).diagnostics.reason
 
 
 def test_a_principal_point_in_the_corner_is_named():
@@ -167,3 +202,17 @@ def test_a_subject_that_barely_moves_shows_no_depth(seed, method):
     assert not result.reliable
     assert result.diagnostics.expected_error >= 0.2
     assert "changes by only" in result.diagnostics.reason
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize("period", [1, 30])
+def test_groups_that_are_never_seen_together_are_not_reliable(method, period):
+    tracks, (f, p) = datasets.sheet(60, 80, "orbit").tracks.copy(), np.ogrid[:60, :80]
+    tracks[(f // period + p) % 2 == 0] = np.nan
+    result = nncd.solve(
+        tracks,
+        method=method,
+        refine=nncd.RefineOptions(isometry=False) if method == "auto" else None,
+    )
+    assert not result.reliable
+    assert "never seen in the same frame" in result.diagnostics.reason
