@@ -49,7 +49,7 @@ def spent():
 )
 def test_a_solve_keeps_to_its_budget(spent, tracks, method, calls, waits):
     used = spent(lambda: nncd.solve(tracks, backend="cupy", method=method))
-    assert used["calls"] <= calls
+    assert 0 < used["calls"] <= calls
     assert used["waits"] <= waits
 
 
@@ -84,6 +84,7 @@ def test_a_first_solve_compiles_few_kernels(spent, tmp_path):
     run = subprocess.run(
         [sys.executable, "-c", code], env=fresh, cwd=Path(__file__).parent, capture_output=True
     )
+    assert run.returncode == 0, run.stderr.decode()
     assert 0 < int(run.stdout) <= 100
 
 

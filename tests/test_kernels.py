@@ -277,13 +277,19 @@ CASES = [
 
 
 def converted(value, dtype, move):
+    """With a copy of each array, so that a kernel which writes to one changes no other."""
     if isinstance(value, Double):
-        return move(*value)
+        return move(value[0].copy())
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(converted(part, dtype, move) for part in value)
     if isinstance(value, np.ndarray):
-        return move(value.astype(dtype) if value.dtype.kind == "f" else value)
+        return move(value.astype(dtype) if value.dtype.kind == "f" else value.copy())
     return value
+
+
+def leaves(values):
+    for value in values:
+        yield from leaves(value) if isinstance(value, tuple) else [value]
 
 
 emulated_kernel = cache(cuda._kernel.__wrapped__)
@@ -317,7 +323,8 @@ def test_form_matches_definition(form, name, make, options, dtype, rng):
     ):
         assert got.dtype == wanted.dtype
         np.testing.assert_allclose(1.0 * to_host(got), wanted, rtol=tolerance, atol=tolerance)
-    for after, before in zip(moved, reference, strict=True):
+    untouched = [converted(value, dtype, np.asarray) for value in arguments]
+    for after, before in zip(leaves(moved), leaves(untouched), strict=True):
         if isinstance(before, np.ndarray):
             np.testing.assert_array_equal(to_host(after), before)
 

@@ -78,7 +78,9 @@ def test_rigid_pairs_help_under_perspective(figure):
 
 @pytest.mark.parametrize("calibrated", [True, False])
 def test_wild_footage_stays_in_front_of_the_camera(data, calibrated):
-    for path in sorted(data.glob("footage/cheetah/LilyRun1*.npz")):
+    paths = sorted(data.glob("footage/cheetah/LilyRun1*.npz"))
+    assert paths
+    for path in paths:
         file = np.load(path)
         camera = file["intrinsics"] if calibrated else None
         result = nncd.solve(file["tracks"], confidence=file["confidence"], intrinsics=camera)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import nncd_core as nncd
 from nncd_core._backend import NUMPY
@@ -63,7 +63,7 @@ def solve():
     assert python(code) == ["True"] * (1 + warm)
 
 
-def test_only_the_worker_pool_outlives_a_solve():
+def test_a_solve_on_one_thread_leaves_no_other_running():
     code = "import threading, nncd_core as nncd; nncd.solve(nncd.datasets.figure(20).tracks)\n"
     assert python(code + "print(threading.active_count())", OMP_NUM_THREADS="1") == ["1"]
 
@@ -92,7 +92,8 @@ def test_works_after_fork():
         np.testing.assert_array_equal(pool.map_async(solve_points, [0]).get(120)[0], expected)
 
 
-def test_blas_is_restored_when_another_thread_leaves_last():
+def test_blas_is_restored_when_another_thread_leaves_last(request):
+    request.addfinalizer(threadpool_limits(2).restore_original_limits)  # 1 would show nothing
     before, first, second = threadpool_info(), NUMPY.running(), NUMPY.running()
     with ThreadPoolExecutor(1) as pool:
         first.__enter__()

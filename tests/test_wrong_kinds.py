@@ -26,7 +26,8 @@ CALLS = {
 
 @pytest.mark.parametrize("wrong", [3.5, "x", [[1, 2], [3]], object()], ids=type)
 @pytest.mark.parametrize("name", CALLS)
-def test_it_is_refused(solved, name, wrong):
+def test_a_wrong_kind_is_refused(solved, name, wrong, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # an existing never.npz would be refused too
     with pytest.raises(nncd.InputError):
         CALLS[name](solved[1], wrong)
 
