@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import nncd_core as nncd
 from herd import NEW, error, model
 from nncd_core._backend import NUMPY, to_host
-from nncd_core._learn.aligning import aligned_afresh
 from nncd_core._refine import step
 from nncd_core._refine.coarse import orthographic
+from nncd_core._refine.procrustes import aligned_afresh
 from nncd_core._refine.terms.hint import DepthHint
 from nncd_core._refine.terms.turning import Turning
 from nncd_core.metrics import camera_error

@@ -93,7 +93,7 @@ def test_a_trackers_mistakes_are_mended_for_a_model(frames):
     assert e3d(result.points, NEW[0].points[:frames]) < 0.4 * flat_error(NEW[0].points[:frames])
 
 
-def test_they_are_mended_in_the_clips_that_are_learned_from():
+def test_a_trackers_mistakes_are_mended_in_the_clips_that_are_learned_from():
     own = excerpts.excerpt(None, 0, (0, mistaken(NEW[0].tracks)))
     clean = NEW[0].tracks.copy()
     clean[:11, 7] = np.nan

@@ -81,7 +81,7 @@ def test_a_frame_unlike_the_model_is_not_reliable(rng):
     assert not model().live().push(np.array(frames)).reliable.any()
 
 
-def test_intrinsics():
+def test_intrinsics_put_points_on_their_rays_and_need_a_model_with_no_mirror():
     taught, clip = nncd.learn(poses=[own.points for own in CLIPS]), NEW[0].in_perspective(4)
     clip_points = clip.points + np.array([60, 20, 0])
     images = clip_points @ clip.intrinsics.T

@@ -37,7 +37,7 @@ VECTORS = [
 
 
 @pytest.mark.parametrize(("v", "a", "b", "value", "envelope", "hard", "rho", "prox"), VECTORS)
-def test_vectors(put, v, a, b, value, envelope, hard, rho, prox):
+def test_worked_examples_of_every_operator(put, v, a, b, value, envelope, hard, rho, prox):
     penalty, v = Unified(a, b), put(np.array(v, float))
     assert penalty.value(v) == pytest.approx(value)
     assert penalty.envelope(v) == pytest.approx(envelope)

@@ -20,6 +20,7 @@ from nncd_core.io._digits import joined, number_cells
 from nncd_core.world import place
 
 Y_UP = [1, -1, -1]
+EXPORTS = ".csv", ".trc", ".c3d", ".ply", ".glb", ".mat", ".nc"
 
 
 @pytest.fixture
@@ -68,6 +69,13 @@ def test_trc(solved, saved):
     np.testing.assert_allclose(
         numbers[:, 2:].reshape(40, 19, 3), solved[1].points * Y_UP, rtol=1e-8
     )
+
+
+def read_c3d(path):
+    with path.open("rb") as file:
+        reader = c3d.Reader(file)
+        points = np.array([frame[1].copy() for frame in reader.read_frames()])
+    return reader, np.where(points[..., 3:4] < 0, np.nan, points[..., :3])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -167,13 +175,6 @@ def test_netcdf_is_a_poses_dataset_of_movement(solved, tmp_path, rng):
     np.testing.assert_array_equal(variables["time"].data, np.arange(100, 140) / 50)
 
 
-def read_c3d(path):
-    with path.open("rb") as file:
-        reader = c3d.Reader(file)
-        points = np.array([frame[1].copy() for frame in reader.read_frames()])
-    return reader, np.where(points[..., 3:4] < 0, np.nan, points[..., :3])
-
-
 VERDICT = (
     "depth is NOT reliable (expected error 0.25, held back to 50% of the estimate): 9\\xb0 is "
 )
@@ -183,7 +184,7 @@ VERDICT = (
 def test_the_verdict_travels_with_the_numbers(solved, tmp_path):
     facts = {"expected_error": 0.25, "depth_scale": 0.5}
     doubts = replace(solved[1].diagnostics, reason="9°\nis\t" + "too little " * 40, **facts)
-    for suffix in (".csv", ".trc", ".c3d", ".ply", ".glb", ".mat", ".nc"):
+    for suffix in EXPORTS:
         io.save(replace(solved[1], reliable=False, diagnostics=doubts), tmp_path / f"a{suffix}")
     facts["reliable"] = 0
     assert pd.read_csv(tmp_path / "a.csv")[list(facts)].drop_duplicates().to_dict("records") == [
@@ -213,7 +214,7 @@ def test_the_verdict_travels_with_the_numbers(solved, tmp_path):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_export_of_a_placement_has_its_coordinates(solved, tmp_path):
     placed = place(solved[1], height=1.7)
-    for suffix in (".csv", ".trc", ".c3d", ".ply", ".glb", ".mat", ".nc"):
+    for suffix in EXPORTS:
         io.save(placed, tmp_path / f"a{suffix}")
     table, (document, array) = pd.read_csv(tmp_path / "a.csv"), read_glb(tmp_path / "a.glb")
     assert table[["axes", "unit"]].iloc[0].tolist() == ["floor", "m"]
@@ -249,11 +250,15 @@ def test_numbers_are_written_as_python_writes_them(values, digits):
             )
 
 
-@pytest.mark.parametrize("suffix", io.SUFFIXES)
-def test_a_result_of_one_frame_is_written(suffix, tmp_path):
+@pytest.fixture(scope="module")
+def one_frame():
     figure = nncd.datasets.figure(40)
-    result = nncd.solve(figure.tracks[:1], model=nncd.learn(poses=[figure.points]))
-    io.save(result, path := tmp_path / f"one{suffix}")
+    return nncd.solve(figure.tracks[:1], model=nncd.learn(poses=[figure.points]))
+
+
+@pytest.mark.parametrize("suffix", io.SUFFIXES)
+def test_a_result_of_one_frame_is_written(one_frame, suffix, tmp_path):
+    io.save(one_frame, path := tmp_path / f"one{suffix}")
     assert (next(path.iterdir()) if path.is_dir() else path).stat().st_size > 100
 
 

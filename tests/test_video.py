@@ -66,12 +66,12 @@ def test_new_tracks_start_as_a_face_turns(tmp_path):
 
 
 def test_without_a_box_what_moves_is_the_subject(paper, clip):
-    stages = []
-    found = read_tracks(clip, progress=lambda stage, share: stages.append(share))
+    shares = []
+    found = read_tracks(clip, progress=lambda stage, share: shares.append(share))
     assert on_subject(paper, found).sum() > 200
     assert on_subject(paper, found).mean() > 0.95
-    assert stages == sorted(stages)
-    assert (stages[0], stages[-1], len(stages) > 40) == (0, 1, True)
+    assert shares == sorted(shares)
+    assert (shares[0], shares[-1], len(shares) > 40) == (0, 1, True)
 
 
 def test_a_camera_that_pans_leaves_the_background_out(paper, tmp_path):

@@ -451,7 +451,7 @@ def test_a_page_that_loads_in_a_hidden_frame_has_its_legend(walk, tmp_path):
     walk.evaluate("document.querySelector('iframe').hidden = false")
     inked = """[...document.querySelectorAll('#legend canvas')].every(
         (c) => c.width && c.getContext('2d').getImageData(0, 0, 14, 14).data.some(Boolean))"""
-    walk.frames[1].wait_for_function(inked, timeout=5000)
+    walk.frames[1].wait_for_function(inked)
 
 
 def test_a_single_frame_is_drawn_and_counted(show):

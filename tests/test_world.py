@@ -187,7 +187,7 @@ def test_bad_requests_name_the_cause(solved, options, cause):
         place(solved[1], **options)
 
 
-def test_real_walks_stand_within_five_degrees(data):
+def test_real_walks_stand_within_five_degrees_on_average(data):
     errors = []
     for path in sorted((data / "footage" / "humaneva").glob("*walking*")):
         clip = np.load(path)
