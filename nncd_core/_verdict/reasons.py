@@ -79,7 +79,7 @@ def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
             "the tracks fall into groups that are never seen in the same frame, so nothing ties "
             "them together; solve each group's frames on their own"
         )
-    if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
+    if evidence.get("broken") or evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
         return by_lives(evidence, False)
     if evidence.get("pause", 0) > _MOST_PAUSE:
         return (

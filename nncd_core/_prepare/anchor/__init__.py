@@ -17,7 +17,7 @@ from nncd_kernels import Array, host
 from ..._backend import backend_of
 from ..._linalg import quantile, spaced
 from .bundle import Bundle
-from .chain import chained
+from .chain import Chain, chained
 from .fitting import fitted
 from .sightings import Sightings
 
@@ -53,8 +53,8 @@ def is_short_lived(weights: Array) -> bool:
     return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
 
 
-def _evidence(bundle: Bundle, seen: np.ndarray, depths: list[float]) -> dict[str, float]:
-    """From (F, n) booleans and the windows' depths. docs/method.md has the meanings."""
+def _evidence(bundle: Bundle, seen: np.ndarray, chain: Chain) -> dict[str, float]:
+    """From (F, n) booleans. docs/method.md has the meanings."""
     points, cameras = bundle.points, bundle.poses[:, :2, :3]
     misses = np.sum(np.minimum(points.misses, bundle.limit)) / np.sum(bundle.seen.weights)
     size = np.sum(np.var(points.places, axis=0)) + _TINY
@@ -67,17 +67,17 @@ def _evidence(bundle: Bundle, seen: np.ndarray, depths: list[float]) -> dict[str
         "anchor_misfit": float(np.sqrt(misses / (usual * size))),
         "loosest": float(np.sqrt(np.max(shares @ variances))),
         "pause": float(np.sqrt(usual / max(np.min(shares @ turns), _TINY))),
-        "window_depth": float(np.median(depths)),
+        "window_depth": chain.depth,
+        "broken": float(chain.is_broken),
     }
 
 
 def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
-    """The rigid model of (F, 2, n) values; None if some stretch of frames cannot be bridged."""
+    """The rigid model of (F, 2, n) values; None if no few frames in a row share enough points."""
     values, weights = backend_of(values).fetch((values, weights))
     if (chain := chained(values, weights, rng)) is None:
         return None
-    rotations, depths = chain
-    if (bundle := fitted(rotations, Sightings.of(values, weights))) is None:
+    if (bundle := fitted(chain.rotations, Sightings.of(values, weights))) is None:
         return None
-    evidence = _evidence(bundle, weights > 0, depths)
+    evidence = _evidence(bundle, weights > 0, chain)
     return Anchor(bundle.poses, bundle.inverse_focal, bundle.prior, bundle.limit, evidence)

@@ -1,11 +1,16 @@
 """First cameras for short-lived tracks: those of overlapping windows of frames, joined in turn."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ... import cameras
 from ..._linalg import centred, left_singular
+from ..input import MIN_FRAMES, MIN_POINTS
 
+_LEAST_OVERLAP = 2  # frames; one leaves the mirror open
 _LEAST_KEPT, _TRIMS = 8, 3  # tracks of a window; and how often others are dropped
+_LASTING = 0.25  # the share of its first frame's points that a window keeps to its end
 _OUTLYING = 10.0  # times the median energy outside the two leading modes
 
 
@@ -30,35 +35,63 @@ def _trimmed(tracks: np.ndarray) -> np.ndarray:
     return tracks
 
 
-def chained(
-    values: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, list[float]] | None:
-    """(F, 2, 3) cameras from windows in which enough points are seen throughout.
+def _bridging(ahead: np.ndarray, start: int, done: int) -> int:
+    """The first frame from `start` on that shares enough points with the first that is not done.
 
-    With them comes each window's depth: its tracks' third singular value over the first.
+    A tracker that seeds all its points anew leaves only the last few frames to go by.
     """
+    firsts = np.arange(start, done - 1)
+    shared = np.sum(ahead[firsts] > (done - firsts)[:, None], axis=1)
+    return start + int(np.argmax(shared >= _LASTING * shared.max())) if len(firsts) else start
+
+
+class Chain(NamedTuple):
+    rotations: np.ndarray  # (F, 2, 3)
+    depth: float  # a typical window's third singular value over its first
+    is_broken: bool  # whether some frame lies in no window that is joined to the one before
+
+
+class _Window(NamedTuple):
+    rotations: np.ndarray
+    depth: float
+
+
+def _window(
+    values: np.ndarray, ahead: np.ndarray, least: int, rng: np.random.Generator
+) -> _Window | None:
+    """Of at least so many frames from the first on, in which the points last as long as `ahead`."""
+    counts = np.cumsum(np.bincount(ahead, minlength=least + 1)[:0:-1])[::-1]
+    length = max(int(np.sum(counts >= max(_LEAST_KEPT, _LASTING * counts[0]))), least)
+    if counts[length - 1] < MIN_POINTS:
+        return None
+    tracks = _trimmed(centred(np.compress(ahead >= length, values[:length], axis=2)))
+    spectrum, basis = cameras.factorise(tracks)
+    if len(spectrum) < 3:
+        return None
+    blocks = basis[..., :3] @ cameras.unit_triplet(basis[..., :3], rng)
+    return _Window(cameras.project(blocks, tracks), spectrum[2] / spectrum[0])
+
+
+def chained(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Chain | None:
+    """From (F, 2, n) values. None if no window has enough points and any depth."""
     frames, ahead = len(values), _runs_ahead(weights > 0)
-    rotations, done, start, depths = np.zeros((frames, 2, 3)), 0, 0, []
+    rotations, done, start = np.tile(np.eye(2, 3), (frames, 1, 1)), 0, 0
+    depths, is_broken = [], False
     while done < frames:
-        counts = np.cumsum(np.bincount(ahead[start])[:0:-1])[::-1]  # of points seen so long
-        counts = np.append(counts, 0)
-        length = max(int(np.sum(counts >= max(8, 0.25 * counts[0]))), done - start + 1, 3)
-        if length >= len(counts) or counts[length - 1] < 5:
-            return None
-        points, stop = np.flatnonzero(ahead[start] >= length), start + length
-        tracks = _trimmed(centred(np.take(values[start:stop], points, axis=2)))
-        if not tracks.any():
-            return None
-        spectrum, basis = cameras.factorise(tracks)
-        if basis.shape[2] < 3:
-            return None
-        basis = basis[..., :3]
-        depths.append(spectrum[2] / spectrum[0])
-        own = cameras.project(basis @ cameras.unit_triplet(basis, rng), tracks)
-        if done:
-            overlap = np.sum(own[: done - start].mT @ rotations[start:done], axis=0)
-            left, _, right = np.linalg.svd(overlap)
-            own = own @ (left @ right)
-        rotations[done:stop] = own[done - start :]
-        done, start = stop, max(start + 1, stop - max(2, (2 * length) // 3))
-    return rotations, depths
+        start = _bridging(ahead, start, done)
+        window = _window(values[start:], ahead[start], max(done - start + 1, MIN_FRAMES), rng)
+        if window is None and start < done - _LEAST_OVERLAP:
+            start += 1
+        elif window is None:  # the camera is taken to stand still for a frame
+            rotations[done], is_broken = rotations[max(done - 1, 0)], True
+            done, start = done + 1, done
+        else:
+            own, stop = window.rotations, start + len(window.rotations)
+            if done:
+                overlap = np.sum(own[: done - start].mT @ rotations[start:done], axis=0)
+                left, _, right = np.linalg.svd(overlap)
+                own = own @ (left @ right)
+            rotations[done:stop] = own[done - start :]
+            depths.append(window.depth)
+            done, start = stop, max(start + 1, stop - max(_LEAST_OVERLAP, 2 * len(own) // 3))
+    return Chain(rotations, float(np.median(depths)), is_broken) if depths else None

@@ -12,6 +12,7 @@ from .reversals import unjumped, unreversed
 from .sightings import Sightings
 
 _KEYS_IN_A_LIFE = 6  # of a typical track; more keyframes than these show little that is new
+_MANY = 0.25  # of a frame's tracks
 _LONGEST = 128  # keyframes of one track that count; a step costs their square
 _STEPS, _WEIGHINGS = 12, 2  # at most, under one limit and prior; and how many of those
 # A lens and a zoom also soak up deformation. They are looked into if they leave the first share of
@@ -60,6 +61,15 @@ def _of_keyframes(bundle: Bundle) -> tuple[Bundle, Free]:
     return (lens, Free.LENS) if _share(lens, plain) < _LENS_GAIN else (plain, Free.TURNS)
 
 
+def _keyframes(seen: Sightings, count: int) -> np.ndarray:
+    """Evenly spread frames, and those in which many tracks begin or end, as the first and last."""
+    stride, shown = max(int(np.median(seen.lives)) // _KEYS_IN_A_LIFE, 1), np.bincount(seen.frames)
+    chosen = np.arange(count) % stride == 0
+    for ends in (seen.starts[:-1], seen.starts[1:] - 1):
+        chosen |= np.bincount(seen.frames[ends], minlength=count) > _MANY * shown
+    return np.flatnonzero(chosen)
+
+
 def _between(poses: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Every frame's pose, from the keyframes'."""
     frames = np.arange(keys[-1] + 1)
@@ -72,8 +82,7 @@ def _between(poses: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 def fitted(rotations: np.ndarray, seen: Sightings) -> Bundle | None:
     """From (F, 2, 3) cameras. None if no point is seen in two keyframes."""
-    stride = max(int(np.median(seen.lives)) // _KEYS_IN_A_LIFE, 1)
-    keys = np.append(np.arange(0, len(rotations) - 1, stride), len(rotations) - 1)
+    keys = _keyframes(seen, len(rotations))
     few = seen.in_frames(keys)
     few = few.where(few.ages < _LONGEST)
     if not len(shown := np.flatnonzero(few.lives > 1)):
