@@ -74,6 +74,18 @@ def paused(truth, rng):
     return datasets.Sequence(truth.tracks[frames], truth.points[frames], truth.rotations[frames])
 
 
+def cut_short(truth, rng):
+    """Tracks that end at random, or all at once, or on the subject's far side."""
+    life, kind = max(8, rng.uniform(0.08, 0.3) * len(truth.tracks)), rng.random()
+    if kind < 0.6:
+        return sheet_cases.short_lived(truth.tracks, life, rng)
+    if kind < 0.8:
+        return sheet_cases.in_batches(truth.tracks, int(life), rng.integers(2, 9), rng)
+    depths = truth.points[..., 2:]
+    far = depths > np.quantile(depths, rng.uniform(0.35, 0.6), axis=1, keepdims=True)
+    return np.where(far, np.nan, truth.tracks)
+
+
 def cases(data, count, rng):
     for _ in range(count):
         for subject in (paper, head, figure, surface):
@@ -89,11 +101,7 @@ def cases(data, count, rng):
             truth = truth.with_noise(10 ** rng.uniform(-3.3, -2), rng.integers(2**31))
             if rng.random() < 1 / 4:
                 truth = truth.with_outliers(rng.uniform(0, 0.03), rng.integers(2**31))
-            life = max(8, rng.uniform(0.08, 0.3) * len(world))
-            yield (
-                subject.__name__,
-                replace(truth, tracks=sheet_cases.short_lived(truth.tracks, life, rng)),
-            )
+            yield subject.__name__, replace(truth, tracks=cut_short(truth, rng))
 
 
 def solve(name, truth):

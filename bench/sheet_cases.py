@@ -79,6 +79,13 @@ def short_lived(tracks, life, rng):
     return np.where(((ages >= 0) & (ages < lives))[..., None], tracks, np.nan)
 
 
+def in_batches(tracks, life, overlap, rng):
+    """A tracker seeds all its points anew every `life` frames, and keeps the old a while."""
+    frames, points, _ = tracks.shape
+    ages = np.arange(frames)[:, None] - rng.choice(np.arange(0, frames - 3, life), points)
+    return np.where(((ages >= 0) & (ages < life + overlap))[..., None], tracks, np.nan)
+
+
 def drifting(tracks, share, pixels, rng):
     """Some tracks slide off their points, by about so many pixels in the end."""
     frames, points, _ = tracks.shape

@@ -180,13 +180,6 @@ def test_confidence_weighs_observations(clean, rng):
     assert weighted < 0.9 * plain
 
 
-def test_short_lived_tracks_do_not_bend(rng):
-    sheet = datasets.sheet(100, 800)
-    since = np.arange(100)[:, None] - rng.integers(-8, 92, 800)
-    result = nncd.solve(sheet.tracks, (since >= 0) & (since < 16))
-    assert e3d(result.points, sheet.points) < 0.3 * flat_error(sheet.points)
-
-
 @pytest.mark.parametrize("ordered", [True, False])
 def test_mirrored_frames_are_put_right(figure, ordered):
     points, camera = figure.points.mT.copy(), orthographic(figure.tracks.mT).camera

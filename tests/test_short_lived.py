@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import block_diag
+from scipy.optimize import least_squares
 
 import nncd_core as nncd
 from bench import sheet_cases
@@ -14,7 +16,7 @@ from nncd_core._linalg import with_third_row
 from nncd_core._prepare.anchor import reversals
 from nncd_core._prepare.anchor.bundle import Bundle, Free, _moved, poses_of
 from nncd_core._prepare.anchor.sightings import Sightings
-from nncd_core.metrics import e3d
+from nncd_core.metrics import e3d, flat_error
 
 PLAIN = nncd.RefineOptions(isometry=False)
 SEEDS = st.integers(0, 2**31)
@@ -43,6 +45,27 @@ def test_sightings_are_cut_as_the_arrays_are(seed):
     wanted = Sightings.of(values[frames][..., points], weights[frames][:, points])
     for found, right in zip(cut, wanted, strict=True):
         np.testing.assert_array_equal(found, right)
+
+
+@settings(max_examples=20)
+@given(SEEDS, st.sampled_from([0.0, 0.2]))
+def test_points_minimise_the_cost_and_have_its_curvature(seed, inverse_focal):
+    rng = np.random.default_rng(seed)
+    exact = bundle_of(cloud(rng, 20, 5), 14, rng, inverse_focal)
+    seen = exact.seen._replace(images=exact.seen.images + rng.normal(0, 1e-3, (1, 2)))
+    seen = seen._replace(weights=rng.uniform(0.2, 1, len(seen.weights)))
+    found = replace(exact, seen=seen, prior=1e-3 * np.eye(3)).points
+
+    def residuals(places):
+        poses = exact.poses[seen.frames]
+        placed = np.matvec(poses[:, :3, :3], places.reshape(5, 3)[seen.points])
+        misses = seen.images - placed[:, :2] / (1 + inverse_focal * placed[:, 2:])
+        return np.r_[(np.sqrt(seen.weights)[:, None] * misses).ravel(), np.sqrt(1e-3) * places]
+
+    best = least_squares(residuals, found.places.ravel(), jac="3-point")
+    assert found.cost == pytest.approx(2 * best.cost, rel=1e-3)
+    covariances = block_diag(*(found.roots.mT @ found.roots))
+    np.testing.assert_allclose(covariances @ best.jac.T @ best.jac, np.eye(15), atol=0.02)
 
 
 @settings(max_examples=10)
@@ -109,9 +132,54 @@ def test_a_rigid_subject_is_found(spoil, depth, rng):
     assert np.median(errors) < 0.06
 
 
-def test_a_pause_that_outlasts_the_tracks_is_named(rng):
+def test_short_lived_tracks_do_not_bend(rng):
+    sheet = datasets.sheet(100, 800)
+    since = np.arange(100)[:, None] - rng.integers(-8, 92, 800)
+    result = nncd.solve(sheet.tracks, (since >= 0) & (since < 16))
+    assert e3d(result.points, sheet.points) < 0.3 * flat_error(sheet.points)
+
+
+@pytest.mark.parametrize("overlap", [2, 5])
+def test_tracks_that_are_seeded_in_batches_are_joined(overlap, rng):
+    truth = cloud(rng).with_noise(0.002)
+    result = nncd.solve(sheet_cases.in_batches(truth.tracks, 15, overlap, rng))
+    assert result.reliable
+    assert e3d(result.points, truth.points) < 0.03
+
+
+def test_batches_that_share_one_frame_are_not_reliable(rng):
+    tracks = sheet_cases.in_batches(cloud(rng).with_noise(0.002).tracks, 15, 1, rng)
+    assert "starts afresh" in nncd.solve(tracks).diagnostics.reason
+
+
+def test_a_turning_subject_that_hides_its_far_side_does_not_bend(rng):
+    truth = cloud(rng).with_noise(0.002)
+    result = nncd.solve(truth.tracks, truth.points[..., 2] < -0.1)
+    assert e3d(result.points, truth.points) < 0.02
+
+
+@pytest.mark.parametrize("frame", [0, 30, 59])
+def test_one_frame_with_few_points_spoils_nothing(frame, rng):
+    truth = cloud(rng).with_noise(0.002)
+    tracks = sheet_cases.short_lived(truth.tracks, 12, rng)
+    tracks[frame, np.flatnonzero(np.isfinite(tracks[frame, :, 0]))[4:]] = np.nan
+    result = nncd.solve(tracks)
+    assert result.reliable
+    assert e3d(result.points, truth.points) < 0.03
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tracks_of_four_frames_are_not_confidently_wrong(seed):
+    rng = np.random.default_rng(seed)
+    truth = cloud(rng, depth=0.6).with_noise(0.002)
+    result = nncd.solve(sheet_cases.short_lived(truth.tracks, 4, rng), refine=PLAIN)
+    assert not result.reliable or e3d(result.points, truth.points) < 0.15
+
+
+@pytest.mark.parametrize("noise", [0, 0.002])
+def test_a_pause_that_outlasts_the_tracks_is_named(noise, rng):
     held = np.r_[:30, [30] * 25, 30:60]
-    tracks = cloud(rng).tracks[held] + rng.normal(0, 0.002, (len(held), 400, 2))
+    tracks = cloud(rng).tracks[held] + rng.normal(0, noise, (len(held), 400, 2))
     result = nncd.solve(sheet_cases.short_lived(tracks, 12, rng))
     assert not result.reliable
     assert "stands still" in result.diagnostics.reason

@@ -16,7 +16,7 @@ from .._linalg import double, quantile, scattered
 from .._lowrank.factors import Factors
 from .._lowrank.fitting import fit_factors
 from .._scene import OUTLIER_SCORE
-from .anchor import Anchor, find_anchor, is_short_lived
+from .anchor import Anchor, find_anchor
 from .noise import least_squared_jump
 
 _MOST_RANK = 36  # of a filler; the refinement improves on what it fills in
@@ -47,11 +47,8 @@ class Filler:
     def learn(
         cls, values: Array, weights: Array | None, by_point: bool, robust: bool, seed: int
     ) -> Filler:
-        xp, rng, anchor = backend_of(values).xp, np.random.default_rng(seed), None
-        anchoring = {}
-        if weights is not None and is_short_lived(weights):
-            anchor = find_anchor(values, weights, rng)
-            anchoring = anchor.evidence if anchor else {"anchor_misfit": 1.0}
+        xp, rng = backend_of(values).xp, np.random.default_rng(seed)
+        anchor, anchoring = (None, {}) if weights is None else find_anchor(values, weights, rng)
         by_point = by_point or bool(anchor)
         entries, given = _matrices(_less(anchor, values, weights)[0], weights, by_point)
         fit = partial(_fitted, entries, given, by_point, robust, rng)

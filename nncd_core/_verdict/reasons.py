@@ -10,6 +10,7 @@ _MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
 _LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
 _MOST_UNTIED = 0.05  # of the points; a few that stand apart spoil only their own frames
 _MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
+_LEAST_TIES = 5  # tracks across a frame; it takes as many points to show any depth
 _MOST_PAUSE = 3.0  # times less parallax than usual, in the short-lived tracks of some frame
 _LEAST_SIDE_VIEWS = 0.5  # see `Anatomy.side_views`; views within 30 degrees can fit any depth
 _MOST_OWN_TURN = 1.0  # see `audit.against_rotations`
@@ -79,12 +80,13 @@ def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
             "the tracks fall into groups that are never seen in the same frame, so nothing ties "
             "them together; solve each group's frames on their own"
         )
-    if evidence.get("broken") or evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
+    if evidence.get("anchor_misfit", 0) > _MOST_ANCHOR_MISFIT:
         return by_lives(evidence, False)
-    if evidence.get("pause", 0) > _MOST_PAUSE:
+    if evidence.get("ties", _LEAST_TIES) < _LEAST_TIES or evidence.get("pause", 0) > _MOST_PAUSE:
         return (
-            "the view stands still for about as long as the tracks last, so nothing ties the "
-            "frames on either side; track the points for longer, or solve each moving part alone"
+            "too few tracks last from one part of the motion into the next, as when the view "
+            "stands still or the tracker starts afresh; track the points for longer, or solve each "
+            "part on its own"
         )
     # A still picture fits any rigid shape, and all starts agree on it.
     if evidence.get("change", least_change) < least_change:

@@ -13,7 +13,7 @@ import numpy as np
 from ..cpu.jit import helper, kernel
 
 NEAREST = 0.2  # the least 1 + k z, so that a stray point never lies behind a camera
-_PASSES = 5  # for a point that is seen through a lens, or has an outlier
+_PASSES, _LENS_PASSES = 5, 3  # for a point with an outlier, and one under a lens; others need one
 
 
 @helper
@@ -78,7 +78,7 @@ def intersect_rays(
                 u, v, weight = images[m, 0] - u, images[m, 1] - v, weights[m]
                 miss = misses[m] = weight * (u * u + v * v)
                 worst = max(worst, miss)
-                if done and miss > limit:
+                if done and miss > limit:  # at the origin, where it starts, all would be outliers
                     weight, miss = weight * limit / miss, limit * (1 + math.log(miss / limit))
                 cost += miss
                 for a in range(3):
@@ -86,7 +86,7 @@ def intersect_rays(
                     for b in range(3):
                         gram[a, b] += weight * (rows[0, a] * rows[0, b] + rows[1, a] * rows[1, b])
             _invert_root(gram, roots[i])
-            if done == _PASSES or (worst <= limit and done > 2 * (k != 0)):
+            if done == _PASSES or (worst <= limit and done >= (_LENS_PASSES if k else 1)):
                 break
             for a in range(3):
                 along = roots[i, a, 0] * pull[0] + roots[i, a, 1] * pull[1]

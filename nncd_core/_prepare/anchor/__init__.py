@@ -17,11 +17,15 @@ from nncd_kernels import Array, host
 from ..._backend import backend_of
 from ..._linalg import quantile, spaced
 from .bundle import Bundle
-from .chain import Chain, chained
+from .chain import chained
+from .evidence import examine
 from .fitting import fitted
 from .sightings import Sightings
 
-_TINY = 1e-30
+# Below the first overlap, nothing else ties the frames. Up to the second, as when a turning subject
+# hides its far side, an anchor halves the error if its misfit is below the third.
+_NO_OVERLAP, _SOME_OVERLAP, _NEARLY_RIGID = 0.12, 0.4, 0.06
+_LEAST_NEAR = 0.35  # the share of a frame's points that the next must show, for windows to form
 
 
 class Anchor(NamedTuple):
@@ -34,50 +38,51 @@ class Anchor(NamedTuple):
     def predict(self, values: Array, weights: Array) -> Array:
         """The images of the rigid points that fit (F, 2, n) values best."""
         be, own = backend_of(values), backend_of(self.poses).fetch(self)
-        bundle = Bundle(own.poses, Sightings.of(*be.fetch((values, weights))), *own[1:4])
+        seen = Sightings.of(*be.fetch((values, weights)))
+        bundle = Bundle(own.poses, seen, own.inverse_focal, own.prior, own.limit)
         xp, poses = be.xp, be.asarray(own.poses[:, : 3 if self.inverse_focal else 2])
         points = be.asarray(np.insert(bundle.points.places, 3, 1.0, axis=1))
-        seen = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (*poses.shape[:2], -1))
+        placed = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (*poses.shape[:2], -1))
         if not self.inverse_focal:
-            return seen
-        return seen[:, :2, :] / xp.maximum(1 + self.inverse_focal * seen[:, 2:, :], host.NEAREST)
+            return placed
+        return placed[:, :2, :] / xp.maximum(
+            1 + self.inverse_focal * placed[:, 2:, :], host.NEAREST
+        )
 
 
-def is_short_lived(weights: Array) -> bool:
-    """Whether neighbouring frames share most of their points, and many others almost none."""
+def _overlap(weights: Array) -> float:
+    """How many points distant frames share, over how many neighbouring frames do.
+
+    It is 1 if even those share few.
+    """
     xp, frames = backend_of(weights).xp, weights.shape[0]
     chosen, seen = spaced(frames - 1, 64, weights), xp.sign(weights)
     some, following = xp.take(seen, chosen, axis=0), xp.take(seen, chosen + 1, axis=0)
     counts = xp.sum(some, axis=1)
-    near, far = xp.vecdot(some, following) / counts, some @ some.T / counts
-    return float(quantile(near, 0.5)) > 0.5 and float(quantile(far, 0.2)) < 0.1
+    near = float(quantile(xp.vecdot(some, following) / counts, 0.5))
+    return float(quantile(some @ some.T / counts, 0.2)) / near if near > _LEAST_NEAR else 1.0
 
 
-def _evidence(bundle: Bundle, seen: np.ndarray, chain: Chain) -> dict[str, float]:
-    """From (F, n) booleans. docs/method.md has the meanings."""
-    points, cameras = bundle.points, bundle.poses[:, :2, :3]
-    misses = np.sum(np.minimum(points.misses, bundle.limit)) / np.sum(bundle.seen.weights)
-    size = np.sum(np.var(points.places, axis=0)) + _TINY
-    grams = (seen.T @ (cameras.mT @ cameras).reshape(-1, 9)).reshape(-1, 3, 3)
-    turns = 2 * np.linalg.eigvalsh(grams)[:, 0] / np.linalg.trace(grams)
-    usual = max(np.median(turns), _TINY)
-    variances = misses * np.sum(points.roots**2, axis=(1, 2)) / size
-    shares = seen / seen.sum(axis=1, keepdims=True)
-    return {
-        "anchor_misfit": float(np.sqrt(misses / (usual * size))),
-        "loosest": float(np.sqrt(np.max(shares @ variances))),
-        "pause": float(np.sqrt(usual / max(np.min(shares @ turns), _TINY))),
-        "window_depth": chain.depth,
-        "broken": float(chain.is_broken),
-    }
-
-
-def find_anchor(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
-    """The rigid model of (F, 2, n) values; None if no few frames in a row share enough points."""
+def _found(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
+    """None if no few frames in a row share enough points."""
     values, weights = backend_of(values).fetch((values, weights))
     if (chain := chained(values, weights, rng)) is None:
         return None
     if (bundle := fitted(chain.rotations, Sightings.of(values, weights))) is None:
         return None
-    evidence = _evidence(bundle, weights > 0, chain)
+    evidence = examine(bundle, weights > 0, chain)
     return Anchor(bundle.poses, bundle.inverse_focal, bundle.prior, bundle.limit, evidence)
+
+
+def find_anchor(
+    values: Array, weights: Array, rng: np.random.Generator
+) -> tuple[Anchor | None, dict[str, float]]:
+    """The rigid model of (F, 2, n) values, if they gain from one; and evidence for the verdict."""
+    if (overlap := _overlap(weights)) >= _SOME_OVERLAP:
+        return None, {}
+    is_needed = overlap < _NO_OVERLAP
+    if (anchor := _found(values, weights, rng)) is None:
+        return None, {"ties": 0.0} if is_needed else {}
+    if is_needed or anchor.evidence["anchor_misfit"] < _NEARLY_RIGID:
+        return anchor, anchor.evidence
+    return None, {"anchor_misfit": anchor.evidence["anchor_misfit"]}

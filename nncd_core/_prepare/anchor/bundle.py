@@ -12,7 +12,7 @@ from nncd_kernels import host
 
 from .sightings import Sightings
 
-_DAMPING, _TRIES = 1e-4, 4  # of a first step, for each point that a frame shows; and its attempts
+_DAMPING, _TRIES = 1e-4, 7  # of a first step, for each point that a frame shows; and its attempts
 _SETTLED = 3e-3  # a step that lowers the cost by less than this share is the last
 _OUTLYING = 12.0  # times the median squared miss; Gaussian noise passes it once in 4,000
 _LEAST_MISS = 1e-9  # that is taken for the median; the images are of order one
@@ -46,7 +46,11 @@ class _System(NamedTuple):
     pull: np.ndarray
 
     def solved(self, damping: float, lens: bool) -> tuple[np.ndarray, float]:
-        """The steps of the cameras and of k. Zooms keep their product, and so the world's size."""
+        """The steps of the cameras and of k.
+
+        With a `lens`, two columns border the band, and are eliminated last: that of k, and a
+        constraint that the zooms keep their product, without which the world could shrink.
+        """
         from scipy.linalg import solveh_banded
 
         band, zooms = self.band.copy(), np.arange(len(self.band)) % Free.LENS == Free.LENS - 1
@@ -119,12 +123,15 @@ class Bundle:
         spread = offsets.T @ offsets / len(offsets)
         spread += (_THINNEST * np.trace(spread) + _LEAST_MISS) * np.eye(3)
         prior = _COHESION * usual * np.linalg.inv(spread)
-        return replace(self, poses=self.poses @ origin, prior=prior, limit=_OUTLYING * usual)
+        return Bundle(self.poses @ origin, self.seen, self.inverse_focal, prior, _OUTLYING * usual)
 
-    def _system(self, free: Free, seen: Sightings, *points: np.ndarray, span: int) -> _System:
+    def _system(
+        self, free: Free, seen: Sightings, places: np.ndarray, roots: np.ndarray, span: int
+    ) -> _System:
+        """No track reaches over more than `span` frames."""
         size = len(self.poses) * free
         system = _System(np.zeros((size, span * free)), np.zeros(size + 1), np.zeros(size + 1))
-        host.bundle_system(self.poses, self.inverse_focal, *seen, *points, *system)
+        host.bundle_system(self.poses, self.inverse_focal, *seen, places, roots, *system)
         return system
 
     @property
@@ -134,7 +141,10 @@ class Bundle:
     def _stepped(self, free: Free, span: int) -> Bundle:
         system = self._system(free, self.trusted, self.points.places, self.points.roots, span=span)
         for damping in self.damping * 10.0 ** np.arange(_TRIES):
-            steps, step = system.solved(damping * self._mass, free is Free.LENS)
+            try:
+                steps, step = system.solved(damping * self._mass, free is Free.LENS)
+            except np.linalg.LinAlgError:  # rounding outweighs so little damping
+                continue
             trial = replace(
                 self,
                 poses=_moved(self.poses, steps),

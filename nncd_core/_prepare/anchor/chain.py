@@ -11,7 +11,7 @@ from ..input import MIN_FRAMES, MIN_POINTS
 _LEAST_OVERLAP = 2  # frames; one leaves the mirror open
 _LEAST_KEPT, _TRIMS = 8, 3  # tracks of a window; and how often others are dropped
 _LASTING = 0.25  # the share of its first frame's points that a window keeps to its end
-_OUTLYING = 10.0  # times the median energy outside the two leading modes
+_JUMPY = 10.0  # times the median energy outside the two leading modes
 
 
 def _runs_ahead(seen: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ def _trimmed(tracks: np.ndarray) -> np.ndarray:
         rows = tracks.reshape(-1, tracks.shape[2])
         modes = left_singular(rows)[1][:, :2]
         rest = np.sum((rows - modes @ (modes.T @ rows)) ** 2, axis=0)
-        kept = rest <= _OUTLYING * np.median(rest)
+        kept = rest <= _JUMPY * np.median(rest)
         if kept.all() or kept.sum() < _LEAST_KEPT:
             break
         tracks = centred(np.compress(kept, tracks, axis=2))
@@ -48,17 +48,11 @@ def _bridging(ahead: np.ndarray, start: int, done: int) -> int:
 class Chain(NamedTuple):
     rotations: np.ndarray  # (F, 2, 3)
     depth: float  # a typical window's third singular value over its first
-    is_broken: bool  # whether some frame lies in no window that is joined to the one before
-
-
-class _Window(NamedTuple):
-    rotations: np.ndarray
-    depth: float
 
 
 def _window(
     values: np.ndarray, ahead: np.ndarray, least: int, rng: np.random.Generator
-) -> _Window | None:
+) -> Chain | None:
     """Of at least so many frames from the first on, in which the points last as long as `ahead`."""
     counts = np.cumsum(np.bincount(ahead, minlength=least + 1)[:0:-1])[::-1]
     length = max(int(np.sum(counts >= max(_LEAST_KEPT, _LASTING * counts[0]))), least)
@@ -69,21 +63,21 @@ def _window(
     if len(spectrum) < 3:
         return None
     blocks = basis[..., :3] @ cameras.unit_triplet(basis[..., :3], rng)
-    return _Window(cameras.project(blocks, tracks), spectrum[2] / spectrum[0])
+    return Chain(cameras.project(blocks, tracks), spectrum[2] / spectrum[0])
 
 
 def chained(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Chain | None:
     """From (F, 2, n) values. None if no window has enough points and any depth."""
     frames, ahead = len(values), _runs_ahead(weights > 0)
     rotations, done, start = np.tile(np.eye(2, 3), (frames, 1, 1)), 0, 0
-    depths, is_broken = [], False
+    depths = []
     while done < frames:
         start = _bridging(ahead, start, done)
         window = _window(values[start:], ahead[start], max(done - start + 1, MIN_FRAMES), rng)
         if window is None and start < done - _LEAST_OVERLAP:
             start += 1
         elif window is None:  # the camera is taken to stand still for a frame
-            rotations[done], is_broken = rotations[max(done - 1, 0)], True
+            rotations[done] = rotations[max(done - 1, 0)]
             done, start = done + 1, done
         else:
             own, stop = window.rotations, start + len(window.rotations)
@@ -94,4 +88,4 @@ def chained(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -
             rotations[done:stop] = own[done - start :]
             depths.append(window.depth)
             done, start = stop, max(start + 1, stop - max(_LEAST_OVERLAP, 2 * len(own) // 3))
-    return Chain(rotations, float(np.median(depths)), is_broken) if depths else None
+    return Chain(rotations, float(np.median(depths))) if depths else None

@@ -65,8 +65,8 @@ def _keyframes(seen: Sightings, count: int) -> np.ndarray:
     """Evenly spread frames, and those in which many tracks begin or end, as the first and last."""
     stride, shown = max(int(np.median(seen.lives)) // _KEYS_IN_A_LIFE, 1), np.bincount(seen.frames)
     chosen = np.arange(count) % stride == 0
-    for ends in (seen.starts[:-1], seen.starts[1:] - 1):
-        chosen |= np.bincount(seen.frames[ends], minlength=count) > _MANY * shown
+    for ends in seen.spans:
+        chosen |= np.bincount(ends, minlength=count) > _MANY * shown
     return np.flatnonzero(chosen)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..._linalg import spaced
 from .bundle import Bundle, Free
 
-_REACH, _STRIDE = 9, 3  # in keyframes: to either side of a cut, and between two cuts
+_REACH, _STRIDE = 9, 3  # in keyframes: to either side of a cut, and at most between two cuts
 _LEAST_VIEWS, _MOST_POINTS = 3, 160  # of a point that a cut is tried on, and of such points
 # A cut gets a few steps, and more if its cost is then below this many times the uncut one.
 _FIRST_STEPS, _MORE_STEPS, _PROMISING = 2, 3, 1.1
@@ -37,7 +37,9 @@ class _Trial(NamedTuple):
 
 def _tried(bundle: Bundle, free: Free, cut: int) -> _Trial:
     near = np.arange(first := max(cut - _REACH, 0), min(cut + _REACH + 1, len(bundle.poses)))
-    seen = bundle.seen.in_frames(near)
+    births, deaths = bundle.seen.spans
+    alive = np.flatnonzero((births <= near[-1]) & (deaths >= first))
+    seen = bundle.seen.of_points(alive).in_frames(near)
     shown = np.flatnonzero(seen.lives >= _LEAST_VIEWS)
     if not len(shown):
         return _Trial(0.0, first, bundle.poses[near])
@@ -76,7 +78,8 @@ def unjumped(bundle: Bundle) -> Bundle:
 
 def unreversed(bundle: Bundle, free: Free) -> Bundle:
     """The keyframes' bundle with every cut made that gains; itself if none does."""
-    cuts = range(1, len(bundle.poses) - 1, _STRIDE)
+    stride = np.clip((int(np.median(bundle.seen.lives)) - 1) // 2, 1, _STRIDE)
+    cuts = range(1, len(bundle.poses) - 1, stride)
     trials = {cut: _tried(bundle, free, cut) for cut in cuts}
     for _ in cuts:
         best = max(cuts, key=lambda cut: trials[cut].gain)

@@ -34,6 +34,11 @@ class Sightings(NamedTuple):
         return np.repeat(np.arange(len(self.lives)), self.lives)
 
     @property
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's first frame and last, if all are seen."""
+        return self.frames[self.starts[:-1]], self.frames[self.starts[1:] - 1]
+
+    @property
     def ages(self) -> np.ndarray:
         """The frames from its point's first sighting to each."""
         return self.frames - self.frames[self.starts[self.points]]
@@ -49,6 +54,8 @@ class Sightings(NamedTuple):
         return self._replace(frames=places).where(frames.take(places, mode="clip") == self.frames)
 
     def of_points(self, points: np.ndarray) -> Sightings:
-        """Those of some sorted points, which are numbered anew."""
-        own = self.where(np.isin(self.points, points, kind="table"))
-        return own._replace(starts=np.append(own.starts[points], len(own.frames)))
+        """Those of some points, which are numbered anew."""
+        lives = self.lives[points]
+        starts = np.append(0, np.cumsum(lives))
+        kept = np.arange(starts[-1]) + np.repeat(self.starts[points] - starts[:-1], lives)
+        return Sightings(starts, *(part[kept] for part in self[1:]))
