@@ -152,8 +152,9 @@ def test_batches_that_share_one_frame_are_not_reliable(rng):
     assert "starts afresh" in nncd.solve(tracks).diagnostics.reason
 
 
-def test_a_turning_subject_that_hides_its_far_side_does_not_bend(rng):
-    truth = cloud(rng).with_noise(0.002)
+@pytest.mark.parametrize("frames", [60, 900])  # one turn, and fourteen
+def test_a_turning_subject_that_hides_its_far_side_does_not_bend(frames, rng):
+    truth = cloud(rng, frames, 200).with_noise(0.002)
     result = nncd.solve(truth.tracks, truth.points[..., 2] < -0.1)
     assert e3d(result.points, truth.points) < 0.02
 

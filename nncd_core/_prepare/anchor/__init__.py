@@ -45,9 +45,8 @@ class Anchor(NamedTuple):
         placed = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (*poses.shape[:2], -1))
         if not self.inverse_focal:
             return placed
-        return placed[:, :2, :] / xp.maximum(
-            1 + self.inverse_focal * placed[:, 2:, :], host.NEAREST
-        )
+        away = 1 + self.inverse_focal * placed[:, 2:, :]
+        return placed[:, :2, :] / xp.maximum(away, host.NEAREST)
 
 
 def _overlap(weights: Array) -> float:

@@ -157,7 +157,8 @@ class Bundle:
 
     def adjusted(self, free: Free, steps: int) -> Bundle:
         """After at most so many of Levenberg and Marquardt's steps."""
-        span, after = int(self.seen.ages.max()) + 1, self
+        (births, deaths), after = self.seen.spans, self
+        span = int(np.max(deaths - births)) + 1
         for _ in range(steps):
             before, after = after, after._stepped(free, span)
             if after.cost >= (1 - _SETTLED) * before.cost:

@@ -12,8 +12,8 @@ from .reversals import unjumped, unreversed
 from .sightings import Sightings
 
 _KEYS_IN_A_LIFE = 6  # of a typical track; more keyframes than these show little that is new
-_MANY = 0.25  # of a frame's tracks
-_LONGEST = 128  # keyframes of one track that count; a step costs their square
+_MANY, _FAR = 0.25, 0.5  # of a frame's tracks; and the change of a camera, about 30 degrees
+_LONGEST = 48  # keyframes of one track; it is cut beyond them, since a step costs their square
 _STEPS, _WEIGHINGS = 12, 2  # at most, under one limit and prior; and how many of those
 # A lens and a zoom also soak up deformation. They are looked into if they leave the first share of
 # the cost, and kept if they then leave the second.
@@ -61,12 +61,18 @@ def _of_keyframes(bundle: Bundle) -> tuple[Bundle, Free]:
     return (lens, Free.LENS) if _share(lens, plain) < _LENS_GAIN else (plain, Free.TURNS)
 
 
-def _keyframes(seen: Sightings, count: int) -> np.ndarray:
-    """Evenly spread frames, and those in which many tracks begin or end, as the first and last."""
+def _keyframes(rotations: np.ndarray, seen: Sightings) -> np.ndarray:
+    """Evenly spread frames, and more where the view turns far or many tracks begin or end.
+
+    So the first and the last are among them.
+    """
     stride, shown = max(int(np.median(seen.lives)) // _KEYS_IN_A_LIFE, 1), np.bincount(seen.frames)
-    chosen = np.arange(count) % stride == 0
+    chosen, key = np.arange(len(rotations)) % stride == 0, 0
     for ends in seen.spans:
-        chosen |= np.bincount(ends, minlength=count) > _MANY * shown
+        chosen |= np.bincount(ends, minlength=len(rotations)) > _MANY * shown
+    for frame, rotation in enumerate(rotations):
+        if chosen[frame] or np.linalg.norm(rotation - rotations[key]) > _FAR:
+            chosen[key := frame] = True
     return np.flatnonzero(chosen)
 
 
@@ -82,16 +88,16 @@ def _between(poses: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 def fitted(rotations: np.ndarray, seen: Sightings) -> Bundle | None:
     """From (F, 2, 3) cameras. None if no point is seen in two keyframes."""
-    keys = _keyframes(seen, len(rotations))
+    keys = _keyframes(rotations, seen)
     few = seen.in_frames(keys)
-    few = few.where(few.ages < _LONGEST)
     if not len(shown := np.flatnonzero(few.lives > 1)):
         return None
-    start = Bundle(poses_of(with_third_row(rotations[keys]), 0.0), few.of_points(shown))
-    keyed, free = _of_keyframes(start)
-    whole, known = keyed.seeing(_between(keyed.poses, keys), seen), seen.of_points(shown)
+    few, poses = few.of_points(shown), poses_of(with_third_row(rotations[keys]), 0.0)
+    keyed, free = _of_keyframes(Bundle(poses, few.in_pieces(_LONGEST)))
+    known = seen.of_points(shown), keyed.seeing(keyed.poses, few).points.places
+    whole = keyed.seeing(_between(keyed.poses, keys), seen)
     for _ in range(_RESECTIONS):
-        whole = whole.resected(free, known, keyed.points.places)
+        whole = whole.resected(free, *known)
     for _ in range(_RESECTIONS):
         whole = whole.resected(free, whole.trusted, whole.points.places)
     return whole

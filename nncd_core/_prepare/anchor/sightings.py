@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_GOLDEN = 0.618034  # its multiples spread evenly, modulo 1
+
 
 class Sightings(NamedTuple):
     """m of them, by point and then by frame."""
@@ -38,10 +40,12 @@ class Sightings(NamedTuple):
         """Each point's first frame and last, if all are seen."""
         return self.frames[self.starts[:-1]], self.frames[self.starts[1:] - 1]
 
-    @property
-    def ages(self) -> np.ndarray:
-        """The frames from its point's first sighting to each."""
-        return self.frames - self.frames[self.starts[self.points]]
+    def in_pieces(self, longest: int) -> Sightings:
+        """With each track that reaches over more frames cut into several, not all at one frame."""
+        (births, deaths), points = self.spans, self.points
+        pieces = (self.frames / longest + points * _GOLDEN).astype(int)
+        pieces *= (deaths - births)[points] >= longest
+        return self._replace(starts=np.union1d(self.starts, 1 + np.flatnonzero(np.diff(pieces))))
 
     def where(self, kept: np.ndarray) -> Sightings:
         """Some of the sightings. Points keep their numbers."""
