@@ -28,6 +28,7 @@ class Problem:
         expand, settings = columns.expander(fit), self.settings
         evidence, radius = audit.fit_of_tracks(expand.at_sample, self.sample, columns.noise)
         evidence |= audit.slips(self.frames, self.sample)
+        evidence["breadth"] = audit.breadth(self.sample)
         if not isinstance(columns, Sheet):
             filler = columns.cleaned.filler
             evidence |= {"anchor_misfit": 0.0} | (filler.anchoring if filler else {})

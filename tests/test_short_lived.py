@@ -192,3 +192,12 @@ def test_a_still_picture_is_no_reliable_sheet(seed, noise):
     rng = np.random.default_rng(seed)
     tracks = rng.normal(size=(200, 2)) + rng.normal(0, noise, (60, 200, 2))
     assert not nncd.solve(sheet_cases.short_lived(tracks, 11, rng)).reliable
+
+
+@pytest.mark.parametrize("life", [12, 1000])
+def test_a_straight_rod_is_not_reliable(life, rng):
+    rod = np.tile(rng.normal(size=(200, 1)) * [1, 0, 0], (50, 1, 1))
+    tracks = datasets.film(rod).with_noise(0.001).tracks
+    result = nncd.solve(sheet_cases.short_lived(tracks, life, rng))
+    assert not result.reliable
+    assert "one line" in result.diagnostics.reason

@@ -18,7 +18,7 @@ _LEAST_PIXEL = 1.0
 # Along a path in time, a step is below this share of a stride of some steps, and within so many
 # times the mean step. Points that are listed as frames jump by more than so many longest steps.
 _SMOOTH, _STRIDE, _EVEN, _JUMPY = 0.7, 4, 4.0, 1.5
-_SOME = 64  # points that are searched for slips
+_SOME = 64  # points that are searched for slips, and frames whose breadth is measured
 _FIRST = 64  # frames that are searched for a transposition
 _BRISK = math.radians(30)  # a subject does not turn further than this from frame to frame
 _STILL = math.radians(1)  # turns below this are estimation error
@@ -97,6 +97,14 @@ def slips(frames: Frames, sample: Sample) -> dict[str, float]:
         return evidence | {"fractions": float(not lens.is_known and within(0, _LARGEST_FRACTION))}
     cornered = not lens.centre.any() and within(_LEAST_PIXEL, math.inf)
     return evidence | {"corner_centre": float(cornered)}
+
+
+def breadth(sample: Sample) -> float:
+    """The pictures' narrow extent over their wide one."""
+    values = sample.reading.values  # about each frame's centroid, and zero where unseen
+    values = values[spaced(len(values), _SOME, values)]
+    narrow, wide = np.linalg.eigvalsh(values @ values.mT).sum(axis=0)
+    return math.sqrt(max(narrow, 0) / wide)
 
 
 def untied(sample: Sample) -> float:

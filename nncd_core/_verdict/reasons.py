@@ -8,6 +8,7 @@ type Evidence = Mapping[str, float]
 _MOST_MISS, _MOST_OUTLIERS = 0.25, 0.3
 _MOST_NOISE = 0.3  # as a share of the radius; real detectors stay below a tenth
 _LEAST_FRAMES = 5  # with fewer, a gap can be filled with anything
+_LEAST_BREADTH = 0.01  # see `audit.breadth`; a rod looks the same tilted as it does further away
 _MOST_UNTIED = 0.05  # of the points; a few that stand apart spoil only their own frames
 _MOST_ANCHOR_MISFIT = 0.1  # as a share of the parallax within a track's life
 _LEAST_TIES = 5  # tracks across a frame; it takes as many points to show any depth
@@ -75,6 +76,8 @@ def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
         )
     if evidence.get("missing") and evidence.get("frames", _LEAST_FRAMES) < _LEAST_FRAMES:
         return "there are too few frames to fill in the missing points; use five or more"
+    if evidence.get("breadth", 1) < _LEAST_BREADTH:
+        return "the points lie on one line, whose tilt does not show; track points beside it too"
     if evidence.get("untied", 0) > _MOST_UNTIED:
         return (
             "the tracks fall into groups that are never seen in the same frame, so nothing ties "
