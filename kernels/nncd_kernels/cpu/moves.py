@@ -35,7 +35,7 @@ def multiply_banded(bands: Array, rows: Array, shift: float) -> Array:
 
 
 @helper
-def _distance(depth: float, k: float) -> float:
+def distance(depth: float, k: float) -> float:
     return max(1 + k * depth, NEAREST)
 
 
@@ -58,7 +58,7 @@ def _move(inputs: tuple[Array, ...], k: float, moved: Array, variances: Array) -
         gain, scale = sizes[f] / max(math.sqrt(square) / LONGEST_STEP, 1.0), sizes[f] ** 2
         if axes == 1:
             for p in range(count):
-                near = 1 / _distance(old[2, p], k)
+                near = 1 / distance(old[2, p], k)
                 new[0, p], new[1, p] = old[0, p] * near, old[1, p] * near
                 new[2, p] = old[2, p] - gain * m[0, p]
                 variances[0, f, p] = scale * (blocks[f, 0, 0, p] - 1 / count)
@@ -67,18 +67,18 @@ def _move(inputs: tuple[Array, ...], k: float, moved: Array, variances: Array) -
                 for a in range(3):
                     move = r[a, 0] * m[0, p] + r[a, 1] * m[1, p] + r[a, 2] * m[2, p]
                     new[a, p] = old[a, p] - gain * move
-                near, x, y, z = 1 / _distance(old[2, p], k), r[2, 0], r[2, 1], r[2, 2]
+                near, x, y, z = 1 / distance(old[2, p], k), r[2, 0], r[2, 1], r[2, 2]
                 variances[0, f, p] = scale * (_along(blocks[f], p, x, y, z) - 1 / count)
                 for a in range(2):
-                    new[a, p] /= _distance(new[2, p], k)
+                    new[a, p] /= distance(new[2, p], k)
                     t = k * old[a, p] * near
                     own = _along(blocks[f], p, r[a, 0] - t * x, r[a, 1] - t * y, r[a, 2] - t * z)
                     variances[1, f, p] += scale * near * near * own / 2
         middle = new[2].sum() / count
-        shrink = 1.0 if axes == 1 else 1 / _distance(middle, k)
+        shrink = 1.0 if axes == 1 else 1 / distance(middle, k)
         for p in range(count):
             depth = (new[2, p] - middle) * shrink
-            away = _distance(depth, k)
+            away = distance(depth, k)
             new[0, p], new[1, p] = new[0, p] * away, new[1, p] * away
             new[2, p] = depth if away > NEAREST else (NEAREST - 1) / k
 

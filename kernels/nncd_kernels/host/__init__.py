@@ -3,13 +3,12 @@
 Each is the only form of its logic. They take contiguous NumPy arrays of float64, int64 or booleans.
 """
 
-from .bundle import NEAREST, bundle_system, intersect_rays
+from .bundle import bundle_system, intersect_rays
 from .graphs import kruskal, match_greedily, merge_groups, prim, side_costs
 from .pairs import distance_moments, recurring_peaks
 from .paths import least_columns, pick_quantiles
 
 __all__ = [
-    "NEAREST",
     "bundle_system",
     "distance_moments",
     "intersect_rays",

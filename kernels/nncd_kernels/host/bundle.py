@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from ..cpu.jit import helper, kernel
+from ..cpu.moves import distance
 
-NEAREST = 0.2  # the least 1 + k z, so that a stray point never lies behind a camera
 _PASSES, _LENS_PASSES = 5, 3  # for a point with an outlier, and one under a lens; others need one
 
 
@@ -22,7 +22,7 @@ def _seen(
 ) -> tuple[float, float, float, float]:
     """A point's image, depth and 1 + k z. It writes the image's (2, 3) slopes along the point."""
     depth = poses[f, 2, 0] * x + poses[f, 2, 1] * y + poses[f, 2, 2] * z + poses[f, 2, 3]
-    away = max(1 + k * depth, NEAREST)
+    away = distance(depth, k)
     u = (poses[f, 0, 0] * x + poses[f, 0, 1] * y + poses[f, 0, 2] * z + poses[f, 0, 3]) / away
     v = (poses[f, 1, 0] * x + poses[f, 1, 1] * y + poses[f, 1, 2] * z + poses[f, 1, 3]) / away
     for a in range(3):

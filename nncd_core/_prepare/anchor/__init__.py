@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncd_kernels import Array, host
+from nncd_kernels import Array
+from nncd_kernels.definitions import distances
 
 from ..._backend import backend_of
 from ..._linalg import quantile, spaced
@@ -45,8 +46,7 @@ class Anchor(NamedTuple):
         placed = xp.reshape(xp.reshape(poses, (-1, 4)) @ points.T, (*poses.shape[:2], -1))
         if not self.inverse_focal:
             return placed
-        away = 1 + self.inverse_focal * placed[:, 2:, :]
-        return placed[:, :2, :] / xp.maximum(away, host.NEAREST)
+        return placed[:, :2, :] / distances(placed[:, 2:, :], self.inverse_focal)
 
 
 def _overlap(weights: Array) -> float:

@@ -10,6 +10,8 @@ import numpy as np
 
 from nncd_kernels import host
 
+from ..._backend import NUMPY
+from ..._linalg import crossing
 from .sightings import Sightings
 
 _DAMPING, _TRIES = 1e-4, 7  # of a first step, for each point that a frame shows; and its attempts
@@ -20,7 +22,6 @@ _LEAST_MISS = 1e-9  # that is taken for the median; the images are of order one
 # over their covariance. No axis of that is thinner than a share of them all.
 _FIRST_PRIOR, _COHESION, _THINNEST = 1e-3 * np.eye(3), 3.0, 1e-3
 _FARTHEST = 2.0  # times the median distance; a stray point counts as no farther in that covariance
-_HALF_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9) / 2
 
 
 class Free(IntEnum):
@@ -74,7 +75,7 @@ def poses_of(linear: np.ndarray, shifts: np.ndarray | float) -> np.ndarray:
 def _moved(poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
     full = np.zeros((len(poses), Free.LENS))
     full[:, : len(steps) // len(poses)] = steps.reshape(len(poses), -1)
-    half = (full[:, Free.SHIFTS : Free.TURNS] @ _HALF_CROSS).reshape(-1, 3, 3)
+    half = (full[:, Free.SHIFTS : Free.TURNS] @ crossing(NUMPY).T).reshape(-1, 3, 3) / -2
     turns = np.linalg.solve(np.eye(3) - half, np.eye(3) + half)  # Cayley's transform
     zooms = np.exp(np.clip(full[:, Free.TURNS, None, None], -1, 1))
     return poses_of(zooms * turns, full[:, : Free.SHIFTS]) @ poses

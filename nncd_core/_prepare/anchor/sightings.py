@@ -47,15 +47,12 @@ class Sightings(NamedTuple):
         pieces *= (deaths - births)[points] >= longest
         return self._replace(starts=np.union1d(self.starts, 1 + np.flatnonzero(np.diff(pieces))))
 
-    def where(self, kept: np.ndarray) -> Sightings:
-        """Some of the sightings. Points keep their numbers."""
-        kept = np.flatnonzero(kept)
-        return Sightings(np.searchsorted(kept, self.starts), *(part[kept] for part in self[1:]))
-
     def in_frames(self, frames: np.ndarray) -> Sightings:
-        """Those in some sorted frames, which are numbered anew."""
+        """Those in some sorted frames, which are numbered anew. Points keep their numbers."""
         places = np.searchsorted(frames, self.frames)
-        return self._replace(frames=places).where(frames.take(places, mode="clip") == self.frames)
+        kept = np.flatnonzero(frames.take(places, mode="clip") == self.frames)
+        starts = np.searchsorted(kept, self.starts)
+        return Sightings(starts, places[kept], self.images[kept], self.weights[kept])
 
     def of_points(self, points: np.ndarray) -> Sightings:
         """Those of some points, which are numbered anew."""
