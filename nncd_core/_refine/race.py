@@ -12,7 +12,7 @@ from .._backend import backend_of
 from .._linalg import centred, with_third_row
 from .._scene import Scene, Settings
 from .coarse import coarsened, orthographic
-from .refinement import Refinement
+from .refinement import Effort, Refinement
 from .schedule import between
 from .starts import Start, starts_for
 from .state import Posterior, State
@@ -65,7 +65,7 @@ def extended(run: Refinement, tracks: Array) -> State:
     rotations = with_third_row(be.kernels.project_rows(tracks @ triplet))
     state = State(camera.lift(tracks, rotations[:, 2:, :] @ mean), rotations, camera.zoom, camera)
     for _ in range(_EXTENDING_ROUNDS):
-        state = replace(run, state=state.aligned(mean)).trial().state
+        state = replace(run, state=state.aligned(mean)).moved(Effort.DEPTHS)
     return state
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import cast
 
 from nncd_kernels import Array
@@ -9,10 +10,18 @@ from nncd_kernels import Array
 from .._backend import Backend, backend_of
 from .._scene import Scene
 from .state import Posterior, State
-from .step import Coordinates, Depths, Step, step
+from .step import Coordinates, Depths, Step, Unknowns, moved, step
 from .terms import Annealing, Term
 from .terms.observations import Observations
 from .terms.shape import ShapePrior
+
+
+class Effort(Enum):
+    """What a step renews. The rest stays as it was."""
+
+    DEPTHS = auto()
+    POINTS = auto()  # with `Observations`, x and y too, for up to 27 times the arithmetic
+    FULL = auto()  # and the posterior, for 3 times that
 
 
 @dataclass(frozen=True)
@@ -70,13 +79,26 @@ class Refinement:
         terms = {k: term.refit(state, self.posterior, annealing) for k, term in self.terms.items()}
         return replace(self, state=state, annealing=annealing, terms=terms)
 
-    def trial(self) -> Step:
-        """Where a step would lead."""
-        kind = Coordinates if Observations in self.terms else Depths
-        return step(self.state, list(self.terms.values()), kind)
+    @property
+    def _unknowns(self) -> type[Unknowns]:
+        return Coordinates if Observations in self.terms else Depths
 
-    def stepped(self, momentum: float = 0.0) -> Refinement:
-        state, posterior, _ = self.trial()
+    def trial(self) -> Step:
+        """Where a full step would lead."""
+        return step(self.state, list(self.terms.values()), self._unknowns)
+
+    def moved(self, effort: Effort) -> State:
+        """Where a step short of a full one would lead."""
+        # Under a lens the rays fan out, which a step in depth alone ignores.
+        holds_images = effort is Effort.DEPTHS and not self.state.camera.inverse_focal
+        own = self.without(Observations) if holds_images else self
+        return moved(self.state, list(own.terms.values()), own._unknowns)
+
+    def stepped(self, momentum: float = 0.0, effort: Effort = Effort.FULL) -> Refinement:
+        if effort is Effort.FULL:
+            state, posterior, _ = self.trial()
+        else:
+            state, posterior = self.moved(effort), self.posterior._replace(is_dated=True)
         depths = self.be.xp.asarray(state.points[:, 2:, :], copy=True)  # lets the rest go
         if momentum and self.previous is not None:
             state = state.with_depths(depths + momentum * (depths - self.previous))

@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from nncd_kernels import Array
 
+from .._linalg import scattered
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
 from .focal import is_orthographic, refocus, resume_focus, settle_focus, shows_no_lens
 from .handedness import same_handed
-from .refinement import Refinement
+from .refinement import Effort, Refinement
 from .rigidity import find_pairs
 from .state import State
+from .step import Depths, step
 from .symmetry import find_partners
 from .terms import Annealing
 from .terms.observations import Observations
@@ -30,6 +32,10 @@ FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
 LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 REHEARSAL = 10  # rounds
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
+# Rounds from one posterior to the next; the same with `Observations`; and then from one estimate
+# of x and y to the next. These change far more slowly than the depths do.
+POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
+_DOUBTED_FRAMES = 48  # are enough to tell how well the prior knows a bone's depth
 _DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
 # Below this `own_share`, which some hundred points give, fewer rounds are as accurate.
 _MANY, ROUNDS_OF_MANY = 0.05, 15
@@ -98,30 +104,33 @@ def add_observations(run: Refinement, least_own_share: float) -> Refinement:
     return run.with_term(Observations.of(scene, exact))
 
 
-def _with_signs(run: Refinement, pairs: Pairs, predicted: State, covariance: Array) -> Refinement:
-    ordered = run.be.on_host(is_ordered, run.state)
+def _unpaired(run: Refinement) -> State:
+    """Pairs are judged by a step without them, or they would confirm themselves."""
+    return run.without(Pairs, Smoothness, Turning).moved(Effort.DEPTHS)
+
+
+def _with_signs(run: Refinement, pairs: Pairs, unpaired: State) -> Refinement:
+    state, ordered = run.state, run.be.on_host(is_ordered, run.state)
+    some = state.in_frames(scattered(state.points.shape[0], _DOUBTED_FRAMES, state.points))
+    covariance = step(some, [run.prior], Depths).posterior.covariance
+    predicted = state.with_depths(unpaired.points[:, 2:, :])
     pairs = pairs.with_signs(predicted, run.seen, covariance, ordered)
     return replace(run.with_term(pairs), previous=None)
 
 
-def _unpaired(run: Refinement) -> tuple[State, Array]:
-    """Pairs are judged by a step without them, or they would confirm themselves."""
-    trial, posterior, _ = run.without(Pairs, Smoothness, Turning).trial()
-    return trial, posterior.covariance
-
-
 def renew_pairs(run: Refinement) -> Refinement:
-    trial, covariance = _unpaired(run)
-    pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, trial)
+    unpaired = _unpaired(run)
+    pairs, zoom = run.be.on_host(find_pairs, run.scene, run.seen, unpaired)
     run = replace(run, state=run.state.with_zoom(zoom))
     if pairs is None or not pairs.bones:
         return run.with_term(pairs) if pairs else run.without(Pairs)
-    trial = run.state.with_depths(trial.points[:, 2:, :])
-    return _with_signs(run, pairs, trial, covariance)
+    return _with_signs(run, pairs, unpaired)
 
 
 def seek_bones(run: Refinement) -> Refinement:
     """Bones are exact, so they join at once. Soft pairs wait for a better estimate."""
+    if run.scene.camera.calibration or run.state.camera.inverse_focal:
+        return run  # under perspective, no length recurs exactly
     paired = renew_pairs(run)
     pairs = paired.term(Pairs)
     return paired if pairs and pairs.bones else run
@@ -129,11 +138,7 @@ def seek_bones(run: Refinement) -> Refinement:
 
 def renew_signs(run: Refinement) -> Refinement:
     pairs = run.term(Pairs)
-    if pairs is None or not pairs.bones:
-        return run
-    trial, covariance = _unpaired(run)
-    trial = run.state.with_depths(trial.points[:, 2:, :])
-    return _with_signs(run, pairs, trial, covariance)
+    return _with_signs(run, pairs, _unpaired(run)) if pairs and pairs.bones else run
 
 
 class Stage(NamedTuple):
@@ -204,10 +209,20 @@ def _plan_without_lens(
     return FIRST, plan(STAGES, options)
 
 
-def _round(run: Refinement, changes: list[Change], last: bool = False) -> Refinement:
-    for change in changes:
+def _effort(run: Refinement, left: int) -> Effort:
+    """For a round that so many others follow."""
+    if not left % (OBSERVED_POSTERIOR_EVERY if Observations in run.terms else POSTERIOR_EVERY):
+        return Effort.FULL
+    return Effort.DEPTHS if left % IMAGES_EVERY else Effort.POINTS
+
+
+def _round(run: Refinement, rounds: list[list[Change]], index: int) -> Refinement:
+    left, observed = len(rounds) - 1 - index, Observations in run.terms
+    for change in rounds[index]:
         run = change(run)
-    return run.stepped(0.0 if last else MOMENTUM)
+    is_new = not index or observed != (Observations in run.terms)  # so it has no posterior yet
+    effort = Effort.FULL if is_new else _effort(run, left)
+    return run.stepped(MOMENTUM if left else 0.0, effort)
 
 
 def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> Refinement:
@@ -216,9 +231,9 @@ def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> R
     Its first round is that of the full run, which has led from `run` to `opened`.
     """
     own, rounds = opened, plan(STAGES, replace(options, rounds=REHEARSAL))
-    for changes, annealing in zip(rounds[1:], between(FIRST, LAST, REHEARSAL)[1:], strict=True):
+    for index, annealing in enumerate(between(FIRST, LAST, REHEARSAL)[1:], 1):
         own = own.refitted(annealing)
-        own = _round(own, changes, changes is rounds[-1])
+        own = _round(own, rounds, index)
         if is_orthographic(own):
             return replace(run, state=replace(run.state, camera=own.state.camera))
     terms = {kind: own.terms[kind] for kind in run.terms}
@@ -231,7 +246,7 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
     first, rounds = _plan_without_lens(run, options) if no_lens else (FIRST, plan(STAGES, options))
     objective, waypoints, opened = [], [], None
     if not no_lens and options.rounds is None:
-        opened = _round(run.refitted(first), rounds[0])
+        opened = _round(run.refitted(first), rounds, 0)
         if not is_orthographic(opened):
             run, opened = _rehearsed(run, opened, options), None
     for index, annealing in enumerate(between(first, LAST, len(rounds))):
@@ -239,6 +254,6 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
         waypoints += [xp.asarray(run.state.depths, copy=True) for _ in range(due)]
         run = run.refitted(annealing)
         objective.append(run.surprise)
-        run, opened = opened or _round(run, rounds[index], index + 1 == len(rounds)), None
+        run, opened = opened or _round(run, rounds, index), None
         report((index + 1) / len(rounds))
     return replace(run, waypoints=tuple(waypoints)), xp.stack(objective)

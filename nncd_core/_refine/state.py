@@ -116,6 +116,7 @@ class Posterior(NamedTuple):
     covariance: Array  # (3P, 3P): of a frame's shape, on average
     depth_variances: Array  # (F, P)
     image_variances: Array  # (F, P), of each image coordinate; zero where those were held
+    is_dated: bool = False  # whether the points have moved since
 
     @classmethod
     def certain(cls, state: State) -> Posterior:

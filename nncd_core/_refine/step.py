@@ -5,7 +5,7 @@ every frame.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -137,35 +137,64 @@ def chains_of(
     return Chains(links, views, tuple(cut - cuts[0] for cut in cuts), CG_STEPS) if links else None
 
 
+@dataclass(frozen=True)
+class _Batch:
+    """The linear systems of some windows' frames."""
+
+    window: slice
+    state: State  # of those frames
+    unknowns: Unknowns
+    systems: FrameSystems
+    gradient: Array
+    chains: Chains | None
+
+    @classmethod
+    def of(
+        cls, state: State, terms: Sequence[Term], kind: type[Unknowns], cuts: Sequence[int]
+    ) -> _Batch:
+        window = slice(cuts[0], cuts[-1])
+        own = state.in_window(window)
+        parts = [part for term in terms for part in term.linearise(state, window)]
+        unknowns = kind(own.rotations)
+        systems, gradient = assemble(parts, unknowns, own)
+        return cls(window, own, unknowns, systems, gradient, chains_of(parts, unknowns, cuts))
+
+    def moved(self, moves: Array, blocks: Array) -> tuple[Array, Array, Array]:
+        """The points; and given the moves' covariances, the variances of depths and images."""
+        own = self.state
+        return backend_of(moves).kernels.move_points(
+            own.points, own.rotations, own.sizes, moves, blocks, own.camera.inverse_focal
+        )
+
+
+def moved(state: State, terms: Sequence[Term], kind: type[Unknowns]) -> State:
+    """With the points moved towards the least sum of the terms' energies."""
+    be, (frames, _, count) = backend_of(state.points), state.points.shape
+
+    def solve(cuts: Sequence[int]) -> Array:
+        batch = _Batch.of(state, terms, kind, cuts)
+        moves = be.kernels.frame_solutions(batch.systems, batch.gradient, batch.chains)
+        return batch.moved(moves, batch.systems.point_blocks)[0]  # any blocks serve for the points
+
+    return replace(state, points=joined(be.map(solve, batches(be, frames, kind.axes * count))))
+
+
 def step(state: State, terms: Sequence[Term], kind: type[Unknowns]) -> Step:
-    """Move the points towards the least sum of the terms' energies."""
+    """The same with the posterior, which takes three times the arithmetic."""
     be, (frames, _, count) = backend_of(state.points), state.points.shape
     groups = batches(be, frames, kind.axes * count)
     # The points, and the variances of their depths and images.
     outputs = [be.xp.empty_like(state.points if whole else state.depths) for whole in (1, 0, 0)]
 
     def solve(cuts: Sequence[int]) -> tuple[Array, Array]:
-        window = slice(cuts[0], cuts[-1])
-        own = state.in_window(window)
-        parts = [part for term in terms for part in term.linearise(state, window)]
-        unknowns = kind(own.rotations)
-        systems, gradient = assemble(parts, unknowns, own)
-        chains = chains_of(parts, unknowns, cuts)
-        solved = be.kernels.solve_frames(systems, gradient, chains=chains)
-        moved = be.kernels.move_points(
-            own.points,
-            own.rotations,
-            own.sizes,
-            solved.solutions,
-            solved.point_blocks,
-            own.camera.inverse_focal,
-        )
-        for index, part in enumerate(moved):
+        batch = _Batch.of(state, terms, kind, cuts)
+        solved = be.kernels.solve_frames(batch.systems, batch.gradient, chains=batch.chains)
+        for index, part in enumerate(batch.moved(solved.solutions, solved.point_blocks)):
             if len(groups) == 1:
                 outputs[index] = part
             else:
-                outputs[index][window, ...] = part
-        return unknowns.covariance(solved.moments), be.xp.sum(solved.logdets)
+                outputs[index][batch.window, ...] = part
+        return batch.unknowns.covariance(solved.moments), be.xp.sum(solved.logdets)
 
     covariance, logdet = be.sum(solve, groups)
     posterior = Posterior(covariance / frames, *outputs[1:])

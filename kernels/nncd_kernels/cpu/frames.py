@@ -208,10 +208,10 @@ def solve_frames(
     return _run(systems, right, True, keep, chains)
 
 
-def frame_solutions(systems: FrameSystems, right: Array) -> Array:
+def frame_solutions(systems: FrameSystems, right: Array, chains: Chains | None = None) -> Array:
     """The (F, c, P) solutions of `solve_frames` alone.
 
     It forms no inverse, and so takes a third of the arithmetic.
     `definitions.frame_solutions` gives the arguments.
     """
-    return _run(systems, right, False, False, None).solutions
+    return _run(systems, right, False, False, chains).solutions

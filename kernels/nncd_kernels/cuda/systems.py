@@ -80,13 +80,13 @@ def solve_frames(
     )
 
 
-def frame_solutions(systems: FrameSystems, right: Array) -> Array:
+def frame_solutions(systems: FrameSystems, right: Array, chains: Chains | None = None) -> Array:
     """The (F, c, P) solutions of `solve_frames` alone.
 
-    The same two launches, and one product.
+    The same launches, without the summaries.
     `definitions.frame_solutions` gives the arguments.
     """
-    return (_inverted(systems)[0] @ right.reshape(len(right), -1, 1)).reshape(right.shape)
+    return definitions.solutions_by(_inverted(systems)[0], right, chains, conjugate_gradients)
 
 
 def solve_packed(packed: Array, ridge: Array, right: Array, spread: float) -> tuple[Array, Array]:

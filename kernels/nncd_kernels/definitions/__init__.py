@@ -30,6 +30,7 @@ from .systems import (
     invert_positive,
     move_points,
     on_rays,
+    solutions_by,
     solve_frames,
     summarise,
 )
@@ -73,6 +74,7 @@ __all__ = [
     "sheet_energies",
     "sheet_model",
     "signs_of_loss",
+    "solutions_by",
     "solve_frames",
     "solve_packed",
     "solve_unpacked",

@@ -7,6 +7,8 @@ from array_api_compat import array_namespace, device
 from .. import LONGEST_STEP, NEAREST, Array, Chains, FrameSolutions, FrameSystems
 from .chained import conjugate_gradients
 
+type Descent = Callable[[Chains, Array, Array], Array]
+
 
 def incidence(edges: Array, points: int, like: Array) -> Array:
     """(E, P): +1 and −1 at the ends of each of the (E, 2) edges."""
@@ -66,9 +68,17 @@ def solve_frames(
     return summarise(systems, right, inverses, logdets, keep, chains, conjugate_gradients)
 
 
-def frame_solutions(systems: FrameSystems, right: Array) -> Array:
+def frame_solutions(systems: FrameSystems, right: Array, chains: Chains | None = None) -> Array:
     """The (F, c, P) solutions of `solve_frames` alone."""
-    return solve_frames(systems, right).solutions
+    return solve_frames(systems, right, chains=chains).solutions
+
+
+def solutions_by(inverses: Array, right: Array, chains: Chains | None, descend: Descent) -> Array:
+    """The end of `frame_solutions`, with any form of `conjugate_gradients` to `descend` by."""
+    if chains:
+        return descend(chains, inverses, right)
+    xp = array_namespace(right)
+    return xp.reshape(inverses @ xp.reshape(right, (right.shape[0], -1, 1)), right.shape)
 
 
 def summarise(
@@ -78,15 +88,13 @@ def summarise(
     logdets: Array,
     keep: bool,
     chains: Chains | None,
-    descend: Callable[[Chains, Array, Array], Array],
+    descend: Descent,
 ) -> FrameSolutions:
-    """The end of `solve_frames`, with any form of `conjugate_gradients` to `descend` by."""
+    """The end of `solve_frames`, likewise."""
     xp, (frames, axes, points) = array_namespace(right), right.shape
     by_point = xp.reshape(inverses, (frames, axes, points, axes, points))
     return FrameSolutions(
-        descend(chains, inverses, right)
-        if chains
-        else xp.reshape(inverses @ xp.reshape(right, (frames, -1, 1)), right.shape),
+        solutions_by(inverses, right, chains, descend),
         xp.linalg.diagonal(xp.permute_dims(by_point, (0, 1, 3, 2, 4))),
         xp.reshape(systems.mix.T @ xp.reshape(inverses, (frames, -1)), systems.basis.shape),
         logdets,

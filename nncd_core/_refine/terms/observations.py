@@ -58,6 +58,8 @@ class Observations:
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> Observations:
         """Judge each observation by how well the others predict it."""
+        if posterior.is_dated:  # it was found with other weights
+            return self
         xp, given, variances = (
             backend_of(self.tracks).xp,
             self.confidence,
