@@ -23,17 +23,20 @@ SCALES = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.85, 1])  # of the depth, at which e
 RECORDED_WEIGHT = 3.0  # real detectors err in ways that no filmed case does
 RIDGE = 10.0
 FLOORS = (1 / 32, 1 / 4, 1)  # that are tried for each measurement, as shares of its median
-COMMON = "frames points turn width deformation stretch foreshortening withheld"
-OF_SCENE = "noise relief perspective change"
+COMMON = "frames points width deformation stretch foreshortening"
+OF_VIEW = "free_turn off_plane tumbling"
+OF_RUN = "from_rival from_start from_outset from_halfway posterior"
+OF_SCENE = "slack pace noise relief perspective change"
 MEASUREMENTS = {
-    "auto": f"{COMMON} from_rival from_start from_outset from_halfway {OF_SCENE}".split(),
-    "bones": f"{COMMON} from_rival from_start bones".split(),
-    "published": f"{COMMON} relief".split(),
+    "auto": f"{COMMON} {OF_VIEW} {OF_RUN} {OF_SCENE}".split(),
+    "bones": f"{COMMON} {OF_VIEW} turn slack from_rival from_start bones".split(),
+    "published": f"{COMMON} turn withheld relief".split(),
 }
-LIMITS = {"auto": 0.11, "bones": 0.08, "published": 0.09}
+LIMITS = {"auto": 0.1, "bones": 0.08, "published": 0.09}
 CEILINGS = {"relief": 0.3}  # a nearly flat answer is often wrong; more depth says no more
 SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
-BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs")
+BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs", "tumbling")
+SHORTEST = 10  # frames
 
 
 class Solved(NamedTuple):
@@ -58,7 +61,7 @@ def cases(data, count, seed, method):
     for case in footage.recorded(data):
         yield from ((case, True), (case.uncalibrated(), True))
     for index in range(count):
-        case = footage.film(data, rng)
+        case = footage.film(data, rng, (*footage.PATHS, "tumbling"), shortest=SHORTEST)
         yield footage.slip(case, rng) if index % 25 == 0 and len(case.tracks) < 200 else case, False
 
 
@@ -208,9 +211,9 @@ def write(name, calibration):
 
 
 def main():
-    own = fitting_parser(__doc__, seed=1)
+    own = fitting_parser(__doc__, seed=2)
     own.add_argument("--method", choices=MEASUREMENTS, default="auto")
-    own.add_argument("--cases", type=int, default=1500, help="how many to film")
+    own.add_argument("--cases", type=int, default=3000, help="how many to film")
     arguments = own.parse_args()
     method = arguments.method
     filmed = cases(arguments.data, arguments.cases, arguments.seed, method)

@@ -132,8 +132,10 @@ def _motion(data, source, frames, rng):
 
 
 def _views(frames, path, rng):
-    """Yaw and pitch in degrees."""
+    """Yaw and pitch in degrees; and roll, for a subject that tumbles."""
     time, zero = np.arange(frames), np.zeros(frames)
+    if path == "tumbling":
+        return rng.uniform(10, 100) * _waves(frames, 3, rng, frames * rng.uniform(0.5, 3))
     if path == "photographs":
         return rng.uniform(0, rng.choice([60, 180, 360]), frames), rng.uniform(-40, 40, frames)
     if path == "handheld":
@@ -153,12 +155,13 @@ def detected(tracks, level, lasting, rng):
     return tracks + level * radius * (np.sqrt(1 - lasting) * white + np.sqrt(lasting) * drift)
 
 
-def film(data, rng, paths=PATHS, sources=_SOURCES, exact=0.15, lens=0.55):
+def film(data, rng, paths=PATHS, sources=_SOURCES, exact=0.15, lens=0.55, shortest=25):
     """One random case. The share `exact` of them have no noise, and the share `lens` a lens."""
     source, path = rng.choice(sources), rng.choice(paths)
-    world = _motion(data, source, int(np.exp(rng.uniform(np.log(25), np.log(500)))), rng)
-    yaw, pitch = _views(len(world), path, rng)
-    views = Rotation.from_euler("yx", np.c_[yaw + rng.uniform(0, 360), pitch], degrees=True)
+    world = _motion(data, source, int(np.exp(rng.uniform(np.log(shortest), np.log(500)))), rng)
+    yaw, *others = _views(len(world), path, rng)
+    angles = np.column_stack([yaw + rng.uniform(0, 360), *others])
+    views = Rotation.from_euler("yxz"[: angles.shape[1]], angles, degrees=True)
     truth = (world - world.mean(axis=1, keepdims=True)) @ views.as_matrix().mT * [1, -1, -1]
     truth, options = truth / np.abs(truth).max(), {}
     tracks, time = 200 * truth[..., :2] + 500, np.linspace(-1, 1, len(truth))[:, None, None]

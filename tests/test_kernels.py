@@ -157,6 +157,11 @@ def chained(rng, axes=3, cuts=(0, 4, 9)):
     return system, right, keep, Chains(links, views, cuts, 4)
 
 
+def chained_alone(rng, **options):
+    system, right, _, chains = chained(rng, **options)
+    return system, right, chains
+
+
 def many_systems(rng):
     """More frames than are summed at once."""
     system, right, _ = systems(rng, 1)
@@ -238,6 +243,8 @@ CASES = [
     ("solve_frames", chained, {"axes": 1, "cuts": (0, 1, 3, 9)}),
     ("solve_frames", many_systems, {}),
     ("frame_solutions", many_systems, {}),
+    ("frame_solutions", chained_alone, {}),
+    ("frame_solutions", chained_alone, {"axes": 1, "cuts": (0, 1, 3, 9)}),
     ("accelerate", momentum, {}),
     ("accelerate", momentum, {"before": 0.0}),
     ("body_shapes", frames, {}),

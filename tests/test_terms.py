@@ -14,6 +14,7 @@ from nncd_core._camera import Camera
 from nncd_core._graphs import spanning_forest, spanning_tree
 from nncd_core._refine import schedule, step
 from nncd_core._refine.coarse import as_points
+from nncd_core._refine.refinement import Effort, Refinement
 from nncd_core._refine.state import Posterior, State
 from nncd_core._refine.terms import Annealing
 from nncd_core._refine.terms.observations import Observations
@@ -117,6 +118,41 @@ def test_a_step_lowers_the_energy(kind, rng):
     assert sum(t.energy(after).sum() for t in terms) < 0.7 * sum(
         t.energy(state).sum() for t in terms
     )
+
+
+@pytest.mark.parametrize("kind", [step.Depths, step.Coordinates])
+@settings(max_examples=10)
+@given(seeds, st.sampled_from([0.0, 0.3]), st.sets(st.sampled_from(sorted(TERMS))))
+def test_the_points_move_alike_without_the_posterior(kind, seed, inverse_focal, names):
+    rng = np.random.default_rng(seed)
+    state = a_state(rng, inverse_focal)
+    terms = [TERMS[name](state, rng) for name in sorted(names | {"shape"})]
+    np.testing.assert_allclose(
+        step.moved(state, terms, kind).points, step.step(state, terms, kind).state.points, atol=1e-9
+    )
+
+
+def an_observed_run(rng, inverse_focal):
+    state = a_state(rng, inverse_focal)
+    run = Refinement.start(None, state, Posterior.certain(state), Annealing(1e-2, 0.1))
+    return run.with_term(observations(state, rng))
+
+
+@pytest.mark.parametrize("inverse_focal", [0.0, 0.3])
+@pytest.mark.parametrize("effort", Effort)
+def test_images_are_held_only_by_a_step_in_depth_without_a_lens(effort, inverse_focal, rng):
+    run = an_observed_run(rng, inverse_focal)
+    states = run.state, run.stepped(effort=effort).state
+    is_held = np.allclose(*(state.camera.project(state.points) for state in states))
+    assert is_held == (effort is Effort.DEPTHS and not inverse_focal)
+
+
+@pytest.mark.parametrize("effort", Effort)
+def test_observations_are_judged_only_by_the_posterior_of_their_own_weights(effort, rng):
+    run = an_observed_run(rng, 0.0).stepped().refitted(schedule.FIRST)
+    after = run.stepped(effort=effort).refitted(schedule.FIRST)
+    is_kept = np.array_equal(*(own.term(Observations).weights for own in (run, after)))
+    assert is_kept == (effort is not Effort.FULL)
 
 
 @given(seeds, st.floats(0, 0.4))

@@ -10,6 +10,7 @@ import nncd_core as nncd
 from bench import sheet_cases
 from nncd_core import datasets
 from nncd_core._linalg import with_third_row
+from nncd_core._verdict.evidence import Witness, viewing
 from nncd_core._verdict.judge import RMS_OVER_TYPICAL, calibration, judge
 from nncd_core._verdict.reasons import by_motion
 from nncd_core.metrics import camera_error, e3d, flat_error
@@ -64,6 +65,35 @@ def test_any_evidence_gives_a_verdict(name, data):
     assert 0 < verdict.expected_error <= 1
     assert 0 < verdict.depth_scale <= 1
     assert verdict.reliable or ";" in verdict.reason  # what is wrong; what to change
+
+
+def witnessed(shapes, rotations):
+    return viewing(Witness.of(rotations @ shapes, rotations[:, :2], np.random.default_rng(0)))
+
+
+@given(st.integers(0, 999))
+def test_a_turn_is_free_unless_the_shape_gives_it_away(seed):
+    rng = np.random.default_rng(seed)
+    rotations, shape = Rotation.random(60, rng).as_matrix(), rng.normal(size=(3, 12))
+    views, modes = rotations[:, 2], 0.2 * rng.normal(size=(3, 3, 12))
+    rigid, apart, along = (
+        witnessed(shape + np.tensordot(weights, modes, 1), rotations)["free_turn"]
+        for weights in (0 * views, rng.permutation(views), views)
+    )
+    assert rigid == pytest.approx(np.sqrt(views.var(axis=0).sum()))
+    assert apart > 0.75 * rigid
+    assert along < 0.2 * rigid
+
+
+@given(st.integers(0, 999), st.floats(0, 80))
+def test_a_turntable_does_not_tumble_however_the_camera_is_held(seed, pitch):
+    rng = np.random.default_rng(seed)
+    angles = np.c_[np.arange(0, 360, 10), [pitch] * 36, [rng.uniform(0, 360)] * 36]
+    rotations = Rotation.from_euler("yxz", angles, degrees=True) * Rotation.random(rng=rng)
+    found = witnessed(rng.normal(size=(3, 12)), rotations.as_matrix())
+    sine, cosine = np.sin(np.radians(pitch)), np.cos(np.radians(pitch))
+    assert found["tumbling"] == pytest.approx(0, abs=1e-9)
+    assert found["off_plane"] == pytest.approx(min(sine, cosine / np.sqrt(2)), abs=1e-9)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -15,6 +15,7 @@ from .._refine.state import Posterior
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
 from .._refine.terms.shape import without
+from .._refine.terms.time import typical_change
 from .._scene import Fit, Scene, Settings
 from .._verdict.judge import Calibration, calibration
 from .._verdict.reasons import by_motion
@@ -58,7 +59,10 @@ def _distance(depths: Array, other: Array) -> float:
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
     pairs, (outset, halfway) = run.term(Pairs), run.waypoints
+    variances = run.be.xp.abs(run.posterior.depth_variances)
     return {
+        "posterior": math.sqrt(float(run.be.xp.sum(variances)) / variances.shape[0]),
+        "pace": math.sqrt(typical_change(run.state)),
         "from_outset": _distance(run.state.depths, outset),
         "from_halfway": _distance(run.state.depths, halfway),
         "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(raced.shape[1]),

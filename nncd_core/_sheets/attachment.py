@@ -15,7 +15,7 @@ from .._prepare.frames import Reading
 from .warps import TINY, Patches, blamed, least
 
 _NEAREST = 14  # landmarks that a point is mixed from
-_TRIES = 3  # anchors for a point, since one may be an outlier
+_TRIES = 3  # references for a point, since one may be an outlier
 _LEAST_NEARNESS = 0.2  # an extrapolated point is at most five times as far as the sheet
 
 
@@ -39,13 +39,13 @@ class Attachment:
 
     @cached_property
     def _rows(self) -> tuple[Array, Array, Array]:
-        """The (2F, L) images, their (F, L) squares, and (L, F) merits of the frames as anchors."""
+        """The (2F, L) images, their (F, L) squares, and the frames' (L, F) merits."""
         xp, images = backend_of(self.trust).xp, self.landmarks[:, :2, :]
         flat = xp.reshape(images, (-1, images.shape[2]))
         return flat, xp.sum(images * images, axis=1), (self.views * self.trust + TINY).T
 
     def _place(self, values: Array, counted: Array, allowed: Array) -> tuple[Placed, Array]:
-        """By the `counted` frames, and an anchor among those `allowed`; and the anchors."""
+        """By the `counted` frames, and a reference among those `allowed`; and the references."""
         be, (frames, _, count) = backend_of(values), values.shape
         xp, (images, squares, merits), size = be.xp, self._rows, self.trust.shape[1]
         weights = xp.astype(counted, xp.float64)
@@ -55,10 +55,10 @@ class Attachment:
         )
         few, nearest = min(_NEAREST, size), xp.argmin(distances, axis=1)
         order, is_near = least(distances, few)
-        anchors = xp.argmax(xp.where(allowed.T, xp.take(merits, nearest, axis=0), -1.0), axis=1)
+        references = xp.argmax(xp.where(allowed.T, xp.take(merits, nearest, axis=0), -1.0), axis=1)
         own, near = (
-            anchors * count + be.arange(count),
-            xp.reshape(anchors[:, None] * size + order, (-1,)),
+            references * count + be.arange(count),
+            xp.reshape(references[:, None] * size + order, (-1,)),
         )
 
         def around(array: Array) -> Array:
@@ -79,7 +79,7 @@ class Attachment:
         padded = xp.concat([mixtures, be.zeros((count, 1))], axis=1)
         shares = xp.take_along_axis(padded, ranks, axis=1)
         placed = xp.reshape(self.landmarks, (-1, size)) @ shares.T
-        return Placed(xp.reshape(placed, (frames, 3, count)), shares), anchors
+        return Placed(xp.reshape(placed, (frames, 3, count)), shares), references
 
     def _misses(self, values: Array, placed: Placed) -> Array:
         """(F, n): squared, and less where the landmarks are extrapolated or uncertain."""
@@ -88,31 +88,31 @@ class Attachment:
         return (misses[:, 0, :] ** 2 + misses[:, 1, :] ** 2) / spread
 
     def place(self, values: Array, seen: Array) -> tuple[Placed, Array, Array]:
-        """The points, their (F, n) squared misses, and the (n,) that no anchor suits."""
+        """The points, their (F, n) squared misses, and the (n,) that no reference suits."""
         be, counted, allowed = backend_of(values), seen, seen
         xp, frames = be.xp, be.arange(seen.shape[0])[:, None]
-        placed, anchors = self._place(values, counted, allowed)
+        placed, references = self._place(values, counted, allowed)
         misses = self._misses(values, placed)
         for attempt in range(_TRIES):
-            rejected, wrong = blamed(seen & (misses > self.tolerances), seen, anchors)
+            rejected, wrong = blamed(seen & (misses > self.tolerances), seen, references)
             again = xp.any(rejected, axis=0) if attempt == 0 else wrong
             if attempt == _TRIES - 1 or not bool(xp.any(again)):
                 break
             counted, allowed = (
                 counted & ~rejected,
-                allowed & ~(rejected | wrong & (frames == anchors)),
+                allowed & ~(rejected | wrong & (frames == references)),
             )
             some = xp.nonzero(again)[0]
             own, usable, free = (
                 xp.take(a, some, axis=a.ndim - 1) for a in (values, counted, allowed)
             )
-            redone, new_anchors = self._place(own, usable, free)
+            redone, new_references = self._place(own, usable, free)
             back = xp.maximum(xp.cumulative_sum(xp.astype(again, xp.int64)) - 1, 0)
             placed = Placed(
                 xp.where(again, xp.take(redone.values, back, axis=2), placed.values),
                 xp.where(again[:, None], xp.take(redone.shares, back, axis=0), placed.shares),
             )
-            anchors = xp.where(again, xp.take(new_anchors, back), anchors)
+            references = xp.where(again, xp.take(new_references, back), references)
             misses = xp.where(again, xp.take(self._misses(own, redone), back, axis=1), misses)
         return placed, misses, wrong
 

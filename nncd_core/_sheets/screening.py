@@ -12,7 +12,7 @@ from .warps import TINY, Patches, blamed
 
 _NEIGHBOURS = 18  # three times a quadratic's coefficients, so that half of them may be unseen
 _FEWEST = 4  # with fewer seen, neighbours say nothing
-_PASSES = 4  # an outlier spoils its neighbours' predictions, and may be an anchor
+_PASSES = 4  # an outlier spoils its neighbours' predictions, and may be a reference
 _OUTLYING = 7.0  # an outlier misses by this many times what is usual around it
 LEAST_MISS = 0.02  # and by this share of the subject's radius
 _SLIPPING = 4.0  # a patch's misfit is more than noise beyond this many times the median
@@ -52,8 +52,8 @@ class Misses(NamedTuple):
 
     sizes: np.ndarray  # (F, n), less where the prediction is an extrapolation
     pulls: np.ndarray  # (F, n, 2): from each observation to the best guess that it is a part of
-    judged: np.ndarray  # (F, n): seen with enough neighbours, and not the anchor
-    anchors: np.ndarray  # (n,) frames
+    judged: np.ndarray  # (F, n): seen with enough neighbours, and not the reference
+    references: np.ndarray  # (n,) frames
     neighbours: np.ndarray  # (n, k)
     reach: np.ndarray  # (n,): the median distance to them
 
@@ -61,21 +61,21 @@ class Misses(NamedTuple):
     def of(
         cls, images: np.ndarray, seen: np.ndarray, trusted: np.ndarray, banned: np.ndarray
     ) -> Misses:
-        """Predictions come from `trusted` observations. A `banned` one is no anchor."""
+        """Predictions come from `trusted` observations. A `banned` one is no reference."""
         frames, count = seen.shape
         lives, points = np.cumsum(seen & ~banned, axis=0), np.arange(count)
-        anchors = np.argmax(2 * lives > lives[-1], axis=0)
+        references = np.argmax(2 * lives > lives[-1], axis=0)
         neighbours = np.empty((count, _NEIGHBOURS + 1), int)
-        for frame in np.unique(anchors):
-            shown, own = np.flatnonzero(trusted[frame]), anchors == frame
+        for frame in np.unique(references):
+            shown, own = np.flatnonzero(trusted[frame]), references == frame
             rows = nearest(images[frame, own], images[frame, shown], _NEIGHBOURS + 1)
             neighbours[own] = np.r_[shown, -1][rows]
         neighbours = np.where(neighbours < 0, points[:, None], neighbours)
-        offsets = images[anchors[:, None], neighbours] - images[anchors, points][:, None]
+        offsets = images[references[:, None], neighbours] - images[references, points][:, None]
         by_point, usable = np.ascontiguousarray(images.T), np.ascontiguousarray(trusted.T)
         sizes, judged = np.zeros((count, frames)), np.zeros((count, frames), bool)
-        pulls, by_anchor = np.zeros((count, frames, 2)), np.argsort(anchors, kind="stable")
-        for part in (by_anchor[some] for some in NUMPY.slices(count, 300 * frames)):
+        pulls, by_reference = np.zeros((count, frames, 2)), np.argsort(references, kind="stable")
+        for part in (by_reference[some] for some in NUMPY.slices(count, 300 * frames)):
             alive = np.flatnonzero(seen[:, part].any(axis=1))
             span = slice(alive[0], alive[-1] + 1) if len(alive) else slice(1)
             patches, near = Patches.of(offsets[part, :, 0], offsets[part, :, 1]), neighbours[part]
@@ -87,9 +87,9 @@ class Misses(NamedTuple):
             spread, enough = 1 + np.vecdot(mixtures, mixtures), shown.sum(axis=2) >= _FEWEST
             sizes[part, span] = np.sqrt(np.vecdot(misses, misses) / spread)
             judged[part, span], pulls[part, span] = enough, misses * (enough / spread)[..., None]
-        judged[points, anchors] = False
+        judged[points, references] = False
         reach = np.median(np.linalg.norm(offsets, axis=2), axis=1)
-        return cls(sizes.T, pulls.swapaxes(0, 1), judged.T & seen, anchors, neighbours, reach)
+        return cls(sizes.T, pulls.swapaxes(0, 1), judged.T & seen, references, neighbours, reach)
 
     @property
     def roughness(self) -> float:
@@ -118,7 +118,7 @@ def screen(images: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, Misses]:
     trusted, banned, least = seen, np.zeros_like(seen), LEAST_MISS * radii(images, seen)
     for _ in range(_PASSES):
         misses = Misses.of(images, seen, trusted, banned)
-        rejected, wrong = blamed(misses.outlying(least), seen, misses.anchors)
+        rejected, wrong = blamed(misses.outlying(least), seen, misses.references)
         banned |= rejected & wrong
         before, trusted = trusted, seen & ~rejected & ~(banned & wrong)
         if not wrong.any() and np.array_equal(before, trusted):

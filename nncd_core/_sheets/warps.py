@@ -1,7 +1,7 @@
 """Where a point of a smooth surface is, judged by its neighbours.
 
 Between two views, a small patch moves by a nearly quadratic map. So the weights that give a point
-from its neighbours in one frame, its anchor, give it in the others too.
+from its neighbours in one frame, its reference, give it in the others too.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ TINY = 1e-30
 
 
 class Patches(NamedTuple):
-    """The k neighbours of each of n points, as they lie in its anchor."""
+    """The k neighbours of each of n points, as they lie in its reference."""
 
     monomials: Array  # (n, k, 6), of their offsets from the point
     nearness: Array  # (n, k), within [0, 1]
@@ -58,8 +58,8 @@ def least(values: Array, count: int) -> tuple[Array, Array]:
     return xp.sort(first % width, axis=1, stable=False), keys <= first[:, -1:]
 
 
-def blamed(rejected: Array, seen: Array, anchors: Array) -> tuple[Array, Array]:
-    """(F, n) outliers, and the (n,) points whose anchor is the outlier, since most others miss."""
+def blamed(rejected: Array, seen: Array, references: Array) -> tuple[Array, Array]:
+    """(F, n) outliers, and the (n,) points whose reference is one, since most others miss."""
     be = backend_of(rejected)
     wrong = 2 * be.xp.count_nonzero(rejected, axis=0) > be.xp.count_nonzero(seen, axis=0)
-    return be.xp.where(wrong, be.arange(seen.shape[0])[:, None] == anchors, rejected), wrong
+    return be.xp.where(wrong, be.arange(seen.shape[0])[:, None] == references, rejected), wrong

@@ -26,6 +26,8 @@ FRAMES, POINTS = 96, 32  # of a fit that are examined; more add time and no evid
 _KEPT_FRAMES, _KEPT_POINTS = 0.8, 0.75  # by the re-solve
 _MODES, _ROUNDS = 15, 4  # of a re-solve
 _LEAST_FRAMES, _LEAST_POINTS = 3, 5  # that can be solved
+_FAINTEST_MODE = 0.003  # of the deformation, that can pass for a turn
+_SLACKEST = 0.8  # the quantile of the steadiest pairs that `slack` is of
 _TINY = 1e-9
 
 
@@ -45,6 +47,10 @@ class Witness(NamedTuple):
         points = be.take(be.take(points, frames, 0), columns, 2)
         full = with_third_row(be.host(be.take(rotations, frames, 0)))
         return cls(_unit(centred(be.host(points))), full)
+
+    @property
+    def shapes(self) -> np.ndarray:
+        return self.rotations.mT @ self.points
 
 
 def _unit(frames: np.ndarray) -> np.ndarray:
@@ -90,11 +96,27 @@ def rigidity(witness: Witness) -> dict[str, float]:
     zoom = lengths.sum(axis=1, keepdims=True) + _TINY
     lengths, seen = lengths / zoom, seen / zoom
     stretch, shortening = (float(own.std(axis=0).sum()) for own in (lengths, seen))
-    return {"stretch": stretch, "foreshortening": shortening}
+    slack = np.quantile(lengths.std(axis=0) / (lengths.mean(axis=0) + _TINY), _SLACKEST)
+    return {"stretch": stretch, "foreshortening": shortening, "slack": float(slack)}
+
+
+def viewing(witness: Witness) -> dict[str, float]:
+    """How the view moves. Deformation can pass for any turn that goes with it.
+
+    So `free_turn` is what a ridge regression on the shapes leaves of the viewing directions.
+    """
+    frames, views = len(witness.points), witness.rotations[:, 2]
+    poses, turns = (own - own.mean(axis=0) for own in (witness.shapes.reshape(frames, -1), views))
+    likeness = poses @ poses.T / (frames * _FAINTEST_MODE**2)
+    return {
+        "free_turn": _rms(np.linalg.solve(likeness + np.eye(frames), turns)),
+        "off_plane": float(np.linalg.svdvals(views)[-1]) / math.sqrt(frames),
+        "tumbling": max(1 - float(np.linalg.svdvals(witness.rotations.mean(axis=0))[0]), 0.0),
+    }
 
 
 def geometry(witness: Witness) -> dict[str, float]:
-    shapes = witness.rotations.mT @ witness.points
+    shapes = witness.shapes
     mean = shapes.mean(axis=0)
     return {
         "relief": _rms(witness.points[:, 2]),
@@ -122,5 +144,6 @@ def examine(points: Array, rotations: Array, wanted: Container[str], seed: int) 
     witness = Witness.of(points, rotations, rng)
     evidence = {"frames": float(points.shape[0]), "points": float(points.shape[2])}
     evidence |= {"turn": cameras.view_spread(rotations)} | geometry(witness) | movement(witness)
-    evidence |= rigidity(witness) if "stretch" in wanted else {}
+    evidence |= viewing(witness)
+    evidence |= rigidity(witness) if "foreshortening" in wanted else {}
     return evidence | (stability(witness, rng) if "withheld" in wanted else {})

@@ -27,7 +27,9 @@ class Holding(NamedTuple):
 
     def scale(self, expected_error: float, relief: float, turn: float) -> float:
         """`relief` is the depths' share of the shape's norm."""
-        doubt = max(expected_error - self.first, 0) / (self.last - self.first)
+        if expected_error <= self.first:
+            return 1.0
+        doubt = (expected_error - self.first) / (self.last - self.first)
         capped = self.deepest * math.sqrt(max(1 - relief**2, 0)) / max(relief, OFFSET)
         capped *= turn / self.wide if turn < self.wide else 1.0
         return max(min(1 - (1 - self.least) * doubt, capped), self.least)

@@ -30,11 +30,10 @@ _LEAST_NEAR = 0.35  # the share of a frame's points that the next must show, for
 
 
 class Anchor(NamedTuple):
-    poses: Array  # these four are as in `Bundle`
+    poses: Array  # all four are as in `Bundle`
     inverse_focal: float
     prior: Array
     limit: float
-    evidence: dict[str, float]
 
     def predict(self, values: Array, weights: Array) -> Array:
         """The images of the rigid points that fit (F, 2, n) values best."""
@@ -62,15 +61,17 @@ def _overlap(weights: Array) -> float:
     return float(quantile(some @ some.T / counts, 0.2)) / near if near > _LEAST_NEAR else 1.0
 
 
-def _found(values: Array, weights: Array, rng: np.random.Generator) -> Anchor | None:
-    """None if no few frames in a row share enough points."""
+def _found(
+    values: Array, weights: Array, rng: np.random.Generator
+) -> tuple[Anchor, dict[str, float]] | None:
+    """With its evidence. None if no few frames in a row share enough points."""
     values, weights = backend_of(values).fetch((values, weights))
     if (chain := chained(values, weights, rng)) is None:
         return None
     if (bundle := fitted(chain.rotations, Sightings.of(values, weights))) is None:
         return None
-    evidence = examine(bundle, weights > 0, chain)
-    return Anchor(bundle.poses, bundle.inverse_focal, bundle.prior, bundle.limit, evidence)
+    anchor = Anchor(bundle.poses, bundle.inverse_focal, bundle.prior, bundle.limit)
+    return anchor, examine(bundle, weights > 0, chain)
 
 
 def find_anchor(
@@ -80,8 +81,7 @@ def find_anchor(
     if (overlap := _overlap(weights)) >= _SOME_OVERLAP:
         return None, {}
     is_needed = overlap < _NO_OVERLAP
-    if (anchor := _found(values, weights, rng)) is None:
+    if (found := _found(values, weights, rng)) is None:
         return None, {"ties": 0.0} if is_needed else {}
-    if is_needed or anchor.evidence["anchor_misfit"] < _NEARLY_RIGID:
-        return anchor, anchor.evidence
-    return None, {"anchor_misfit": anchor.evidence["anchor_misfit"]}
+    misfit = found[1]["anchor_misfit"]
+    return found if is_needed or misfit < _NEARLY_RIGID else (None, {"anchor_misfit": misfit})

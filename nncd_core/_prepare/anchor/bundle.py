@@ -95,7 +95,7 @@ class Bundle:
     @cached_property
     def points(self) -> Points:
         count, prior = len(self.seen.starts) - 1, _FIRST_PRIOR if self.prior is None else self.prior
-        found = np.zeros((count, 3)), np.zeros((count, 3, 3)), np.zeros_like(self.seen.weights)
+        found = np.empty((count, 3)), np.empty((count, 3, 3)), np.empty_like(self.seen.weights)
         given = self.poses, self.inverse_focal, *self.seen, self.limit, prior
         return Points(host.intersect_rays(*given, *found), *found)
 

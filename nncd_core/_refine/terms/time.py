@@ -38,12 +38,17 @@ def _rows(state: State) -> Array:
     return backend_of(state.points).xp.reshape(state.shapes, (state.shapes.shape[0], -1))
 
 
+def typical_change(state: State) -> float:
+    """The median squared distance between neighbouring frames' shapes."""
+    return _typical_square(_difference(_rows(state), 1))
+
+
 def is_ordered(state: State) -> bool:
     """Whether neighbouring frames are much more alike than any two."""
-    xp, rows = backend_of(state.points).xp, _rows(state)
-    if rows.shape[0] < _LEAST_FRAMES:
+    if state.points.shape[0] < _LEAST_FRAMES:
         return False
-    return _typical_square(_difference(rows, 1)) <= _ORDERED * float(xp.linalg.trace(state.scatter))
+    xp = backend_of(state.points).xp
+    return typical_change(state) <= _ORDERED * float(xp.linalg.trace(state.scatter))
 
 
 def across_cuts(squares: Array, links: Array | None) -> Array:
