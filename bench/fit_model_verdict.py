@@ -30,14 +30,15 @@ from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
 SHARED = "model_error surprise ambiguity missing side_views relief"
+OF_PAIRS = "stretch slack foreshortening"
 MEASUREMENTS = {
-    "clips": "held_out withheld deformation stretch foreshortening width relief clips",
+    "clips": f"held_out withheld free_turn deformation {OF_PAIRS} width relief clips",
     "poses": "held_out",
     "model_clip": f"{SHARED} rarity strain outliers deformation",
     "model_live": f"{SHARED} posterior from_search",
     "hint": "steadying from_hint turn width points deformation",
 }
-LIMITS = {"clips": 0.11, "poses": 0.11, "model_clip": 0.09, "model_live": 0.09, "hint": 0.09}
+LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.09, "model_live": 0.08, "hint": 0.09}
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
 

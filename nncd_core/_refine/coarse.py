@@ -1,4 +1,4 @@
-"""Coarse copies of a scene, for the race and for the verdict's re-solves."""
+"""Coarse copies of a scene, for the race and for the verdict's re-solve."""
 
 import math
 

@@ -1,8 +1,8 @@
 """Measurements of a fit that go with its error. None of them needs the truth.
 
-A perfect 2D fit proves nothing. What counts is how far the view turns against how much the shape
-changes, whether the depth explains why lengths change in the image, and above all whether the
-answer stays when frames or points are withheld. Lengths are shares of the subject's size.
+A perfect 2D fit proves nothing. What counts is how far the view turns apart from how the shape
+changes, whether the depth explains why lengths change in the image, and whether another solve
+agrees. Lengths are shares of the subject's size.
 """
 
 import math
