@@ -25,7 +25,7 @@ RIDGE = 10.0
 FLOORS = (1 / 32, 1 / 4, 1)  # that are tried for each measurement, as shares of its median
 COMMON = "frames points width deformation stretch foreshortening"
 OF_VIEW = "free_turn off_plane tumbling"
-OF_RUN = "from_rival from_start from_outset from_halfway posterior"
+OF_RUN = "from_rival from_start from_outset from_halfway"
 OF_SCENE = "slack pace noise relief perspective change"
 MEASUREMENTS = {
     "auto": f"{COMMON} {OF_VIEW} {OF_RUN} {OF_SCENE}".split(),

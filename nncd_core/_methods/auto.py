@@ -59,9 +59,7 @@ def _distance(depths: Array, other: Array) -> float:
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
     pairs, (outset, halfway) = run.term(Pairs), run.waypoints
-    variances = run.be.xp.abs(run.posterior.depth_variances)
     return {
-        "posterior": math.sqrt(float(run.be.xp.sum(variances)) / variances.shape[0]),
         "pace": math.sqrt(typical_change(run.state)),
         "from_outset": _distance(run.state.depths, outset),
         "from_halfway": _distance(run.state.depths, halfway),

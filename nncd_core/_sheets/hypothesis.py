@@ -32,8 +32,8 @@ _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
 _CUTS = 2  # partial mirror images, each time
 LEAST_CHANGE = 0.002  # lengths show depth in a picture that changes little; the fit saw no less
-_GOOD_ENOUGH = 0.07  # an answer that expects less error is seldom bettered, and is not probed
-_MARGIN = 0.6  # in doubt, the rival gives way only to a sheet that expects this share of its error
+_GOOD_ENOUGH = 0.04  # an answer that expects less error is seldom bettered, and is not probed
+_MARGIN = 0.75  # in doubt, the rival gives way only to a sheet that expects this share of its error
 
 
 def _offsets(frames: Frames) -> Array:
