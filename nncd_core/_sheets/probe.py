@@ -16,7 +16,7 @@ _LEAST_OVERLAP = 1 / 3  # the share of the middle frame's points that another fr
 _MOST_ROUGHNESS = 0.03
 _MOST_UNEXPLAINED = 0.75
 _MOST_UNEXPLAINED_AMONG_FEW = 0.45  # few points cannot average their noise out
-_UNEXPLAINED_PER_ERROR = 6.0  # a sheet's error is seldom less than this part of that share
+_UNEXPLAINED_PER_ERROR = 9.0  # a sheet's error is seldom less than this part of that share
 _MOST_SOFTNESS = 0.007  # strain times the unexplained share: only a soft subject has much of both
 
 

@@ -19,17 +19,18 @@ RMS_OVER_TYPICAL = 1.15  # errors scatter round the expected one, and `depth_std
 class Holding(NamedTuple):
     """How doubtful depths are held back. `bench/fit_verdict.py` compares other values."""
 
-    first: float = 0.115  # the expected error from which they shrink,
+    first: float = 0.15  # the expected error from which they shrink,
     last: float = 0.27  # and that at which they have the least scale
     least: float = 0.3  # even the most doubtful depths are better than none, at this scale
     deepest: float = 0.45  # as a share of the image's size; great depth needs good evidence
     wide: float = 120.0  # degrees; a view that turns less shows less depth, in proportion
+    untouched: float = 0.11  # up to this expected error, those two limits cost more than they save
 
     def scale(self, expected_error: float, relief: float, turn: float) -> float:
         """`relief` is the depths' share of the shape's norm."""
-        if expected_error <= self.first:
+        if expected_error <= self.untouched:
             return 1.0
-        doubt = (expected_error - self.first) / (self.last - self.first)
+        doubt = max(expected_error - self.first, 0) / (self.last - self.first)
         capped = self.deepest * math.sqrt(max(1 - relief**2, 0)) / max(relief, OFFSET)
         capped *= turn / self.wide if turn < self.wide else 1.0
         return max(min(1 - (1 - self.least) * doubt, capped), self.least)
