@@ -1,5 +1,7 @@
 """Conjugate gradients for frames that chains join. Vectors have one frame a column."""
 
+from functools import cache
+
 import numpy as np
 
 from .. import LEAST_PRODUCT, Array, Chains
@@ -15,14 +17,21 @@ def _padded(matrices: list[Array], dtype: np.dtype) -> Array:
     return stack
 
 
+@cache
+def _unchained(dtype: np.dtype) -> tuple[Array, ...]:
+    return stacked(Chains((), None, (), 0), dtype)
+
+
 def stacked(chains: Chains | None, dtype: np.dtype) -> tuple[Array, ...]:
     """The steps and the views; then the links' arrays, stacked, with the shares taken out."""
-    links, views = (chains.links, chains.views) if chains else ((), None)
+    if chains is None:
+        return _unchained(dtype)
+    links, views, _, steps = chains
     bands, *rest = (_padded([link[field] for link in links], dtype) for field in range(4))
     for own, link in zip(bands, links, strict=True):
         own[0] -= link.share
     views = np.empty((0, 3), dtype) if views is None else views
-    return chains.steps if chains else 0, *plain(views), bands, *rest
+    return steps, *plain(views), bands, *rest
 
 
 @helper

@@ -51,18 +51,33 @@ def free_directions(mean: Array) -> Array:
     return moves.T
 
 
+@kernel
+def _project_out(free: Array, matrix: Array, left: float, out: Array) -> None:
+    (count, size), along = free.shape, np.zeros(free.shape, free.dtype)
+    for i in range(size):
+        for k in range(count):
+            along[k, i] = _dot(free[k], matrix[i])
+    for k in range(count):
+        for j in range(count):
+            _add(along[k], -_dot(along[k], free[j]) / 2 - (j == k) * left / 2, free[j])
+    for i in range(np.uint64(size)):
+        for j in range(np.uint64(size)):
+            out[i, j] = matrix[i, j]
+        for k in range(np.uint64(count)):
+            f, a = free[k, i], along[k, i]
+            for j in range(np.uint64(size)):
+                out[i, j] -= f * along[k, j] + a * free[k, j]
+
+
 def project_out(free: Array, matrix: Array, left: float = 0.0) -> Array:
     """A symmetric matrix with the orthonormal columns of `free` projected out on both sides.
 
-    Both sides' parts go in one product.
+    Two passes on one thread.
     `definitions.project_out` gives the arguments.
     """
-    along = free.T @ matrix
-    along -= (along @ free / 2) @ free.T
-    if left:
-        along -= left / 2 * free.T
-    both = np.concatenate([free.T, along]).T @ np.concatenate([along, free.T])
-    return np.subtract(matrix, both, out=both)
+    out = np.empty(matrix.shape, matrix.dtype)
+    _project_out(*plain(free.T, matrix), float(left), out)
+    return out
 
 
 @kernel

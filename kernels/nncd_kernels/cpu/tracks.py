@@ -33,22 +33,36 @@ def _row(flat: Array, start: int, to_y: int, row: Array) -> None:
         row[0, p], row[1, p] = flat[at + p], flat[at + np.uint64(to_y) + p]
 
 
+@helper
+def _shift(row: Array, origin: Array, gain: float, values: Array, shown: Array) -> bool:
+    """Write a row about its origin, and tell whether all of it is shown and finite."""
+    u, v, total, least = origin[0, 0], origin[1, 0], 0.0, np.uint8(1)
+    for p in range(np.uint64(row.shape[1])):
+        x, y = row[0, p], row[1, p]
+        values[0, p], values[1, p] = (x - u) * gain, (y - v) * gain
+        total += x + y
+    for p in range(np.uint64(row.shape[1])):
+        least = min(least, shown[p])
+    return math.isfinite(total) and least > 0
+
+
 @kernel
 def _read(
-    flat: Array, step: int, to_y: int, origins: Array, gain: float, values: Array, seen: Array
+    tracks: tuple[Array, int, int], origins: Array, gain: float, values: Array, seen: Array
 ) -> tuple[int, int]:
-    unseen, infinite, count = 0, 0, np.uint64(values.shape[2])
+    (flat, step, to_y), unseen, infinite = tracks, 0, 0
     row = np.empty((2, values.shape[2]), values.dtype)
     for f in range(np.uint64(len(values))):
-        u, v, hidden, endless = origins[f, 0, 0], origins[f, 1, 0], 0.0, 0.0
         _row(flat, np.int64(f) * step, to_y, row)
-        for p in range(count):
-            x, y = row[0, p], row[1, p]
-            size, on_x, on_y = abs(x) / 2 + abs(y) / 2, (x - u) * gain, (y - v) * gain
+        if _shift(row, origins[f], gain, values[f], seen[f]):
+            continue
+        hidden, endless = 0.0, 0.0
+        for p in range(np.uint64(row.shape[1])):
+            size, x, y = abs(row[0, p]) / 2 + abs(row[1, p]) / 2, values[f, 0, p], values[f, 1, p]
             own = (seen[f, p] != 0) & (size == size)
             hidden += 0.0 if own else 1.0
             endless += 1.0 if own & (size == math.inf) else 0.0
-            values[f, 0, p], values[f, 1, p] = on_x if own else 0.0, on_y if own else 0.0
+            values[f, 0, p], values[f, 1, p] = x if own else 0.0, y if own else 0.0
             seen[f, p] = np.uint8(own)
         unseen, infinite = unseen + int(hidden), infinite + int(endless)
     return unseen, infinite
@@ -65,22 +79,31 @@ def read_tracks(
     frames, count, _ = tracks.shape
     values = np.empty((frames, 2, count), tracks.dtype)
     seen = np.ones((frames, count), bool) if shown is None else np.array(shown, order="C")
-    counts = _read(*_flat(tracks), *plain(origins), float(gain), values, seen.view(np.uint8))
+    counts = _read(_flat(tracks), *plain(origins), float(gain), values, seen.view(np.uint8))
     return values, seen, np.array(counts, tracks.dtype)
+
+
+@helper
+def _is_odd(x: float, y: float, last_x: float, low: float, high: float) -> bool:
+    return (x == last_x) | (x < low) | (x > high) | (y < low) | (y > high)
 
 
 @kernel
 def _signs(
-    flat: Array, step: int, to_y: int, frames: int, low: float, high: float, signs: Array
+    tracks: tuple[Array, int, int], frames: int, low: float, high: float, signs: Array
 ) -> None:
+    (flat, step, to_y), count = tracks, np.uint64(signs.shape[1])
     rows = np.full((2, 2, signs.shape[1]), math.nan, flat.dtype)
     for f in range(frames):
-        row, last = rows[f % 2], rows[1 - f % 2]
+        row, last, found = rows[f % 2], rows[1 - f % 2], 0
         _row(flat, f * step, to_y, row)
-        for p in range(np.uint64(signs.shape[1])):
+        for p in range(count):  # most rows have none, and counting is faster than marking
+            x, y = row[0, p], row[1, p]
+            found += (x == y) | _is_odd(x, y, last[0, p], low, high)
+        for p in range(count * np.uint64(found > 0)):
             x, y = row[0, p], row[1, p]
             signs[0, p] |= x == y
-            signs[1, p] |= (x == last[0, p]) | (x < low) | (x > high) | (y < low) | (y > high)
+            signs[1, p] |= _is_odd(x, y, last[0, p], low, high)
 
 
 def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
@@ -90,7 +113,7 @@ def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
     `definitions.signs_of_loss` gives the arguments.
     """
     signs = np.zeros((2, tracks.shape[1]), bool)
-    _signs(*_flat(tracks), len(tracks), float(low), float(high), signs)
+    _signs(_flat(tracks), len(tracks), float(low), float(high), signs)
     return signs
 
 
