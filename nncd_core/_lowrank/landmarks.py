@@ -1,12 +1,14 @@
 """A few points that stand for many, and the linear map that gives the many from the few."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nncd_kernels import Array
 
-from .._backend import backend_of
+from .._backend import backend_of, loops
 from .._linalg import left_singular
 
 # The first point with this share of the greatest squared distance is taken, so that adding points
@@ -23,23 +25,24 @@ def farthest_points(
 
     Distances are multiplied by `merits`, so that a point that is seldom seen is seldom chosen.
     """
-    host = backend_of(places).host
-    places, merits = host(places), host(merits)
-    squares, chosen = np.einsum("ap,ap->p", places, places), list(first)
-    nearest = np.full_like(squares, np.inf)
-    for index in range(count):
-        if index == len(chosen):
-            claims = np.where(nearest < 0, -1, merits * (nearest if index else squares))
-            chosen.append(int(np.argmax(claims >= FAR_ENOUGH * claims.max())))
-        point = chosen[index]
-        distances = np.abs(squares + squares[point] - 2 * places[:, point] @ places)
-        np.minimum(nearest, distances, out=nearest)
-        nearest[point] = -1
+    host, chosen = backend_of(places).host, np.full(count, -1)
+    chosen[: len(first)] = first
+    inputs = (np.array(host(array), float, order="C") for array in (places, merits))
+    loops().choose_farthest(*inputs, FAR_ENOUGH, chosen)
     return np.sort(chosen)
 
 
-def regression(landmarks: Array, tracks: Array, noise: float) -> tuple[Array, Array]:
-    """The (L, r) and (r, 2F) factors of the map from a track to its weight on each landmark.
+class Regression(NamedTuple):
+    """The map from a track to its weights on L landmarks, in two factors; and how a sample fits."""
+
+    weights: Array  # (L, r)
+    unmixing: Array  # (r, 2F): from a track to its coefficients
+    energy: Array  # the mean squared length of the sample's coefficients
+    rest: float  # the variance of a coordinate that they leave
+
+
+def regression(landmarks: Array, tracks: Array, noise: float) -> Regression:
+    """Ridge regression of any track on the landmarks' tracks.
 
     `landmarks` is (2F, L) and centred, and `tracks` is a sample about their centroid. The ridge is
     that of weights whose squares sum to about 1. Modes in which the sample shows only noise are
@@ -48,7 +51,12 @@ def regression(landmarks: Array, tracks: Array, noise: float) -> tuple[Array, Ar
     xp, (spectrum, left) = backend_of(landmarks).xp, left_singular(landmarks)
     ridge = max(noise * landmarks.shape[1], _LEAST_RIDGE * float(spectrum[0]) ** 2)
     kept = max(1, int(xp.count_nonzero(spectrum**2 > ridge)))
-    shown = xp.var(left[:, :kept].T @ tracks, axis=1) > _SIGNAL * noise
+    along = left[:, :kept].T @ tracks
+    shown = xp.var(along, axis=1) > _SIGNAL * noise
     kept = int(xp.max(xp.where(shown, backend_of(left).arange(kept), 0))) + 1
-    spectrum, left = spectrum[:kept], left[:, :kept]
-    return landmarks.T @ left / spectrum, (left * (spectrum / (spectrum**2 + ridge))).T
+    spectrum, left, squares = spectrum[:kept], left[:, :kept], xp.vecdot(along, along)[:kept]
+    gains = spectrum / (spectrum**2 + ridge)
+    explained = squares @ (1 - (1 - gains * spectrum) ** 2)
+    rest = float(xp.linalg.vector_norm(tracks) ** 2 - explained) / math.prod(tracks.shape)
+    energy = squares @ gains**2 / tracks.shape[1]
+    return Regression(landmarks.T @ left / spectrum, (left * gains).T, energy, rest)

@@ -106,18 +106,22 @@ def filled(paths: np.ndarray) -> np.ndarray:
     """Roughly complete paths: the gaps take the values of ever more of the leading modes."""
     if np.isfinite(paths).all():
         return paths
-    seen = np.isfinite(rows := as_rows(paths))
-    flat = np.where(seen, rows, np.nan_to_num(usual(rows, 1))[:, None]).ravel()
-    rows = flat.reshape(rows.shape)
-    gaps, wide = np.flatnonzero(~seen), len(rows) < paths.shape[1]
-    for share in np.geomspace(0.3, 1e-4, _FILL_ROUNDS if len(gaps) > _FEW_GAPS * seen.size else 5):
-        for _ in range(2):
-            own = rows - rows.mean(axis=1, keepdims=True)
-            gram = own @ own.T if wide else own.T @ own
-            gram = gram / (share * gram.trace() + 1e-300) + np.eye(len(gram))
-            inverse = NUMPY.kernels.invert_positive(gram[None])[0][0]
-            flat[gaps] -= (inverse @ own if wide else own @ inverse).ravel()[gaps]
-    return rows[: len(paths)] + 1j * rows[len(paths) :]
+    gaps = np.isnan(given := as_rows(paths))
+    middle = np.nan_to_num(usual(given, 1))[:, None]
+    rows = np.where(gaps, 0, given - middle)
+    unit = np.abs(rows).max() or 1
+    # A rough answer needs no more than single precision, which halves the work.
+    rows, free = (rows / unit).astype(np.float32), gaps.astype(np.float32)
+    wide, shares = len(rows) < paths.shape[1], np.full_like(free[0], 1 / paths.shape[1])
+    rounds, eye = _FILL_ROUNDS if gaps.mean() > _FEW_GAPS else 5, np.eye(min(rows.shape))
+    for ridge in np.geomspace(0.3, 1e-4, rounds).repeat(2):
+        own = rows - (rows @ shares)[:, None]
+        gram = (own @ own.T if wide else own.T @ own).astype(float)
+        gram = gram / (ridge * gram.trace() + 1e-300) + eye
+        inverse = NUMPY.kernels.invert_positive(gram[None])[0][0].astype(np.float32)
+        rows -= free * (inverse @ own if wide else own @ inverse)
+    given = np.where(gaps, middle + unit * rows, given)
+    return given[: len(paths)] + 1j * given[len(paths) :]
 
 
 def radius_of(paths: np.ndarray) -> float:

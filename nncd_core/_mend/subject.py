@@ -25,6 +25,7 @@ from .paths import (
     slips,
     usual,
 )
+from .rules import columns_of
 from .scenery import scenery
 
 _GROUPED = 160  # paths among which other objects are sought
@@ -33,6 +34,7 @@ _LEAST_DENSE = 200  # with fewer paths of the subject, a limb's end has none bes
 _LEAST_MISS = 0.015  # radii, RMS: a smaller drift does no harm
 _CONTRAST = 5.0  # times the miss of the tracks beside it
 _NEAREST = 9  # tracks that count as beside it; one may be itself
+_DOUBTED = 0.8  # of its limit: a track with a greater miss is judged again without its spikes
 _BETTER = 0.8  # of its miss: a path that fits the subject about as well does no harm there
 _KEPT_SHARES = (0.8, 0.7, 0.6, 0.5)  # of a drifting track's life; with less, it is left out
 _CROWD, _TOGETHER = 0.08, 0.3  # so many strays that slip so little on each other are no strays
@@ -121,7 +123,11 @@ class Subject:
     def doubts(self, block: Block, unit: float) -> np.ndarray:
         """(n,) booleans: the tracks, in this unit, whose `spans` may not be whole."""
         misses = self.motion.misses_in(block, unit)
-        return (misses > self.least) | _are_others(self.others, block, misses, unit)
+        astray = misses > self.least
+        if len(points := np.flatnonzero(astray)):
+            paths = paths_of(columns_of(block, points))[0] / unit
+            astray[points] = misses[points] > _DOUBTED * self._limits(paths)
+        return astray | _are_others(self.others, block, misses, unit)
 
     def spans(self, paths: np.ndarray) -> np.ndarray:
         """(n, 2): the first and one past the last frame in which each path is on the subject."""

@@ -208,13 +208,10 @@ class _Attachment:
         (frames, _, count), middle = points.shape, xp.mean(points, axis=2, keepdims=True)
         images = xp.reshape(points[:, :2, :] - middle[:, :2, :], (-1, count))
         tracks = xp.reshape(own.cleaned.values - middle[:, :2, :], (2 * frames, -1))
-        weights, unmixing = regression(images, tracks, own.noise)
-        coefficients = unmixing @ tracks
-        tracks -= (images @ weights) @ coefficients
-        rest = float(xp.linalg.vector_norm(tracks)) ** 2 / math.prod(tracks.shape)
+        weights, unmixing, energy, rest = regression(images, tracks, own.noise)
         variances = self._own.depth_variances
         if variances is not None:  # as large on average as at the landmarks
-            variances = variances @ weights**2 / xp.mean(xp.sum(coefficients**2, axis=0))
+            variances = variances @ weights**2 / energy
         mixing = xp.concat([(points - middle) @ weights, middle], axis=2)
         if rest > 2 * own.noise + 1e-14:  # it is motion, not noise
             mixing = xp.asarray(mixing[:, 2:, :], copy=True)

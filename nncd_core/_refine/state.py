@@ -104,6 +104,8 @@ class State:
         return State(points, rotations, sizes, self.camera.in_frames(frames))
 
     def in_window(self, window: slice) -> State:
+        if window == slice(0, self.points.shape[0]):
+            return self
         points, rotations, sizes = (
             a[window, ...] for a in (self.points, self.rotations, self.sizes)
         )

@@ -4,12 +4,13 @@ Each is the only form of its logic. They take contiguous NumPy arrays of float64
 """
 
 from .bundle import bundle_system, intersect_rays
-from .graphs import kruskal, match_greedily, merge_groups, prim, side_costs
+from .graphs import choose_farthest, kruskal, match_greedily, merge_groups, prim, side_costs
 from .pairs import distance_moments, recurring_peaks
 from .paths import least_columns, pick_quantiles
 
 __all__ = [
     "bundle_system",
+    "choose_farthest",
     "distance_moments",
     "intersect_rays",
     "kruskal",

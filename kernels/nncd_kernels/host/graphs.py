@@ -85,3 +85,33 @@ def match_greedily(costs: np.ndarray, partners: np.ndarray) -> None:
                         break
                     before, own = own, best
                 partners[k, own], partners[k, best] = best, own
+
+
+@kernel
+def choose_farthest(
+    places: np.ndarray, merits: np.ndarray, share: float, chosen: np.ndarray
+) -> None:
+    """Replace each −1 of `chosen` by the first column with a `share` of the greatest claim.
+
+    A claim is a merit times the squared distance from those chosen; at first, from the origin.
+    """
+    count = np.uint64(len(merits))
+    nearest, squares = np.zeros(len(merits)), np.empty(len(merits))
+    for a in range(np.uint64(len(places))):
+        for p in range(count):
+            nearest[p] += places[a, p] ** 2
+    for index in range(len(chosen)):
+        most = 0.0
+        for p in range(count):
+            squares[p], most = 0.0, max(most, merits[p] * nearest[p])
+        for p in range(count * np.uint64(chosen[index] < 0)):
+            if not (nearest[p] < 0 or merits[p] * nearest[p] < share * most):
+                chosen[index] = p
+                break
+        for a in range(np.uint64(len(places))):
+            own = places[a, chosen[index]]
+            for p in range(count):
+                squares[p] += (places[a, p] - own) ** 2
+        for p in range(count):
+            nearest[p] = min(nearest[p], squares[p]) if index else squares[p]
+        nearest[chosen[index]] = -1
