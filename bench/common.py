@@ -3,11 +3,14 @@
 import argparse
 import pickle
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nncd_core import datasets
+from nncd_kernels.threads import limited
 
 OUT = Path(__file__).parent / "out"
 
@@ -44,6 +47,17 @@ def fitting_parser(description, seed, data=True):
     own.add_argument("--reuse", action="store_true", help="take the last run's solves")
     own.add_argument("--write", action="store_true", help="replace the library's calibration")
     return own
+
+
+def _on_one_core(function, arguments):
+    with limited(1):
+        return function(*arguments)
+
+
+def in_parallel(function, calls):
+    """`function` of each tuple of arguments, in a process on each core."""
+    with ProcessPoolExecutor() as pool:
+        return [*pool.map(partial(_on_one_core, function), calls, buffersize=64)]
 
 
 def kept(name, reuse, solve):

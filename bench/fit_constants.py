@@ -1,11 +1,13 @@
 """Try other values of the default method's constants, and check them on subjects left out.
 
     python bench/fit_constants.py DATA focal.BLUR=0,1,3 schedule.MOMENTUM=0.5,0.8
+    python bench/fit_constants.py DATA --dense schedule.QUICK.first.floor=1e-4,1e-3
 
 Names are those of modules in nncd_core/_refine. Each figure is the geometric mean, over filmed
 cases, of the error as a share of that with the library's value. Choose by the first column.
 """
 
+from functools import partial
 from importlib import import_module
 from unittest.mock import patch
 
@@ -26,21 +28,30 @@ def errors(cases):
     return np.array([case.error(own.points) for case, own in zip(cases, results, strict=True)])
 
 
+def changed(old, fields, value):
+    """A constant, or a nest of named tuples, with a new value in one place."""
+    if not fields:
+        return type(old)(value)
+    return old._replace(**{fields[0]: changed(getattr(old, fields[0]), fields[1:], value)})
+
+
 def main():
     own = parser(__doc__, data=True, backend=False)
     own.add_argument("trials", nargs="+", metavar="MODULE.NAME=VALUES")
     own.add_argument("--cases", type=int, default=300)
     own.add_argument("--seed", type=int, default=2)
+    own.add_argument("--dense", action="store_true", help="some thousand points, seldom a lens")
     arguments = own.parse_args()
     rng = np.random.default_rng(arguments.seed)
-    cases = [footage.film(arguments.data, rng, PATHS) for _ in range(arguments.cases)]
+    film = footage.film_dense if arguments.dense else partial(footage.film, paths=PATHS)
+    cases = [film(arguments.data, rng) for _ in range(arguments.cases)]
     left_out, base, rows = np.array([c.data_set in LEFT_OUT for c in cases]), errors(cases), []
     for trial in arguments.trials:
         path, values = trial.split("=")
-        name, constant = path.rsplit(".", 1)
+        name, constant, *fields = path.split(".")
         module = import_module(f"nncd_core._refine.{name}")
         for value in values.split(","):
-            with patch.object(module, constant, type(getattr(module, constant))(value)):
+            with patch.object(module, constant, changed(getattr(module, constant), fields, value)):
                 logs = np.log((errors(cases) + OFFSET) / (base + OFFSET))
             means = (np.exp(logs[chosen].mean()) for chosen in (~left_out, left_out))
             rows.append([path, value, *(f"{mean:.3f}" for mean in means)])

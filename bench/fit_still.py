@@ -17,7 +17,7 @@ import fit_drift
 import fit_verdict
 import footage
 import sheet_cases
-from common import parser, table
+from common import in_parallel, parser, table
 from nncd_core import datasets
 from nncd_core._verdict import judge, reasons
 
@@ -60,8 +60,9 @@ def case(data, subject, rng):
     return own if seen.intrinsics is not None and rng.random() < 0.5 else own.uncalibrated()
 
 
-def solve(case):
-    return [fit_verdict.solve(case, False, method) for method in METHODS]
+def solve(data, seed, index):
+    own = case(data, SUBJECTS[index % len(SUBJECTS)], np.random.default_rng([seed, index]))
+    return [fit_verdict.solve(own, False, method) for method in METHODS]
 
 
 def tally(solved, name, limit):
@@ -78,16 +79,8 @@ def main():
     own.add_argument("--seed", type=int, default=6)
     own.add_argument("--cases", type=int, default=600, help="how many to film")
     arguments, rows = own.parse_args(), []
-    solved = [
-        solve(
-            case(
-                arguments.data,
-                SUBJECTS[i % len(SUBJECTS)],
-                np.random.default_rng([arguments.seed, i]),
-            )
-        )
-        for i in range(arguments.cases)
-    ]
+    calls = ((arguments.data, arguments.seed, index) for index in range(arguments.cases))
+    solved = in_parallel(solve, calls)
     for limit in LIMITS:
         pairs = zip(zip(*solved, strict=True), METHODS, strict=True)
         rows.append([limit, *(tally(own, method, limit) for own, method in pairs)])

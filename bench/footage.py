@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
+from scipy.special import softmax
 
 from nncd_core import datasets, metrics
 
@@ -131,6 +132,27 @@ def _motion(data, source, frames, rng):
     return world[rng.integers(max(1, len(world) - frames + 1)) :][:frames]
 
 
+def _fleshed(world, rng):
+    """Some thousand points on the skin round these. Half the subjects deform much less."""
+    world = np.nan_to_num(world - np.nanmean(world, axis=1, keepdims=True))
+    rest, count = world[0], rng.integers(500, 2500)
+    distances = np.linalg.norm(rest[:, None] - rest, axis=2)
+    if rng.random() < 0.5:
+        turns = np.stack([Rotation.align_vectors(own, rest)[0].as_matrix() for own in world])
+        world = rest @ turns.mT + rng.uniform(0.03, 0.3) * (world - rest @ turns.mT)
+    near, reach = np.argsort(distances)[:, :4], np.median(np.sort(distances)[:, 2])
+    joints = rng.integers(len(rest), size=count)
+    skin = rest[joints] + rng.normal(0, 0.3 * reach, (count, 3))
+    weights = softmax(-4 * np.sum((skin[:, None] - rest) ** 2, axis=2) / reach**2, axis=1)
+    left, _, right = np.linalg.svd(
+        (world[:, near] - world[:, :, None]).mT @ (rest[near] - rest[:, None])
+    )
+    left[..., 2] *= np.linalg.det(left @ right)[..., None]
+    turns = left @ right
+    moves = np.concatenate([turns, world[..., None] - turns @ rest[..., None]], axis=3)
+    return np.einsum("pj,fjab,pb->fpa", weights, moves, np.c_[skin, np.ones(count)], optimize=True)
+
+
 def _views(frames, path, rng):
     """Yaw and pitch in degrees; and roll, for a subject that tumbles."""
     time, zero = np.arange(frames), np.zeros(frames)
@@ -155,10 +177,21 @@ def detected(tracks, level, lasting, rng):
     return tracks + level * radius * (np.sqrt(1 - lasting) * white + np.sqrt(lasting) * drift)
 
 
-def film(data, rng, paths=PATHS, sources=_SOURCES, exact=0.15, lens=0.55, shortest=25):
+def film(
+    data,
+    rng,
+    paths=PATHS,
+    sources=_SOURCES,
+    exact=0.15,
+    lens=0.55,
+    shortest=25,
+    longest=500,
+    dense=False,
+):
     """One random case. The share `exact` of them have no noise, and the share `lens` a lens."""
     source, path = rng.choice(sources), rng.choice(paths)
-    world = _motion(data, source, int(np.exp(rng.uniform(np.log(shortest), np.log(500)))), rng)
+    world = _motion(data, source, int(np.exp(rng.uniform(np.log(shortest), np.log(longest)))), rng)
+    world = _fleshed(world, rng) if dense else world
     yaw, *others = _views(len(world), path, rng)
     angles = np.column_stack([yaw + rng.uniform(0, 360), *others])
     views = Rotation.from_euler("yxz"[: angles.shape[1]], angles, degrees=True)
@@ -184,6 +217,12 @@ def film(data, rng, paths=PATHS, sources=_SOURCES, exact=0.15, lens=0.55, shorte
         wrong = rng.random((*tracks.shape[:2], 1)) < rng.uniform(0, 0.05)
         tracks = np.where(wrong, np.roll(tracks, 3, axis=1), tracks)
     return Case(str(source), f"{source}, {path}", tracks, truth, options)
+
+
+def film_dense(data, rng, paths=("round", "orbit", "handheld", "photographs")):
+    """One random case of dense tracks."""
+    sources = ["people", "samba", "blob", "blob", "markers", "labrador", "rat", "puppet"]
+    return film(data, rng, paths, sources, lens=0.15, shortest=10, longest=150, dense=True)
 
 
 def slip(case, rng):

@@ -191,9 +191,9 @@ def test_spanning_trees_are_the_shortest(seed, count):
     assert (np.argsort(order)[parents] <= np.argsort(order)).all()
 
 
-@given(st.integers(1, 50))
-def test_any_number_of_rounds_has_every_stage(rounds):
-    plan = schedule.plan(schedule.STAGES, RefineOptions(rounds=rounds))
-    wanted = {change for stage in schedule.STAGES for change in stage.opening}
+@given(st.integers(1, 50), st.sampled_from([schedule.USUAL, schedule.QUICK, schedule.BRIEF]))
+def test_any_number_of_rounds_has_every_stage(rounds, course):
+    plan = schedule.plan(course._replace(rounds=rounds), RefineOptions())
+    wanted = {change for stage in course.stages for change in stage.opening}
     assert len(plan) == rounds
     assert wanted <= {change for changes in plan for change in changes}

@@ -13,7 +13,7 @@ from .._linalg import centred, with_third_row
 from .._scene import Scene, Settings
 from .coarse import coarsened, orthographic
 from .refinement import Effort, Refinement
-from .schedule import between
+from .schedule import DENSE, between
 from .starts import Start, starts_for
 from .state import Posterior, State
 from .terms import Annealing
@@ -82,7 +82,7 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
         settings = replace(settings, rotations=xp.take(turned, frames, axis=0))
     whole, basis = coarsened(centred(images))
     tracks = xp.take(whole, frames, axis=0)
-    rank, starts = starts_for(tracks, settings)
+    rank, starts = starts_for(tracks, settings, scene.own_share <= DENSE)
     paper, rigid, *zoomed = (run_from(tracks, start) for start in starts)
     # Rigid starts agree whatever the truth, so only one of them goes on.
     rigid = next((runner for runner in zoomed if runner.cost < rigid.cost - HANDICAP), rigid)

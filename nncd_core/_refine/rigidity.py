@@ -66,7 +66,7 @@ def _shortlist(scene: Scene, edges: np.ndarray) -> np.ndarray:
 def find_pairs(scene: Scene, seen: np.ndarray, state: State) -> tuple[Pairs | None, np.ndarray]:
     """The rigid pairs, and each frame's zoom. It runs on the host."""
     frames, _, count = state.points.shape
-    perspective = bool(scene.camera.calibration or state.camera.inverse_focal)
+    perspective = bool(state.camera.fan)
     zoom, edges = find_zoom(state.points, perspective, _JOINING * count)
     if not len(edges):
         return None, zoom

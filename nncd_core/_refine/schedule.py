@@ -30,15 +30,13 @@ type Change = Callable[[Refinement], Refinement]
 # The floor starts high again after the race, so that pairs can move whole limbs before it sets.
 FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
 LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
-REHEARSAL = 10  # rounds
 MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 # Rounds from one posterior to the next; the same with `Observations`; and then from one estimate
 # of x and y to the next. These change far more slowly than the depths do.
 POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
 _DOUBTED_FRAMES = 48  # are enough to tell how well the prior knows a bone's depth
-_DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
-# Below this `own_share`, which some hundred points give, fewer rounds are as accurate.
-_MANY, ROUNDS_OF_MANY = 0.05, 15
+DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
+_MANY = 0.05  # and that of some hundred
 _NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
 TURNING = 0.3  # the strength of that prior; with no model, more takes real sway for noise
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
@@ -129,7 +127,7 @@ def renew_pairs(run: Refinement) -> Refinement:
 
 def seek_bones(run: Refinement) -> Refinement:
     """Bones are exact, so they join at once. Soft pairs wait for a better estimate."""
-    if run.scene.camera.calibration or run.state.camera.inverse_focal:
+    if run.state.camera.fan:
         return run  # under perspective, no length recurs exactly
     paired = renew_pairs(run)
     pairs = paired.term(Pairs)
@@ -142,7 +140,7 @@ def renew_signs(run: Refinement) -> Refinement:
 
 
 class Stage(NamedTuple):
-    rounds: int  # out of the table's total; `RefineOptions.rounds` scales them all
+    rounds: int  # out of the table's total; a `Course` scales them all
     opening: tuple[Change, ...]  # before its first round
     each: tuple[Change, ...] = ()  # before every round
 
@@ -163,13 +161,46 @@ STAGES = (
 )
 
 
-# A nearly rigid surface, whose many points have taken the noise out, gains nothing from more.
-BRIEF = (Stage(6, (settle_focus,)), Stage(4, (mend_mirrors,)))
-_BRIEF_FIRST = Annealing(floor=1e-5, isotropy=0.02, symmetry=LAST.symmetry)
+class Course(NamedTuple):
+    """Stages, and the annealing at their ends."""
+
+    stages: tuple[Stage, ...]
+    first: Annealing
+    last: Annealing
+    rounds: int
+
+    @property
+    def annealings(self) -> list[Annealing]:
+        return between(self.first, self.last, self.rounds)
+
+
+USUAL = Course(STAGES, FIRST, LAST, sum(stage.rounds for stage in STAGES))
+REHEARSAL = USUAL._replace(rounds=10)
+# Many points take the noise out, and show few rigid pairs to move limbs. So the floor can stay low.
+QUICK = Course(
+    (
+        Stage(1, (denoise, add_symmetry)),
+        Stage(2, (renew_pairs,), (refocus,)),
+        Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
+        Stage(2, (mend_mirrors, renew_pairs), (refocus,)),
+        Stage(3, (add_time, mend_mirrors, renew_signs, refocus)),
+        Stage(1, (settle_focus, renew_signs)),
+    ),
+    FIRST._replace(floor=2e-4),
+    LAST,
+    10,
+)
+# If they are also nearly rigid, they gain little from any term but the shape prior.
+BRIEF = Course(
+    (Stage(5, (settle_focus,)), Stage(3, (mend_mirrors,))),
+    Annealing(floor=1e-5, isotropy=2e-3),
+    Annealing(floor=3e-6, isotropy=2e-3),
+    8,
+)
 
 
 def _is_plain(run: Refinement) -> bool:
-    if run.scene.own_share > _DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
+    if run.scene.own_share > DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
         return False
     return run.state.deformation < _NEARLY_RIGID
 
@@ -183,13 +214,13 @@ def between(first: Annealing, last: Annealing, rounds: int) -> list[Annealing]:
     ]
 
 
-def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]]:
+def plan(course: Course, options: RefineOptions) -> list[list[Change]]:
     """What is done before each round."""
     skipped: list[Change] = [] if options.temporal else [add_time, denoise]
     skipped += [] if options.rigid_pairs else [seek_bones, renew_pairs, renew_signs]
-    total, done = sum(stage.rounds for stage in stages), 0
-    rounds: list[list[Change]] = [[] for _ in range(options.rounds or total)]
-    for stage in stages:
+    total, done = sum(stage.rounds for stage in course.stages), 0
+    rounds: list[list[Change]] = [[] for _ in range(course.rounds)]
+    for stage in course.stages:
         start, stop = (count * len(rounds) // total for count in (done, done + stage.rounds))
         rounds[start] += stage.opening
         for changes in rounds[start:stop]:
@@ -198,15 +229,10 @@ def plan(stages: tuple[Stage, ...], options: RefineOptions) -> list[list[Change]
     return [[c for c in dict.fromkeys(changes) if c not in skipped] for changes in rounds]
 
 
-def _plan_without_lens(
-    run: Refinement, options: RefineOptions
-) -> tuple[Annealing, list[list[Change]]]:
-    """The first round's annealing and the plan, for tracks that show no lens."""
+def _course_without_lens(run: Refinement) -> Course:
     if _is_plain(run):
-        return _BRIEF_FIRST, plan(BRIEF, options)
-    if run.scene.own_share < _MANY:
-        options = replace(options, rounds=options.rounds or ROUNDS_OF_MANY)
-    return FIRST, plan(STAGES, options)
+        return BRIEF
+    return QUICK if run.scene.own_share < _MANY else USUAL
 
 
 def _effort(run: Refinement, left: int) -> Effort:
@@ -230,8 +256,8 @@ def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> R
 
     Its first round is that of the full run, which has led from `run` to `opened`.
     """
-    own, rounds = opened, plan(STAGES, replace(options, rounds=REHEARSAL))
-    for index, annealing in enumerate(between(FIRST, LAST, REHEARSAL)[1:], 1):
+    own, rounds = opened, plan(REHEARSAL, options)
+    for index, annealing in enumerate(REHEARSAL.annealings[1:], 1):
         own = own.refitted(annealing)
         own = _round(own, rounds, index)
         if is_orthographic(own):
@@ -243,13 +269,14 @@ def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> R
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
     xp, no_lens = run.be.xp, shows_no_lens(replace(run, annealing=FIRST))
-    first, rounds = _plan_without_lens(run, options) if no_lens else (FIRST, plan(STAGES, options))
-    objective, waypoints, opened = [], [], None
+    course = _course_without_lens(run) if no_lens else USUAL
+    course = course._replace(rounds=options.rounds or course.rounds)
+    rounds, objective, waypoints, opened = plan(course, options), [], [], None
     if not no_lens and options.rounds is None:
-        opened = _round(run.refitted(first), rounds, 0)
+        opened = _round(run.refitted(course.first), rounds, 0)
         if not is_orthographic(opened):
             run, opened = _rehearsed(run, opened, options), None
-    for index, annealing in enumerate(between(first, LAST, len(rounds))):
+    for index, annealing in enumerate(course.annealings):
         due = (0, len(rounds) // 2).count(index)
         waypoints += [xp.asarray(run.state.depths, copy=True) for _ in range(due)]
         run = run.refitted(annealing)

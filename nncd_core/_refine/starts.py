@@ -17,6 +17,7 @@ from ..shapes import estimate_shapes
 # A start needs less than the paper's answer does, and gains nothing from more of any of these.
 _MOST_RANK, _CAMERA_FRAMES, _STEPS, _LAYERS = 6, 256, 800, 72
 _STRIDE = 1.52  # so ρ grows as far in those layers as it otherwise does in 110
+_RIGID_MISS = 0.05  # of the tracks: what one shape leaves of a talking face
 _LEAST_SIZE = 0.05  # keeps a frame that the rigid shape does not fit from being divided by zero
 _LEAST_ZOOM = 0.03  # a smaller spread of apparent sizes is not worth a start of its own
 
@@ -51,7 +52,22 @@ def rigid_start(tracks: Array, basis: Array, rng: np.random.Generator) -> Start:
     return _under_triplet(tracks, basis, cameras.unit_triplet(_leading(basis), rng))
 
 
-def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
+def _paper_start(
+    tracks: Array, rotations: Array, options: ShapeOptions | None, is_dense: bool
+) -> Start:
+    """The paper's shape stage. Of dense tracks that one shape fits, it would give that shape."""
+    xp, sizes, full = backend_of(tracks).xp, _sizes(tracks, rotations), with_third_row(rotations)
+    tracks, norm = tracks / sizes, xp.linalg.vector_norm
+    shapes = cameras.rigid_shape(rotations, tracks)
+    if options or not is_dense or norm(tracks - rotations @ shapes) > _RIGID_MISS * norm(tracks):
+        stage = (options or ShapeOptions()).completed(route="subspace")
+        if stage.layers is None:
+            stage = replace(stage, layers=_LAYERS, rho_growth=stage.rho_growth**_STRIDE)
+        shapes = estimate_shapes(tracks, rotations, None, stage).shapes
+    return Start(full, sizes * (full[:, 2:, :] @ shapes))
+
+
+def starts_for(tracks: Array, settings: Settings, is_dense: bool) -> tuple[int, list[Start]]:
     """K; the paper's two stages; a rigid shape; and that under zoom, if the size varies."""
     xp, rng = backend_of(tracks).xp, np.random.default_rng(settings.seed)
     spectrum, basis = cameras.factorise(tracks)
@@ -63,15 +79,10 @@ def starts_for(tracks: Array, settings: Settings) -> tuple[int, list[Start]]:
             spectrum, basis, rank, options, rng, _CAMERA_FRAMES, unit=unit
         )
         rotations = cameras.project(blocks, tracks)
-    sizes, full = _sizes(tracks, rotations), with_third_row(rotations)
-    stage = (settings.shape or ShapeOptions()).completed(route="subspace")
-    if stage.layers is None:
-        stage = replace(stage, layers=_LAYERS, rho_growth=stage.rho_growth**_STRIDE)
-    shapes = estimate_shapes(tracks / sizes, rotations, None, stage).shapes * sizes
-    paper = Start(full, full[:, 2:, :] @ shapes)
+    paper = _paper_start(tracks, rotations, settings.shape, is_dense)
     if settings.rotations is not None:
         return rank, [paper, _rigid(tracks, rotations)]
     starts = [paper, _under_triplet(tracks, basis, unit)]
-    if float(xp.std(sizes)) > _LEAST_ZOOM:
+    if float(xp.std(sizes := _sizes(tracks, rotations))) > _LEAST_ZOOM:
         starts.append(rigid_start(tracks, basis / sizes, rng))
     return rank, starts
