@@ -12,7 +12,7 @@ import numpy as np
 
 import nncd_core as nncd
 import sheet_cases
-from common import fitting_parser, kept, table
+from common import fitting_parser, in_parallel, kept, table
 from fit_verdict import (
     ACCURATE,
     SCALES,
@@ -139,7 +139,7 @@ def main():
     parser.add_argument("--cases", type=int, default=150, help="how many of each subject")
     arguments = parser.parse_args()
     filmed = cases(arguments.data, arguments.cases, np.random.default_rng(arguments.seed))
-    rows = kept("verdict-drift", arguments.reuse, lambda: [solve(*case) for case in filmed])
+    rows = kept("verdict-drift", arguments.reuse, lambda: in_parallel(solve, filmed))
     solved = [own for own in map(Solved._make, rows) if "window_depth" in own.evidence]
     names = sorted({own.data_set for own in solved})
     drifts = {name: calibrate([own for own in solved if own.data_set != name]) for name in names}

@@ -21,7 +21,7 @@ import fit_verdict
 import footage
 import nncd_core as nncd
 import sheet_cases
-from common import DATA_HELP, fitting_parser, kept, table
+from common import DATA_HELP, fitting_parser, in_parallel, kept, table
 from fit_verdict import ACCURATE, SCALES, held_back, is_wrong
 from nncd_core._sheets import hypothesis
 from nncd_core._verdict import judge
@@ -205,10 +205,12 @@ def main():
     own.add_argument("--cases", type=int, default=480, help="how many of each family to make")
     arguments = own.parse_args()
     cases = chain(made(arguments.cases, arguments.seed), still(arguments.cases, arguments.seed))
-    rows = kept("verdict-sheet", arguments.reuse, lambda: [*filter(None, map(solve, cases))])
+    rows = kept(
+        "verdict-sheet", arguments.reuse, lambda: [*filter(None, in_parallel(solve, zip(cases)))]
+    )
     solved = [Solved(*row) for row in rows]
     real = [*recorded(arguments.data), *thinned(arguments.data)] if arguments.data else []
-    report(solved, [Solved(*row) for row in map(solve, real) if row])
+    report(solved, [Solved(*row) for row in in_parallel(solve, zip(real)) if row])
     if arguments.write:
         fit_verdict.write("sheet", calibrate(solved))
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import footage
 import nncd_core as nncd
-from common import fitting_parser, kept, table
+from common import fitting_parser, in_parallel, kept, table
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
@@ -37,6 +37,7 @@ CEILINGS = {"relief": 0.3}  # a nearly flat answer is often wrong; more depth sa
 SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
 BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs", "tumbling")
 SHORTEST = 10  # frames
+DENSE_EVERY = 6  # filmed cases, for each one more that has dense tracks
 
 
 class Solved(NamedTuple):
@@ -63,6 +64,8 @@ def cases(data, count, seed, method):
     for index in range(count):
         case = footage.film(data, rng, (*footage.PATHS, "tumbling"), shortest=SHORTEST)
         yield footage.slip(case, rng) if index % 25 == 0 and len(case.tracks) < 200 else case, False
+    for _ in range(count // DENSE_EVERY):
+        yield footage.film_dense(data, rng, (*footage.PATHS, "tumbling")), False
 
 
 def held_back(result, scale):
@@ -217,8 +220,9 @@ def main():
     arguments = own.parse_args()
     method = arguments.method
     filmed = cases(arguments.data, arguments.cases, arguments.seed, method)
+    calls = ((*case, method) for case in filmed)
     rows = kept(
-        f"verdict-{method}", arguments.reuse, lambda: [(*solve(*case, method),) for case in filmed]
+        f"verdict-{method}", arguments.reuse, lambda: [*map(tuple, in_parallel(solve, calls))]
     )
     solved = [Solved(*row) for row in rows]
     solved = [own for own in solved if bool(own.evidence.get("bones")) == (method == "bones")]

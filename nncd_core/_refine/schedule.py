@@ -37,7 +37,7 @@ POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
 _DOUBTED_FRAMES = 48  # are enough to tell how well the prior knows a bone's depth
 DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
 _MANY = 0.05  # and that of some hundred
-_NEARLY_RIGID = 0.1  # RMS deformation: a talking face has half of this, and a dancer twice
+_NEARLY_RIGID = 0.06  # RMS deformation: a talking face has less, and a dancer three times this
 TURNING = 0.3  # the strength of that prior; with no model, more takes real sway for noise
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
