@@ -30,9 +30,9 @@ from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
 SHARED = "model_error surprise ambiguity missing side_views relief"
-OF_PAIRS = "stretch slack foreshortening"
 MEASUREMENTS = {
-    "clips": f"held_out withheld free_turn deformation {OF_PAIRS} width relief clips",
+    "clips": "held_out withheld free_turn deformation stretch slack foreshortening width relief "
+    "clips",
     "poses": "held_out",
     "model_clip": f"{SHARED} rarity strain outliers deformation",
     "model_live": f"{SHARED} posterior from_search",

@@ -38,7 +38,8 @@ class Problem:
             evidence["against_lens"] = evidence["other_hand"] * bool(self.frames.lens.focal)
         if not fit.examined:
             points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
-            evidence |= examine(points, cameras, fit.calibration.factors, settings.seed)
+            again = "withheld" in fit.calibration.factors
+            evidence |= examine(points, cameras, again, settings.seed)
         evidence |= fit.evidence
         verdict = judge(evidence, fit.calibration)
         verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)

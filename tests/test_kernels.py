@@ -126,10 +126,10 @@ def banded(rng, count=9):
     return rng.standard_normal((3, count)), rng.standard_normal((count, 5)), 0.7
 
 
-def moving(rng, axes=3, inverse_focal=0.5):
+def moving(rng, axes=3, inverse_focal=0.5, known=True):
     moves = rng.standard_normal((4, axes, 300)) * [[[0.001]], [[0.01]], [[1]], [[1]]]
     roots = rng.standard_normal((4, axes, 300))
-    return *frames(rng), moves, roots[:, None] * roots[:, :, None], inverse_focal
+    return *frames(rng), moves, roots[:, None] * roots[:, :, None] if known else None, inverse_focal
 
 
 class Double(tuple):
@@ -263,6 +263,7 @@ CASES = [
     ("multiply_banded", banded, {"count": 1}),
     ("move_points", moving, {}),
     ("move_points", moving, {"axes": 1}),
+    ("move_points", moving, {"known": False}),
     ("move_points", moving, {"inverse_focal": 0.0}),
     ("invert_positive", positive, {"count": 1, "size": 40}),
     ("invert_positive", positive, {"count": 2, "size": 16}),

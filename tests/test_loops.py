@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
+from nncd_core._lowrank.landmarks import FAR_ENOUGH, farthest_points, regression
 from nncd_core._mend import objects
 from nncd_core._mend.motion import Motion
-from nncd_core._mend.paths import as_rows, slips, usual
+from nncd_core._mend.paths import as_rows, filled, slips, usual
 from nncd_core._refine.lengths import all_pairs, distance_moments
 from nncd_kernels import host
 
@@ -121,3 +122,35 @@ def test_slips_are_the_deviations_of_offsets(rng, missing):
     own, others = paths(rng, 4, missing), paths(rng, 3)
     wanted = np.nanstd(own[:, :, None] - others[:, None], axis=0)
     np.testing.assert_allclose(slips(own, others), wanted)
+
+
+@given(rngs, counts, st.integers(0, 2))
+def test_each_landmark_is_the_first_that_is_far_enough(rng, count, known):
+    places, merits, chosen = rng.normal(size=(3, count)), rng.random(count), [1, 0][:known]
+    found = farthest_points(places, merits, wanted := max(count // 2, 2), chosen)
+    while len(chosen) < wanted:
+        others = places[:, None, chosen] if chosen else np.zeros((3, 1, 1))
+        claims = merits * np.sum((places[..., None] - others) ** 2, axis=0).min(axis=1)
+        chosen.append(np.argmax(claims >= FAR_ENOUGH * claims.max()))
+    assert found.tolist() == sorted(chosen)
+
+
+def test_points_in_one_place_are_each_chosen_once():
+    assert farthest_points(np.ones((2, 5)), np.ones(5), 4).tolist() == [0, 1, 2, 3]
+
+
+@given(rngs, st.sampled_from([1e-6, 1e-2]))
+def test_a_regression_tells_how_its_sample_fits(rng, noise):
+    tracks = as_rows(paths(rng, 80))
+    weights, unmixing, energy, rest = regression(tracks[:, :9], tracks, noise)
+    coefficients = unmixing @ tracks
+    assert energy == pytest.approx(np.sum(coefficients**2) / 80)
+    assert rest == pytest.approx(np.mean((tracks - tracks[:, :9] @ weights @ coefficients) ** 2))
+
+
+@given(rngs, st.sampled_from([(1.0, 0.0), (1e-30, 0.0), (1e30, 0.0), (1.0, 1e9)]))
+def test_gaps_are_filled_alike_in_any_unit_and_place(rng, change):
+    own, (unit, offset) = paths(rng, 60, 0.2), change
+    moved = filled(unit * own + offset)
+    np.testing.assert_allclose((moved - offset) / unit, filled(own), atol=0.01)
+    np.testing.assert_array_equal(moved[np.isfinite(own)], (unit * own + offset)[np.isfinite(own)])

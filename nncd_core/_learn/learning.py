@@ -108,9 +108,7 @@ def _unseen_headings(learned: Learned) -> float:
 def _clip_evidence(learned: Learned, excerpts: list[Excerpt], seed: int) -> dict[str, float]:
     run, xp = learned.run, backend_of(learned.run.state.points).xp
     state, variances = run.state, xp.abs(run.posterior.depth_variances)
-    evidence = examine(
-        state.points, state.rotations[:, :2, :], ("withheld", "foreshortening"), seed
-    )
+    evidence = examine(state.points, state.rotations[:, :2, :], again=True, seed=seed)
     side_views = learned.anatomy.side_views(backend_of(state.points).host(state.rotations))
     return (
         evidence

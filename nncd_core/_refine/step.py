@@ -159,7 +159,7 @@ class _Batch:
         systems, gradient = assemble(parts, unknowns, own)
         return cls(window, own, unknowns, systems, gradient, chains_of(parts, unknowns, cuts))
 
-    def moved(self, moves: Array, blocks: Array) -> tuple[Array, Array, Array]:
+    def moved(self, moves: Array, blocks: Array | None = None) -> tuple[Array, Array, Array]:
         """The points; and given the moves' covariances, the variances of depths and images."""
         own = self.state
         return backend_of(moves).kernels.move_points(
@@ -174,7 +174,7 @@ def moved(state: State, terms: Sequence[Term], kind: type[Unknowns]) -> State:
     def solve(cuts: Sequence[int]) -> Array:
         batch = _Batch.of(state, terms, kind, cuts)
         moves = be.kernels.frame_solutions(batch.systems, batch.gradient, batch.chains)
-        return batch.moved(moves, batch.systems.point_blocks)[0]  # any blocks serve for the points
+        return batch.moved(moves)[0]
 
     return replace(state, points=joined(be.map(solve, batches(be, frames, kind.axes * count))))
 

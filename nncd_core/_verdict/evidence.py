@@ -6,7 +6,6 @@ agrees. Lengths are shares of the subject's size.
 """
 
 import math
-from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +35,7 @@ class Witness(NamedTuple):
 
     points: np.ndarray  # (n, 3, m), centred, each frame of unit norm
     rotations: np.ndarray  # (n, 3, 3)
+    shapes: np.ndarray  # the points in the object's axes
 
     @classmethod
     def of(cls, points: Array, rotations: Array, rng: np.random.Generator) -> Witness:
@@ -46,11 +46,8 @@ class Witness(NamedTuple):
         )
         points = be.take(be.take(points, frames, 0), columns, 2)
         full = with_third_row(be.host(be.take(rotations, frames, 0)))
-        return cls(_unit(centred(be.host(points))), full)
-
-    @property
-    def shapes(self) -> np.ndarray:
-        return self.rotations.mT @ self.points
+        points = _unit(centred(be.host(points)))
+        return cls(points, full, full.mT @ points)
 
 
 def _unit(frames: np.ndarray) -> np.ndarray:
@@ -135,15 +132,14 @@ def movement(witness: Witness) -> dict[str, float]:
     return {"change": float(modes[1:2].sum()) / math.sqrt(len(images))}
 
 
-def examine(points: Array, rotations: Array, wanted: Container[str], seed: int) -> dict[str, float]:
+def examine(points: Array, rotations: Array, again: bool, seed: int) -> dict[str, float]:
     """The evidence in (F, 3, P) camera-frame points and their (F, 2, 3) cameras.
 
-    What is costly to measure is left out unless its name is `wanted`.
+    `again` adds their `stability`, which takes a solve of its own.
     """
     rng = np.random.default_rng(seed)
     witness = Witness.of(points, rotations, rng)
     evidence = {"frames": float(points.shape[0]), "points": float(points.shape[2])}
     evidence |= {"turn": cameras.view_spread(rotations)} | geometry(witness) | movement(witness)
-    evidence |= viewing(witness)
-    evidence |= rigidity(witness) if "foreshortening" in wanted else {}
-    return evidence | (stability(witness, rng) if "withheld" in wanted else {})
+    evidence |= viewing(witness) | rigidity(witness)
+    return evidence | (stability(witness, rng) if again else {})

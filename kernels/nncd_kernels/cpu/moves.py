@@ -47,33 +47,44 @@ def _along(blocks: Array, p: int, x: float, y: float, z: float) -> float:
 
 
 @kernel
-def _move(inputs: tuple[Array, ...], k: float, moved: Array, variances: Array) -> None:
-    points, rotations, sizes, moves, blocks = inputs
+def _variances(inputs: tuple[Array, ...], k: float, variances: Array) -> None:
+    points, rotations, sizes, blocks = inputs
+    frames, axes, _, count = blocks.shape
+    for f in range(frames):
+        r, own, scale = rotations[f], blocks[f], sizes[f] ** 2
+        for p in range(count * (axes == 1)):
+            variances[0, f, p] = scale * (own[0, 0, p] - 1 / count)
+        for p in range(count * (axes != 1)):
+            near, x, y, z = 1 / distance(points[f, 2, p], k), r[2, 0], r[2, 1], r[2, 2]
+            variances[0, f, p] = scale * (_along(own, p, x, y, z) - 1 / count)
+            for a in range(2):
+                t = k * points[f, a, p] * near
+                along = _along(own, p, r[a, 0] - t * x, r[a, 1] - t * y, r[a, 2] - t * z)
+                variances[1, f, p] += scale * near * near * along / 2
+
+
+@kernel
+def _move(inputs: tuple[Array, ...], k: float, moved: Array) -> None:
+    points, rotations, sizes, moves = inputs
     frames, axes, count = moves.shape
     for f in range(frames):
         r, m, old, new, square = rotations[f], moves[f], points[f], moved[f], 0.0
         for a in range(axes):
             for p in range(count):
                 square += m[a, p] ** 2
-        gain, scale = sizes[f] / max(math.sqrt(square) / LONGEST_STEP, 1.0), sizes[f] ** 2
+        gain = sizes[f] / max(math.sqrt(square) / LONGEST_STEP, 1.0)
         if axes == 1:
             for p in range(count):
                 near = 1 / distance(old[2, p], k)
                 new[0, p], new[1, p] = old[0, p] * near, old[1, p] * near
                 new[2, p] = old[2, p] - gain * m[0, p]
-                variances[0, f, p] = scale * (blocks[f, 0, 0, p] - 1 / count)
         else:
             for p in range(count):
                 for a in range(3):
                     move = r[a, 0] * m[0, p] + r[a, 1] * m[1, p] + r[a, 2] * m[2, p]
                     new[a, p] = old[a, p] - gain * move
-                near, x, y, z = 1 / distance(old[2, p], k), r[2, 0], r[2, 1], r[2, 2]
-                variances[0, f, p] = scale * (_along(blocks[f], p, x, y, z) - 1 / count)
                 for a in range(2):
                     new[a, p] /= distance(new[2, p], k)
-                    t = k * old[a, p] * near
-                    own = _along(blocks[f], p, r[a, 0] - t * x, r[a, 1] - t * y, r[a, 2] - t * z)
-                    variances[1, f, p] += scale * near * near * own / 2
         middle = new[2].sum() / count
         shrink = 1.0 if axes == 1 else 1 / distance(middle, k)
         for p in range(count):
@@ -84,16 +95,21 @@ def _move(inputs: tuple[Array, ...], k: float, moved: Array, variances: Array) -
 
 
 def move_points(
-    points: Array, rotations: Array, sizes: Array, moves: Array, blocks: Array, inverse_focal: float
+    points: Array,
+    rotations: Array,
+    sizes: Array,
+    moves: Array,
+    blocks: Array | None,
+    inverse_focal: float,
 ) -> tuple[Array, Array, Array]:
     """(F, 3, P) points less (F, c, P) moves, and the (F, P) variances of their depths and images.
 
-    One pass on one thread.
+    One pass for each, on one thread.
     `definitions.move_points` gives the arguments.
     """
     moved = np.empty(points.shape, points.dtype)
     variances = np.zeros((2, len(points), points.shape[2]), points.dtype)
-    _move(
-        (*plain(points, rotations, sizes, moves, blocks),), float(inverse_focal), moved, variances
-    )
+    _move((*plain(points, rotations, sizes, moves),), float(inverse_focal), moved)
+    if blocks is not None:
+        _variances((*plain(points, rotations, sizes, blocks),), float(inverse_focal), variances)
     return moved, variances[0], variances[1]

@@ -43,7 +43,7 @@ def _shift(row: Array, origin: Array, gain: float, values: Array, shown: Array) 
         total += x + y
     for p in range(np.uint64(row.shape[1])):
         least = min(least, shown[p])
-    return math.isfinite(total) and least > 0
+    return math.isfinite(total) and bool(least)
 
 
 @kernel

@@ -9,35 +9,37 @@ __device__ inline double along(const real* block, whole count, const double* dir
 
 extern "C" __global__ void move_points(const real* points, const real* rotations,
                                        const real* sizes, const real* moves, const real* blocks,
-                                       whole axes, whole count, double k, double longest,
-                                       double nearest, real* moved, real* depth_variances,
-                                       real* image_variances) {
+                                       whole has_blocks, whole axes, whole count, double k,
+                                       double longest, double nearest, real* moved,
+                                       real* depth_variances, real* image_variances) {
     const whole f = blockIdx.x;
     const real *r = rotations + 9 * f, *m = moves + axes * count * f;
-    const real *old = points + 3 * count * f, *own = blocks + axes * axes * count * f;
+    const real *old = points + 3 * count * f, *own = blocks + has_blocks * axes * axes * count * f;
     real* out = moved + 3 * count * f;
     double square = 0, middle = 0;
     EACH(at, axes * count) square += m[at] * m[at];
     const double gain = sizes[f] / fmax(sqrt(block_sum(square)) / longest, 1.0);
     EACH(p, count) {
-        double x[3] = {old[p], old[count + p], old[2 * count + p]}, depth = own[p], image = 0;
+        double x[3] = {old[p], old[count + p], old[2 * count + p]}, depth = 0, image = 0;
         double away = fmax(1 + k * x[2], nearest);
-        if (axes == 1) {
-            x[2] -= gain * m[p];
-        } else {
+        if (has_blocks) {
             const double view[3] = {r[6], r[7], r[8]};
-            depth = along(own + p, count, view);
-            for (int a = 0; a < 2; ++a) {
+            depth = (axes == 1 ? double(own[p]) : along(own + p, count, view)) - 1.0 / count;
+            for (int a = 0; a < 2 && axes != 1; ++a) {
                 double slope[3];
                 for (int b = 0; b < 3; ++b) slope[b] = r[3 * a + b] - k * x[a] / away * view[b];
                 image += along(own + p, count, slope) / (2 * away * away);
             }
+        }
+        if (axes == 1) {
+            x[2] -= gain * m[p];
+        } else {
             for (int i = 0; i < 9; ++i) x[i / 3] -= gain * r[i] * m[i % 3 * count + p];
             away = fmax(1 + k * x[2], nearest);
         }
         for (int a = 0; a < 3; ++a) out[a * count + p] = real(a < 2 ? x[a] / away : x[a]);
         middle += x[2];
-        depth_variances[f * count + p] = real(sizes[f] * sizes[f] * (depth - 1.0 / count));
+        depth_variances[f * count + p] = real(sizes[f] * sizes[f] * depth);
         image_variances[f * count + p] = real(sizes[f] * sizes[f] * image);
     }
     middle = block_sum(middle) / count;

@@ -99,7 +99,12 @@ def solve_packed(packed: Array, ridge: Array, right: Array, spread: float) -> tu
 
 
 def move_points(
-    points: Array, rotations: Array, sizes: Array, moves: Array, blocks: Array, inverse_focal: float
+    points: Array,
+    rotations: Array,
+    sizes: Array,
+    moves: Array,
+    blocks: Array | None,
+    inverse_focal: float,
 ) -> tuple[Array, ...]:
     """(F, 3, P) points less (F, c, P) moves, and the (F, P) variances of their depths and images.
 
@@ -107,6 +112,7 @@ def move_points(
     `definitions.move_points` gives the arguments.
     """
     outputs = cuda.like(points, points[:, 0], points[:, 0])
-    inputs = points, rotations, sizes, moves, blocks, *moves.shape[1:], float(inverse_focal)
+    known = (cuda.library().empty(1, points.dtype), 0) if blocks is None else (blocks, 1)
+    inputs = points, rotations, sizes, moves, *known, *moves.shape[1:], float(inverse_focal)
     cuda.launch("move_points", points.dtype, len(points), *inputs, LONGEST_STEP, NEAREST, *outputs)
     return tuple(outputs)

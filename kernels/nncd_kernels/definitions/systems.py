@@ -116,35 +116,45 @@ def on_rays(images: Array, depths: Array, inverse_focal: float) -> Array:
 
 
 def move_points(
-    points: Array, rotations: Array, sizes: Array, moves: Array, blocks: Array, inverse_focal: float
+    points: Array,
+    rotations: Array,
+    sizes: Array,
+    moves: Array,
+    blocks: Array | None,
+    inverse_focal: float,
 ) -> tuple[Array, Array, Array]:
     """(F, 3, P) camera-frame points less (F, c, P) moves, in the unknowns of `add_springs`.
 
     A frame's move is cut to `LONGEST_STEP`, and its depths are centred along the rays. Given the
     moves' (F, c, c, P) covariances, it also returns the (F, P) variances of each depth about the
-    centroid, and of each image coordinate.
+    centroid, and of each image coordinate. Without them, those are zero.
     """
     xp, (_, axes, count), k = array_namespace(points), moves.shape, inverse_focal
     excess = xp.maximum(xp.linalg.matrix_norm(moves) / LONGEST_STEP, 1.0)
     moves, away = moves * (sizes / excess)[:, None, None], distances(points[:, 2:, :], k)
     images, scales = points[:, :2, :] / away, sizes[:, None] ** 2
-    # The shape prior gives the centroid a variance of 1 / P, and depths are known about it only.
+    none = xp.zeros_like(points[:, 0, :])
     if axes == 1:
         depths = points[:, 2:, :] - moves
         moved = on_rays(images, depths - xp.mean(depths, axis=2, keepdims=True), k)
-        return moved, scales * (blocks[:, 0, 0, :] - 1 / count), xp.zeros_like(points[:, 0, :])
+    else:
+        moved = points - rotations @ moves
+        depths, middle = moved[:, 2:, :], xp.mean(moved[:, 2:, :], axis=2, keepdims=True)
+        seen = moved[:, :2, :] / distances(depths, k)
+        moved = on_rays(seen, (depths - middle) / distances(middle, k), k)
+    if blocks is None:
+        return moved, none, none
+    # The shape prior gives the centroid a variance of 1 / P, and depths are known about it only.
+    if axes == 1:
+        return moved, scales * (blocks[:, 0, 0, :] - 1 / count), none
 
     def along(direction: Array) -> Array:
         return xp.sum(xp.sum(blocks * direction[:, None, ...], axis=2) * direction, axis=1)
 
-    view, moved = rotations[:, 2, :, None], points - rotations @ moves
+    view = rotations[:, 2, :, None]
     x, y = ((rotations[:, a, :, None] - k * images[:, a : a + 1, :] * view) / away for a in (0, 1))
-    depths = moved[:, 2:, :]
-    middle = xp.mean(depths, axis=2, keepdims=True)
     return (
-        on_rays(
-            moved[:, :2, :] / distances(depths, k), (depths - middle) / distances(middle, k), k
-        ),
+        moved,
         scales * (along(view) - 1 / count),
         scales * (along(x) + along(y)) / 2,
     )
