@@ -1,6 +1,6 @@
 """Try other values of the default method's constants, and check them on subjects left out.
 
-    python bench/fit_constants.py DATA focal.BLUR=0,1,3 schedule.MOMENTUM=0.5,0.8
+    python bench/fit_constants.py DATA focal.BLUR=0,1,3 schedule.USUAL.momentum=0.5,0.8
     python bench/fit_constants.py DATA --dense schedule.QUICK.first.floor=1e-4,1e-3
 
 Names are those of modules in nncd_core/_refine. Each figure is the geometric mean, over filmed

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._backend import loops
 from .._graphs import spanning_tree
+from .._linalg import centred, singular_values
 from .._prepare.input import MIN_POINTS
 from .._scene import Edges
 from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, rms_distances, slips, usual
@@ -74,7 +75,7 @@ def _groups(slip: np.ndarray, movements: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _spectrum(paths: np.ndarray) -> np.ndarray:
-    return np.linalg.svd(as_rows(paths - paths.mean(axis=1, keepdims=True)), compute_uv=False)[:-1]
+    return singular_values(as_rows(centred(paths)))[:-1]
 
 
 def _is_rigid(paths: np.ndarray) -> bool:

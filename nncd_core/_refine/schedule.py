@@ -30,7 +30,6 @@ type Change = Callable[[Refinement], Refinement]
 # The floor starts high again after the race, so that pairs can move whole limbs before it sets.
 FIRST = Annealing(floor=1.3e-3, isotropy=0.04, symmetry=0.45)
 LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
-MOMENTUM = 0.7  # expectation-maximisation creeps; more than this overshoots
 # Rounds from one posterior to the next; the same with `Observations`; and then from one estimate
 # of x and y to the next. These change far more slowly than the depths do.
 POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
@@ -168,6 +167,7 @@ class Course(NamedTuple):
     first: Annealing
     last: Annealing
     rounds: int
+    momentum: float = 0.7  # expectation-maximisation creeps; with pairs, more than this overshoots
 
     @property
     def annealings(self) -> list[Annealing]:
@@ -188,14 +188,15 @@ QUICK = Course(
     ),
     FIRST._replace(floor=2e-4),
     LAST,
-    10,
+    rounds=10,
 )
 # If they are also nearly rigid, they gain little from any term but the shape prior.
 BRIEF = Course(
-    (Stage(5, (settle_focus,)), Stage(3, (mend_mirrors,))),
+    (Stage(6, (settle_focus,)), Stage(4, (mend_mirrors,))),
     Annealing(floor=1e-5, isotropy=2e-3),
     Annealing(floor=3e-6, isotropy=2e-3),
-    8,
+    rounds=10,
+    momentum=0.8,
 )
 
 
@@ -242,13 +243,13 @@ def _effort(run: Refinement, left: int) -> Effort:
     return Effort.DEPTHS if left % IMAGES_EVERY else Effort.POINTS
 
 
-def _round(run: Refinement, rounds: list[list[Change]], index: int) -> Refinement:
+def _round(run: Refinement, rounds: list[list[Change]], index: int, momentum: float) -> Refinement:
     left, observed = len(rounds) - 1 - index, Observations in run.terms
     for change in rounds[index]:
         run = change(run)
     is_new = not index or observed != (Observations in run.terms)  # so it has no posterior yet
     effort = Effort.FULL if is_new else _effort(run, left)
-    return run.stepped(MOMENTUM if left else 0.0, effort)
+    return run.stepped(momentum if left else 0.0, effort)
 
 
 def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> Refinement:
@@ -259,28 +260,38 @@ def _rehearsed(run: Refinement, opened: Refinement, options: RefineOptions) -> R
     own, rounds = opened, plan(REHEARSAL, options)
     for index, annealing in enumerate(REHEARSAL.annealings[1:], 1):
         own = own.refitted(annealing)
-        own = _round(own, rounds, index)
+        own = _round(own, rounds, index, REHEARSAL.momentum)
         if is_orthographic(own):
             return replace(run, state=replace(run.state, camera=own.state.camera))
     terms = {kind: own.terms[kind] for kind in run.terms}
     return replace(own, scene=run.scene, terms=terms, previous=None, last_focus=None)
 
 
+def _course_for(
+    run: Refinement, options: RefineOptions
+) -> tuple[Course, Refinement, Refinement | None]:
+    """The course, the run that sets out on it, and that after the first round if it is done."""
+    if shows_no_lens(replace(run, annealing=FIRST)):
+        return _course_without_lens(run), run, None
+    if options.rounds:
+        return USUAL, run, None
+    opened = _round(run.refitted(FIRST), plan(USUAL, options), 0, USUAL.momentum)
+    if is_orthographic(opened):
+        return USUAL, run, opened
+    run = _rehearsed(run, opened, options)
+    return _course_without_lens(run) if is_orthographic(run) else USUAL, run, None
+
+
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
     """The run after all the stages, and its `surprise` at the start of each round."""
-    xp, no_lens = run.be.xp, shows_no_lens(replace(run, annealing=FIRST))
-    course = _course_without_lens(run) if no_lens else USUAL
+    xp, (course, run, opened) = run.be.xp, _course_for(run, options)
     course = course._replace(rounds=options.rounds or course.rounds)
-    rounds, objective, waypoints, opened = plan(course, options), [], [], None
-    if not no_lens and options.rounds is None:
-        opened = _round(run.refitted(course.first), rounds, 0)
-        if not is_orthographic(opened):
-            run, opened = _rehearsed(run, opened, options), None
+    rounds, objective, waypoints = plan(course, options), [], []
     for index, annealing in enumerate(course.annealings):
         due = (0, len(rounds) // 2).count(index)
         waypoints += [xp.asarray(run.state.depths, copy=True) for _ in range(due)]
         run = run.refitted(annealing)
         objective.append(run.surprise)
-        run, opened = opened or _round(run, rounds, index), None
+        run, opened = opened or _round(run, rounds, index, course.momentum), None
         report((index + 1) / len(rounds))
     return replace(run, waypoints=tuple(waypoints)), xp.stack(objective)
