@@ -8,9 +8,11 @@ kept. The *strength* of perspective is k times the subject's radius.
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from nncd_kernels import Array
 
-from .._backend import backend_of
+from .._backend import NUMPY
 from .._linalg import quantile, spaced
 from .refinement import Refinement
 from .state import State
@@ -34,8 +36,8 @@ _SHRINKING = 1.5  # an image's size grows with this power of the obliquity
 # The prior of a nearly rigid subject learns the distortion, and then hardly objects to it. So a
 # step adds this variance, summed over a shape's coordinates, for each unit of isotropy.
 BLUR = 0.25
-_FAINT = 0.25  # of the least strength: a first step this short leads to no perspective
-_MOST_CREEP = 0.1  # the search ends within ten times its first step, even on a rigid subject
+FAINT = 0.008  # in strength: a step from k = 0 that is shorter seldom leads to a lens
+_MEAN_RIDGE = 1e-3  # holds the mean shape in the directions that no view sees
 _NUDGE = 1e-4  # of k, for a finite difference
 
 
@@ -45,8 +47,8 @@ def _unit(run: Refinement) -> float:
 
 
 def newton_step(run: Refinement) -> tuple[float, float]:
-    """The change of k that best fits the shape prior, with every frame's depths free to follow;
-    and the greatest plausible k.
+    """The change of k that best fits the shape prior, with every frame's depths and the mean shape
+    free to follow; and the greatest plausible k.
     """
     chosen, prior = spaced(run.state.points.shape[0], FRAMES, run.state.points), run.prior
     state, tracks = run.state.in_frames(chosen), run.be.xp.take(run.scene.tracks, chosen, axis=0)
@@ -56,12 +58,30 @@ def newton_step(run: Refinement) -> tuple[float, float]:
     return run.be.on_host(_newton_step, state, tracks, prior.mean, covariance)
 
 
+def _pulls(change: Array, precision: Array, state: State) -> Array:
+    """The prior's gradient at an (n, 3, P) change of the shapes, once depths and mean follow it."""
+    unknowns = Depths(state.rotations)
+
+    def weighted(moves: Array) -> Array:
+        return (moves.reshape(-1, len(precision)) @ precision).reshape(moves.shape)
+
+    systems, gradient = assemble([Gaussian(pulls := weighted(change), precision)], unknowns, state)
+    solved = NUMPY.kernels.solve_frames(systems, gradient)
+    # Where the view turns little, most of a lens's effect is the same in every frame.
+    total = weighted(np.sum(change - unknowns.to_shapes(solved.solutions), axis=0))
+    stiffness = (1 + _MEAN_RIDGE) * len(change) * precision
+    stiffness -= precision @ unknowns.covariance(solved.moments) @ precision
+    pulls -= weighted(np.linalg.solve(stiffness, total.ravel())).reshape(total.shape)
+    moves = NUMPY.kernels.frame_solutions(systems, unknowns.from_shapes(pulls))
+    return pulls - weighted(unknowns.to_shapes(moves))
+
+
 def _newton_step(
     state: State, tracks: Array, mean: Array, covariance: Array
 ) -> tuple[float, float]:
-    be, count = backend_of(tracks), tracks.shape[2]
-    xp, precision = be.xp, be.kernels.invert_positive(covariance[None, ...])[0][0, ...]
-    now, unknowns = state.camera.inverse_focal, Depths(state.rotations)
+    """It runs on the host."""
+    now, count = state.camera.inverse_focal, tracks.shape[2]
+    precision = NUMPY.kernels.invert_positive(covariance[None])[0][0]
 
     def through(inverse_focal: float) -> State:
         camera = replace(state.camera, inverse_focal=inverse_focal)
@@ -69,20 +89,15 @@ def _newton_step(
             state, points=camera.lift(camera.face(tracks), state.points[:, 2:, :]), camera=camera
         )
 
-    def weighted(moves: Array) -> Array:
-        return xp.reshape(xp.reshape(moves, (-1, 3 * count)) @ precision, moves.shape)
-
     present, nudged = through(now), through(now + _NUDGE)
     deviations, change = present.shapes - mean, (nudged.shapes - present.shapes) / _NUDGE
     # Away from the optical axis a lens shrinks the shapes, and their deviations, which is no gain.
-    shrinking = xp.log(nudged.camera.obliquity / present.camera.obliquity) * (_SHRINKING / _NUDGE)
+    shrinking = np.log(nudged.camera.obliquity / present.camera.obliquity) * (_SHRINKING / _NUDGE)
     change += shrinking * present.shapes
-    pull = weighted(change)
-    systems, gradient = assemble([Gaussian(pull, precision)], unknowns, state)
-    pull = pull - weighted(unknowns.to_shapes(be.kernels.frame_solutions(systems, gradient)))
-    slope, curvature = (float(xp.sum(pull * move)) for move in (deviations, change))
+    pulls = _pulls(change, precision, state)
+    slope, curvature = (float(np.vdot(pulls, move)) for move in (deviations, change))
     prior = 1 / (USUAL_STRENGTH**2 * count)
-    farthest = float(quantile(xp.linalg.vector_norm(state.camera.offsets, axis=1), _MOST_FRAMES))
+    farthest = float(quantile(np.linalg.vector_norm(state.camera.offsets, axis=1), _MOST_FRAMES))
     most = 1 / max(farthest / WIDEST, 1 / (MOST_STRENGTH * math.sqrt(count)))
     return -(slope + prior * now) / (max(curvature, 0.0) + prior), most
 
@@ -125,7 +140,7 @@ def refocus(run: Refinement) -> Refinement:
     if camera.settled or is_orthographic(run) or _is_paused(run):
         return run
     now, (step, most), gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
-    if not (now or camera.calibration) and abs(step) < _MOST_CREEP * _least(run):
+    if not (now or camera.calibration) and abs(step) < FAINT * unit:
         return replace(run, last_focus=(now, step))
     if run.last_focus and now != run.last_focus[0]:
         before, step_before = run.last_focus
@@ -143,7 +158,7 @@ def shows_no_lens(run: Refinement) -> bool:
     """Whether the first step of the search makes it pointless to go on."""
     if run.state.camera.calibration:
         return False
-    return abs(newton_step(run)[0]) < _FAINT * LEAST_STRENGTH * _unit(run)
+    return abs(newton_step(run)[0]) < FAINT * _unit(run)
 
 
 def _within(value: float, limit: float) -> float:
