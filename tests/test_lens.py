@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from nncd_core import datasets
@@ -42,6 +43,20 @@ def test_the_focal_length_is_found_and_settles_the_mirror(subject, distance):
     np.testing.assert_allclose(result.points.mean(axis=1), result.centroids, atol=5e-3 * radius)
     np.testing.assert_allclose(result.centroids[:, 2], 0, atol=1e-6)
     np.testing.assert_allclose(result.mirrored().images, result.images)
+
+
+@pytest.mark.parametrize("count", [30, 800])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lens_is_found_though_the_view_turns_little(count, seed):
+    rng = np.random.default_rng(seed)
+    waves = np.sin(np.outer(np.arange(20), rng.uniform(0.2, 0.6, 4)))
+    body = rng.normal(size=(count, 3)) * [0.5, 1, 0.4]
+    modes = 0.01 * np.sin(body @ rng.normal(size=(4, 3, 3)))
+    turns = Rotation.from_euler("yx", np.linspace([-25, -5], [25, 5], 20), degrees=True)
+    points = (body + np.tensordot(waves, modes, 1)) @ turns.as_matrix().mT + [0, 0, 18]
+    tracks = 1000 * points[..., :2] / points[..., 2:] + rng.normal(0, 0.1, (20, count, 2))
+    result = nncd.solve(tracks, refine=nncd.RefineOptions(isometry=False))
+    assert result.diagnostics.focal_length == pytest.approx(1000, rel=0.3)
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)

@@ -37,6 +37,10 @@ _SHRINKING = 1.5  # an image's size grows with this power of the obliquity
 # step adds this variance, summed over a shape's coordinates, for each unit of isotropy.
 BLUR = 0.25
 FAINT = 0.008  # in strength: a step from k = 0 that is shorter seldom leads to a lens
+# Where the view turns little, the mean shape takes up most of a lens's effect, and a step that
+# holds it falls ten times short. So up to this strength it follows too. Beyond, the search would
+# then wander with a detector's errors.
+STRONG = 0.05
 _MEAN_RIDGE = 1e-3  # holds the mean shape in the directions that no view sees
 _NUDGE = 1e-4  # of k, for a finite difference
 
@@ -47,8 +51,8 @@ def _unit(run: Refinement) -> float:
 
 
 def newton_step(run: Refinement) -> tuple[float, float]:
-    """The change of k that best fits the shape prior, with every frame's depths and the mean shape
-    free to follow; and the greatest plausible k.
+    """The change of k that best fits the shape prior, with every frame's depths free to follow;
+    and the greatest plausible k.
     """
     chosen, prior = spaced(run.state.points.shape[0], FRAMES, run.state.points), run.prior
     state, tracks = run.state.in_frames(chosen), run.be.xp.take(run.scene.tracks, chosen, axis=0)
@@ -58,20 +62,20 @@ def newton_step(run: Refinement) -> tuple[float, float]:
     return run.be.on_host(_newton_step, state, tracks, prior.mean, covariance)
 
 
-def _pulls(change: Array, precision: Array, state: State) -> Array:
-    """The prior's gradient at an (n, 3, P) change of the shapes, once depths and mean follow it."""
+def _pulls(change: Array, precision: Array, state: State, frees_mean: bool) -> Array:
+    """The prior's gradient at an (n, 3, P) change of the shapes, once the depths have followed."""
     unknowns = Depths(state.rotations)
 
     def weighted(moves: Array) -> Array:
         return (moves.reshape(-1, len(precision)) @ precision).reshape(moves.shape)
 
     systems, gradient = assemble([Gaussian(pulls := weighted(change), precision)], unknowns, state)
-    solved = NUMPY.kernels.solve_frames(systems, gradient)
-    # Where the view turns little, most of a lens's effect is the same in every frame.
-    total = weighted(np.sum(change - unknowns.to_shapes(solved.solutions), axis=0))
-    stiffness = (1 + _MEAN_RIDGE) * len(change) * precision
-    stiffness -= precision @ unknowns.covariance(solved.moments) @ precision
-    pulls -= weighted(np.linalg.solve(stiffness, total.ravel())).reshape(total.shape)
+    if frees_mean:  # by the Schur complement of the depths
+        solved = NUMPY.kernels.solve_frames(systems, gradient)
+        total = weighted(np.sum(change - unknowns.to_shapes(solved.solutions), axis=0))
+        stiffness = (1 + _MEAN_RIDGE) * len(change) * precision
+        stiffness -= precision @ unknowns.covariance(solved.moments) @ precision
+        pulls -= weighted(np.linalg.solve(stiffness, total.ravel())).reshape(total.shape)
     moves = NUMPY.kernels.frame_solutions(systems, unknowns.from_shapes(pulls))
     return pulls - weighted(unknowns.to_shapes(moves))
 
@@ -94,7 +98,8 @@ def _newton_step(
     # Away from the optical axis a lens shrinks the shapes, and their deviations, which is no gain.
     shrinking = np.log(nudged.camera.obliquity / present.camera.obliquity) * (_SHRINKING / _NUDGE)
     change += shrinking * present.shapes
-    pulls = _pulls(change, precision, state)
+    is_weak = not state.camera.calibration and abs(now) < STRONG * math.sqrt(count)
+    pulls = _pulls(change, precision, state, frees_mean=is_weak)
     slope, curvature = (float(np.vdot(pulls, move)) for move in (deviations, change))
     prior = 1 / (USUAL_STRENGTH**2 * count)
     farthest = float(quantile(np.linalg.vector_norm(state.camera.offsets, axis=1), _MOST_FRAMES))
@@ -129,6 +134,11 @@ def _is_paused(run: Refinement) -> bool:
     return run.last_focus is not None and not (run.last_focus[0] or run.state.camera.inverse_focal)
 
 
+def paused(run: Refinement) -> Refinement:
+    """With the search at rest, if it has not left k = 0."""
+    return run if run.state.camera.inverse_focal else replace(run, last_focus=(0.0, 0.0))
+
+
 def resume_focus(run: Refinement) -> Refinement:
     """A better estimate may show a lens that an earlier one hid."""
     return replace(run, last_focus=None) if _is_paused(run) else run
@@ -141,7 +151,7 @@ def refocus(run: Refinement) -> Refinement:
         return run
     now, (step, most), gain = camera.inverse_focal, newton_step(run), FIRST_GAIN
     if not (now or camera.calibration) and abs(step) < FAINT * unit:
-        return replace(run, last_focus=(now, step))
+        return paused(run)
     if run.last_focus and now != run.last_focus[0]:
         before, step_before = run.last_focus
         gain = 1 / min(max((step_before - step) / (now - before), 1 / MOST_GAIN), 1.0)

@@ -11,7 +11,7 @@ from .._linalg import scattered
 from .._progress import Report
 from ..options import RefineOptions
 from .denoising import denoised
-from .focal import is_orthographic, refocus, resume_focus, settle_focus, shows_no_lens
+from .focal import is_orthographic, paused, refocus, resume_focus, settle_focus, shows_no_lens
 from .handedness import same_handed
 from .refinement import Effort, Refinement
 from .rigidity import find_pairs
@@ -180,7 +180,7 @@ REHEARSAL = USUAL._replace(rounds=10)
 QUICK = Course(
     (
         Stage(1, (denoise, add_symmetry)),
-        Stage(2, (renew_pairs,), (refocus,)),
+        Stage(2, (renew_pairs, resume_focus), (refocus,)),
         Stage(1, (settle_focus, add_time, renew_signs), (refocus,)),
         Stage(2, (mend_mirrors, renew_pairs), (refocus,)),
         Stage(3, (add_time, mend_mirrors, renew_signs, refocus)),
@@ -272,7 +272,7 @@ def _course_for(
 ) -> tuple[Course, Refinement, Refinement | None]:
     """The course, the run that sets out on it, and that after the first round if it is done."""
     if shows_no_lens(replace(run, annealing=FIRST)):
-        return _course_without_lens(run), run, None
+        return _course_without_lens(run), paused(run), None
     if options.rounds:
         return USUAL, run, None
     opened = _round(run.refitted(FIRST), plan(USUAL, options), 0, USUAL.momentum)
