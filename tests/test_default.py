@@ -86,7 +86,9 @@ def test_a_dense_frame_that_shows_only_unsampled_points_is_solved():
 
 
 @pytest.mark.parametrize(
-    "sequence", [datasets.figure(60), datasets.sheet(30, 300)], ids=["keypoints", "dense"]
+    "sequence",
+    [datasets.figure(60), datasets.sheet(30, 300), datasets.sheet(12, 2000).with_noise(1e-3)],
+    ids=["keypoints", "many", "dense"],
 )
 def test_default_options_change_nothing_and_rounds_are_as_many_as_asked(sequence):
     plain = nncd.solve(sequence.tracks)

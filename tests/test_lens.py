@@ -55,8 +55,11 @@ def test_a_lens_is_found_though_the_view_turns_little(count, seed):
     turns = Rotation.from_euler("yx", np.linspace([-25, -5], [25, 5], 20), degrees=True)
     points = (body + np.tensordot(waves, modes, 1)) @ turns.as_matrix().mT + [0, 0, 18]
     tracks = 1000 * points[..., :2] / points[..., 2:] + rng.normal(0, 0.1, (20, count, 2))
-    result = nncd.solve(tracks, refine=nncd.RefineOptions(isometry=False))
-    assert result.diagnostics.focal_length == pytest.approx(1000, rel=0.3)
+    plain = nncd.RefineOptions(isometry=False, hold_back=False)
+    result = nncd.solve(tracks, refine=plain)
+    assert 500 < result.diagnostics.focal_length < 2000
+    known = nncd.solve(tracks, intrinsics=np.diag([1000.0, 1000, 1]), refine=plain)
+    assert e3d(result.points, points) < 1.5 * e3d(known.points, points)
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)

@@ -52,15 +52,14 @@ def rigid_start(tracks: Array, basis: Array, rng: np.random.Generator) -> Start:
     return _under_triplet(tracks, basis, cameras.unit_triplet(_leading(basis), rng))
 
 
-def _paper_start(
-    tracks: Array, rotations: Array, options: ShapeOptions | None, is_dense: bool
-) -> Start:
-    """The paper's shape stage. Of dense tracks that one shape fits, it would give that shape."""
+def _paper_start(tracks: Array, rotations: Array, options: ShapeOptions, is_dense: bool) -> Start:
+    """The paper's shape stage. By default, dense tracks that one shape fits just get that one."""
     xp, sizes, full = backend_of(tracks).xp, _sizes(tracks, rotations), with_third_row(rotations)
     tracks, norm = tracks / sizes, xp.linalg.vector_norm
     shapes = cameras.rigid_shape(rotations, tracks)
-    if options or not is_dense or norm(tracks - rotations @ shapes) > _RIGID_MISS * norm(tracks):
-        stage = (options or ShapeOptions()).completed(route="subspace")
+    is_rigid = is_dense and norm(tracks - rotations @ shapes) < _RIGID_MISS * norm(tracks)
+    if not is_rigid or options != ShapeOptions():
+        stage = options.completed(route="subspace")
         if stage.layers is None:
             stage = replace(stage, layers=_LAYERS, rho_growth=stage.rho_growth**_STRIDE)
         shapes = estimate_shapes(tracks, rotations, None, stage).shapes
@@ -79,10 +78,11 @@ def starts_for(tracks: Array, settings: Settings, is_dense: bool) -> tuple[int, 
             spectrum, basis, rank, options, rng, _CAMERA_FRAMES, unit=unit
         )
         rotations = cameras.project(blocks, tracks)
-    paper = _paper_start(tracks, rotations, settings.shape, is_dense)
+    paper = _paper_start(tracks, rotations, settings.shape or ShapeOptions(), is_dense)
     if settings.rotations is not None:
         return rank, [paper, _rigid(tracks, rotations)]
     starts = [paper, _under_triplet(tracks, basis, unit)]
-    if float(xp.std(sizes := _sizes(tracks, rotations))) > _LEAST_ZOOM:
+    sizes = _sizes(tracks, rotations)
+    if float(xp.std(sizes)) > _LEAST_ZOOM:
         starts.append(rigid_start(tracks, basis / sizes, rng))
     return rank, starts
