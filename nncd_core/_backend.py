@@ -64,6 +64,10 @@ class Backend:
     def take(self, array: Array, indices: np.ndarray, axis: int) -> Array:
         return self.xp.take(array, self.asarray(indices), axis=axis)
 
+    def squares(self, matrix: Array) -> Array:
+        """Each column's sum of squares."""
+        return self.xp.sum(matrix * matrix, axis=0)
+
     def send[T](self, nest: T) -> T:
         """A nest of arrays, such as a dataclass, with all of them on this device."""
         return map_arrays(self.asarray, nest)
@@ -150,6 +154,9 @@ class _Numpy(Backend):
         if array.flags.c_contiguous:
             return np.take(array, indices, axis)
         return array[(slice(None),) * axis + (indices,)]  # `take` would first copy it whole
+
+    def squares(self, matrix: Array) -> Array:
+        return np.einsum("ij,ij->j", matrix, matrix)
 
     def send[T](self, nest: T) -> T:
         return nest

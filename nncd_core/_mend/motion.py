@@ -80,28 +80,38 @@ class Motion:
         x, y = self.modes[: rows // 2, :, None], self.modes[rows // 2 :, :, None]
         return be.take(be.xp.reshape(x * x.mT + y * y.mT, (rows // 2, -1)).T, packing(rank)[0], 0)
 
-    def _fit(self, block: Block, unit: float) -> tuple[Array, Array]:
-        """(F, n) squared distances from the best fit, zero where unseen; and their RMS."""
-        be, (origins, modes) = backend_of(block.tracks), self._by_frame
-        xp, (values, weights) = be.xp, read(block, unit * origins, unit)
-        products = modes.T @ xp.reshape(values, (modes.shape[0], values.shape[2]))
-        if weights is None:
-            seen, codes = xp.ones_like(values[:, 0, :]), self._coder @ products
-        else:
-            seen, ridge = double(weights > 0), be.zeros(modes.shape[1]) + self.noise
-            codes = be.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0]
-        squares = be.kernels.fill_gaps(values, xp.reshape(modes @ codes, values.shape), seen)[1]
-        ones = xp.ones_like(origins[:, 0, 0])
-        return squares, xp.sqrt(ones @ squares / xp.maximum(ones @ seen, 1.0))
+    def _codes(self, rows: Array, seen: Array | None) -> tuple[Array, Array]:
+        """Those of the best fits to (2F, n) rows about the mean; and the rows times the modes."""
+        be, products = backend_of(rows), self._by_frame[1].T @ rows
+        if seen is None:
+            return self._coder @ products, products
+        ridge = be.zeros(products.shape[0]) + self.noise
+        return be.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0], products
+
+    def _read(self, block: Block, unit: float) -> tuple[Array, Array | None]:
+        """(2F, n) rows about the mean, and which of their points are seen unless all are."""
+        values, weights = read(block, unit * self._by_frame[0], unit)
+        rows = backend_of(values).xp.reshape(values, (self.mean.shape[0], values.shape[2]))
+        return rows, None if weights is None else double(weights > 0)
+
+    def _misses(self, block: Block, unit: float) -> Array:
+        be, (rows, seen) = backend_of(block.tracks), self._read(block, unit)
+        xp, (codes, products) = be.xp, self._codes(rows, seen)
+        # By the fit's normal equations, which saves forming it.
+        squares = be.squares(rows) - xp.sum(codes * (products + self.noise * codes), axis=0)
+        counts = rows.shape[0] // 2 if seen is None else xp.maximum(xp.sum(seen, axis=0), 1.0)
+        return xp.sqrt(xp.maximum(squares, 0.0) / counts)
 
     def misses_in(self, block: Block, unit: float = 1.0) -> np.ndarray:
         """(n,) RMS distances of tracks in this unit from their best fits, on their backend."""
         be = backend_of(block.tracks)
-        return be.host(be.send(self)._fit(block, unit)[1])
+        return be.host(be.send(self)._misses(block, unit))
 
     def misses(self, paths: np.ndarray, forgiving: bool = False) -> np.ndarray:
         """The same for paths. `forgiving` leaves out each one's outliers."""
         for _ in range(3 * forgiving):
-            squares = np.where(np.isfinite(paths), self._fit(as_block(paths), 1.0)[0], np.nan)
+            rows, seen = self._read(as_block(paths), 1.0)
+            rows -= self._by_frame[1] @ self._codes(rows, seen)[0]
+            squares = np.where(np.isfinite(paths), rows[::2] ** 2 + rows[1::2] ** 2, np.nan)
             paths = np.where(squares > usual(squares, 0, 1 - _FORGIVEN), np.nan, paths)
         return self.misses_in(as_block(paths))

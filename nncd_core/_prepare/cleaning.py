@@ -41,8 +41,7 @@ class Guard:
 def _outside(basis: Array, values: Array) -> Array:
     be = backend_of(values)
     matrix = be.xp.reshape(values, (-1, values.shape[2]))
-    energies = be.xp.ones_like(basis[:, 0]) @ (matrix * matrix)
-    return energies - be.xp.sum((basis.T @ matrix) ** 2, axis=0)
+    return be.squares(matrix) - be.squares(basis.T @ matrix)
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from .._linalg import centred, with_third_row
 from .._scene import Scene, Settings
 from .coarse import coarsened, orthographic
 from .refinement import Effort, Refinement
-from .schedule import DENSE, between
+from .schedule import DENSE, MANY, between
 from .starts import Start, starts_for
 from .state import Posterior, State
 from .terms import Annealing
 from .terms.shape import on_each_axis
 
 FRAMES = 768  # a longer sequence, from twice this on, races on so many of its frames
-ROUNDS = 6
+ROUNDS, ROUNDS_OF_MANY = 6, 4  # many points take the noise out, so the winner shows sooner
 FIRST, LAST = Annealing(floor=1e-3, isotropy=0.03), Annealing(floor=1e-5, isotropy=0.03)
 # In log-likelihood a frame. Between near rivals, the likelihood favours the flatter, so a rigid
 # start has to gain this much, and one that takes size for zoom as much again.
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     rival: Array  # and those of the best start of the other kind
 
 
-def run_from(tracks: Array, start: Start, rounds: int = ROUNDS) -> Runner:
+def run_from(tracks: Array, start: Start, rounds: int) -> Runner:
     """A few rounds under the shape prior alone, on orthographic tracks."""
     xp, scene = backend_of(tracks).xp, orthographic(tracks)
     points = scene.camera.lift(tracks, centred(start.depths))
@@ -83,7 +83,8 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     whole, basis = coarsened(centred(images))
     tracks = xp.take(whole, frames, axis=0)
     rank, starts = starts_for(tracks, settings, scene.own_share <= DENSE)
-    paper, rigid, *zoomed = (run_from(tracks, start) for start in starts)
+    rounds = ROUNDS_OF_MANY if scene.own_share < MANY else ROUNDS
+    paper, rigid, *zoomed = (run_from(tracks, start, rounds) for start in starts)
     # Rigid starts agree whatever the truth, so only one of them goes on.
     rigid = next((runner for runner in zoomed if runner.cost < rigid.cost - HANDICAP), rigid)
     (best, _), (rival, _) = (rigid, paper) if rigid.cost < paper.cost - HANDICAP else (paper, rigid)

@@ -34,7 +34,7 @@ LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 # of x and y to the next. These change far more slowly than the depths do.
 POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
 DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
-_MANY = 0.05  # and that of some hundred
+MANY = 0.05  # and that of some hundred
 _NEARLY_RIGID = 0.06  # RMS deformation: a talking face has less, and a dancer three times this
 
 
@@ -133,7 +133,7 @@ def plan(course: Course, options: RefineOptions) -> list[list[Change]]:
 def _course_without_lens(run: Refinement) -> Course:
     if _is_plain(run):
         return BRIEF
-    return QUICK if run.scene.own_share < _MANY else USUAL
+    return QUICK if run.scene.own_share < MANY else USUAL
 
 
 def _effort(run: Refinement, left: int) -> Effort:
