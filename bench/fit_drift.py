@@ -23,6 +23,7 @@ from fit_verdict import (
     write,
 )
 from nncd_core import datasets
+from nncd_core._methods.auto import kind_of
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import by_motion, flaw
 from nncd_core.metrics import e3d, flat_error
@@ -118,8 +119,11 @@ def calibrate(solved):
 
 def row(label, solved, drifts):
     """For the cases, each judged with its own calibration of drift."""
-    plain = judge.calibration("auto", by_motion)
-    verdicts = [judge.judge(own.evidence, plain, drifts[own.data_set]) for own in solved]
+    plain = {name: judge.calibration(name, by_motion) for name in ("auto", "dense", "bones")}
+    verdicts = [
+        judge.judge(own.evidence, plain[kind_of(own.evidence)], drifts[own.data_set])
+        for own in solved
+    ]
     expected, reliable = np.array([verdict[:2] for verdict in verdicts]).T
     pairs = zip(verdicts, solved, strict=True)
     errors = np.array([np.interp(v.depth_scale, SCALES, own.errors) for v, own in pairs])

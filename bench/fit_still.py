@@ -19,6 +19,7 @@ import footage
 import sheet_cases
 from common import in_parallel, parser, table
 from nncd_core import datasets
+from nncd_core._methods.auto import kind_of
 from nncd_core._verdict import judge, reasons
 
 METHODS = ("auto", "published")
@@ -65,9 +66,14 @@ def solve(data, seed, index):
     return [fit_verdict.solve(own, False, method) for method in METHODS]
 
 
-def tally(solved, name, limit):
+def is_reliable(evidence, method, limit):
+    name = kind_of(evidence) if method == "auto" else method
     calibration = judge.calibration(name, reasons.by_motion)._replace(least_change=limit)
-    reliable = np.array([judge.judge(own.evidence, calibration).reliable for own in solved])
+    return judge.judge(evidence, calibration).reliable
+
+
+def tally(solved, method, limit):
+    reliable = np.array([is_reliable(own.evidence, method, limit) for own in solved])
     errors, flat = np.array([(own.errors[-1], own.flat) for own in solved]).T
     wrong, accurate = fit_verdict.is_wrong(errors, flat), errors < fit_verdict.ACCURATE
     counts = np.sum([reliable & wrong, reliable, reliable & accurate, accurate], axis=1)

@@ -1,6 +1,6 @@
 """Fit the verdict's calibration, and report it with each data set left out of the fit.
 
-    python bench/fit_verdict.py DATA [--method bones|published] [--write]
+    python bench/fit_verdict.py DATA [--method dense|bones|published] [--write]
 
 It solves the recorded footage, with and without intrinsics, and many cases filmed here. A result
 is accurate below an e3d of 0.10, and wrong above both 0.15 and half the flat answer's.
@@ -15,6 +15,7 @@ import numpy as np
 import footage
 import nncd_core as nncd
 from common import fitting_parser, in_parallel, kept, table
+from nncd_core._methods.auto import kind_of
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
@@ -29,15 +30,16 @@ OF_RUN = "from_rival from_start from_outset from_halfway"
 OF_SCENE = "slack pace noise relief perspective change"
 MEASUREMENTS = {
     "auto": f"{COMMON} {OF_VIEW} {OF_RUN} {OF_SCENE}".split(),
+    "dense": f"{COMMON} {OF_VIEW} {OF_RUN} {OF_SCENE}".split(),
     "bones": f"{COMMON} {OF_VIEW} turn slack from_rival from_start bones".split(),
     "published": f"{COMMON} turn withheld relief".split(),
 }
-LIMITS = {"auto": 0.1, "bones": 0.08, "published": 0.09}
+LIMITS = {"auto": 0.1, "dense": 0.1, "bones": 0.08, "published": 0.09}
 CEILINGS = {"relief": 0.3}  # a nearly flat answer is often wrong; more depth says no more
 SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
 BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs", "tumbling")
 SHORTEST = 10  # frames
-DENSE_EVERY = 6  # filmed cases, for each one more that has dense tracks
+SURFACES = ("blob", "samba")  # which have up to 400 points of their own
 
 
 class Solved(NamedTuple):
@@ -54,18 +56,21 @@ def is_wrong(errors, flat):
 
 
 def cases(data, count, seed, method):
-    rng = np.random.default_rng(seed)
+    rng, paths = np.random.default_rng(seed), (*footage.PATHS, "tumbling")
     if method == "bones":
         for _ in range(count):
             yield footage.film(data, rng, BRISK, SKELETONS, exact=1, lens=0), False
         return
+    if method == "dense":
+        for _ in range(count // 2):
+            yield footage.film_dense(data, rng, paths), False
+            yield footage.film(data, rng, paths, SURFACES, shortest=SHORTEST, longest=150), False
+        return
     for case in footage.recorded(data):
         yield from ((case, True), (case.uncalibrated(), True))
     for index in range(count):
-        case = footage.film(data, rng, (*footage.PATHS, "tumbling"), shortest=SHORTEST)
+        case = footage.film(data, rng, paths, shortest=SHORTEST)
         yield footage.slip(case, rng) if index % 25 == 0 and len(case.tracks) < 200 else case, False
-    for _ in range(count // DENSE_EVERY):
-        yield footage.film_dense(data, rng, (*footage.PATHS, "tumbling")), False
 
 
 def held_back(result, scale):
@@ -225,7 +230,7 @@ def main():
         f"verdict-{method}", arguments.reuse, lambda: [*map(tuple, in_parallel(solve, calls))]
     )
     solved = [Solved(*row) for row in rows]
-    solved = [own for own in solved if bool(own.evidence.get("bones")) == (method == "bones")]
+    solved = [own for own in solved if method == "published" or kind_of(own.evidence) == method]
     report(solved, method)
     if method == "auto":
         compare_holdings(solved, calibrate(solved, method))

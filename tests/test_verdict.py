@@ -57,7 +57,7 @@ def test_holding_back_scales_only_doubtful_depths():
     assert nncd.solve(FIGURE.tracks).diagnostics.depth_scale == 1
 
 
-@given(st.sampled_from(["auto", "published"]), st.data())
+@given(st.sampled_from(["auto", "dense", "bones", "published"]), st.data())
 def test_any_evidence_gives_a_verdict(name, data):
     fitted = calibration(name, by_motion)
     names = {*fitted.factors, "relief", "turn", "noise", "missing", "frames"}

@@ -10,7 +10,7 @@ from .._progress import Stages
 from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
-from .._refine.schedule import refine
+from .._refine.schedule import MANY, refine
 from .._refine.state import Posterior
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
@@ -60,6 +60,7 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
     pairs, (outset, halfway) = run.term(Pairs), run.waypoints
     return {
+        "own_share": run.scene.own_share,
         "pace": math.sqrt(typical_change(run.state)),
         "from_outset": _distance(run.state.depths, outset),
         "from_halfway": _distance(run.state.depths, halfway),
@@ -68,6 +69,11 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
         "from_rival": _distance(raced, outcome.rival),
         "from_start": _distance(raced, outcome.winner),
     }
+
+
+def kind_of(evidence: Mapping[str, float]) -> str:
+    """The calibration's name. Exact bones and many points each change what the rest means."""
+    return "bones" if evidence["bones"] else "dense" if evidence["own_share"] < MANY else "auto"
 
 
 def fit_of(
@@ -118,7 +124,6 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
         refined = refine(started.pop(), options, report)  # so that the start's memory is let go
         (run, objective), outcome = be.fetch((refined, outcome))
     evidence = _evidence(run, outcome)
-    # Exact bones, which only noise-free tracks have, change what all the other evidence means.
-    judged_by = calibration("bones" if evidence["bones"] else "auto", by_motion)
+    judged_by = calibration(kind_of(evidence), by_motion)
     fit = fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
     return fit if settings.start is None else fit.unmirrored()
