@@ -211,6 +211,16 @@ def test_an_edge_keeps_a_point():
     assert mended(tracks, edges=FIGURE.edges)[2].strays == (19, 20, 21)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rigid_subject_is_no_background_to_its_drifting_tracks(seed):
+    rng = np.random.default_rng(seed)
+    body = np.tile(rng.normal(size=(600, 3)) * [60, 100, 40], (40, 1, 1))
+    tracks = nncd.datasets.film(body, "handheld", seed).tracks + rng.normal(500, 0.2, (40, 600, 2))
+    tracks[:, :30] += rng.normal(0, 6, (40, 30, 2)).cumsum(axis=0)
+    strays = mend(open_source(tracks, None, None, NUMPY), True)[1].strays
+    assert set(strays) <= set(range(30))
+
+
 def test_dense_tracks_that_drift_are_cut():
     tracks = SHEET.tracks.copy()
     tracks[20:, 5::100, 0] += 4.0 * np.arange(1, 11)[:, None]

@@ -16,7 +16,17 @@ from .._graphs import spanning_tree
 from .._linalg import centred, singular_values
 from .._prepare.input import MIN_POINTS
 from .._scene import Edges
-from .paths import LEAST_SHARED, as_rows, evenly, filled, radius_of, rms_distances, slips, usual
+from .paths import (
+    LEAST_SHARED,
+    as_rows,
+    evenly,
+    filled,
+    keep_together,
+    radius_of,
+    rms_distances,
+    slips,
+    usual,
+)
 
 _RIDGE = 0.02  # radii: the error allowed to each point of a mixture, which keeps mixtures short
 _PREDICTORS = 64  # points that a mixture may use
@@ -173,6 +183,8 @@ class _Points(NamedTuple):
         if few.sum() < MIN_POINTS or self.kind(~few) != "scenery":
             return few
         own, others = self.complete[:, few], self.complete[:, ~few]
+        if not keep_together(own, others):
+            return few
         still = usual(self.movements[~few]) < _TIGHT * usual(self.movements[few])
         if self.radius(~few) > (0.8 if still else _WIDER) * self.radius(few):
             return (

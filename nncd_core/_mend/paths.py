@@ -10,6 +10,7 @@ from .._prepare.source import Block
 
 LEAST_SHARED = 6  # frames; fewer say nothing about how points move
 _FILL_ROUNDS, _FEW_GAPS = 16, 0.02  # a smaller share of gaps takes fewer rounds
+_TOGETHER = 1.0  # times the slip on other paths; tracks that drift at random give about 1.4
 _SPIKE = 5.0  # times the usual step
 
 
@@ -100,6 +101,16 @@ def slips(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
         sums = np.concatenate([part(p), a]).T @ np.concatenate([b, -part(q)])
         squares -= sums**2 / shared.clip(1)
     return np.where(shared >= LEAST_SHARED, np.sqrt(squares.clip(0) / shared.clip(1)), np.inf)
+
+
+def keep_together(paths: np.ndarray, others: np.ndarray) -> bool:
+    """Whether complete paths could be one object: each slips less on the next than on any other.
+
+    Tracks that drift off a rigid subject each go their own way.
+    """
+    beside = np.argsort(rms_distances(paths, paths))[:, 1]
+    within = np.std(paths - paths[:, beside], axis=0)
+    return bool(usual(within / slips(paths, others).min(axis=1)) < _TOGETHER)
 
 
 def filled(paths: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._backend import loops
 from .motion import Motion
-from .paths import as_rows, evenly, radius_of, slips, usual
+from .paths import as_rows, evenly, keep_together, radius_of, slips, usual
 
 _MODES = 5  # three for a rigid scene, and two for its perspective
 _TRIALS, _TRIED = 128, 160  # rigid bodies through four paths each, and the paths they are tried on
@@ -55,6 +55,9 @@ def _grown(paths: np.ndarray, complete: np.ndarray, seed: np.ndarray) -> np.ndar
             return None
     others = misses[~members]
     if usual(others, share=_SLOWEST) < max(_CLEAR * level, _GAP * usual(others)):
+        return None
+    few, some = (complete[:, w][:, evenly(w.sum(), _TRIED)] for w in (~members, members))
+    if not keep_together(few, some):
         return None
     own, rest = (radius_of(complete[:, which]) for which in (members, ~members))
     bends = usual(Motion.of(complete[:, ~members], _MODES).misses(paths[:, ~members]))

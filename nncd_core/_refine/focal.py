@@ -21,7 +21,7 @@ from .terms import Gaussian
 from .terms.observations import Observations
 from .terms.pairs import Pairs
 
-FRAMES = 128  # are enough for one number
+FRAMES = 64  # are enough for one number
 USUAL_STRENGTH = 0.15  # the prior's standard deviation: a person four metres away
 LEAST_STRENGTH = 0.02  # orthographic tracks give estimates up to about this,
 MIMICRY = 0.2  # or to this share of their deformation, some of which looks like perspective
@@ -40,7 +40,7 @@ FAINT = 0.008  # in strength: a step from k = 0 that is shorter seldom leads to 
 # Where the view turns little, the mean shape takes up most of a lens's effect, and a step that
 # holds it falls ten times short. So up to this strength it follows too. Beyond, the search would
 # then wander with a detector's errors.
-STRONG = 0.05
+STRONG = 0.08
 _MEAN_RIDGE = 1e-3  # holds the mean shape in the directions that no view sees
 _NUDGE = 1e-4  # of k, for a finite difference
 
