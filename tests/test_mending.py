@@ -176,7 +176,9 @@ def test_the_background_is_left_out(sequence, count, moving):
     assert len(report.strays) >= 0.95 * count
 
 
-def test_a_background_with_parallax_is_left_out(rng):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_background_with_parallax_is_left_out(seed):
+    rng = np.random.default_rng(seed)
     scene = rng.uniform(-300, 300, (800, 3)) @ nncd.datasets.camera_path(30, "handheld", 3).mT
     tracks = np.concatenate([in_pixels(SHEET), scene[..., :2] + [960, 540]], axis=1)
     strays = mended(tracks)[2].strays

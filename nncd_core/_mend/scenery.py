@@ -48,7 +48,7 @@ def _grown(paths: np.ndarray, complete: np.ndarray, seed: np.ndarray) -> np.ndar
     """(n,) booleans: the background that holds these paths, if it is one."""
     for most in (3, 3, _MODES):
         misses = Motion.of(complete[:, seed], most).misses(paths)
-        level = usual(misses[seed]) * len(seed) / (len(seed) - most) + 1e-7 * misses.max()
+        level = usual(misses[seed]) * len(seed) / (len(seed) - most)
         members = misses <= _MEMBER * level
         seed = np.flatnonzero(members)
         if len(seed) < _LEAST or np.mean(~members) < _LEAST_SUBJECT or np.sum(~members) < _LEAST:
