@@ -9,6 +9,7 @@ from nncd_kernels import (
     FrameSystems,
     Link,
     LossWeights,
+    Mixtures,
     RigidPairs,
     SheetNet,
     definitions,
@@ -117,6 +118,7 @@ def round_arguments(normal, be):
     mesh, on_net = be.asarray(np.argwhere(np.tri(96, k=-1))[::5].copy()), normal(23, 96) / 10
     on_edges = 1 + normal(3, 23, len(mesh)) ** 2
     net = SheetNet(normal(23, 3, 96), *on_edges[:2], mesh, positive(normal, 1, 96)[0])
+    mixtures = Mixtures(normal(12, 660), normal(99, 3, 12), normal(99, 12) ** 2, None)
     return {
         "sheet_energies": (net, on_net, on_edges[2], on_net, 0.03, 1.0),
         "sheet_model": (net, on_net, on_edges[2], on_net, 0.03, 1.0),
@@ -137,6 +139,7 @@ def round_arguments(normal, be):
         "orthonormal_rows": (normal(12, 78),),
         "path_bends": (points, rotations, normal(2, 357, 41)),
         "place_points": (normal(99, 3, 1300), normal(3), normal(99, 3, 1)),
+        "place_mixtures": (mixtures, normal(3), normal(99, 3, 1), normal(99, 1)),
         "read_tracks": (normal(99, 1300, 2), None, normal(99, 2, 1), 0.5),
         "signs_of_loss": (normal(99, 1300, 2), -3.0, 3.0),
     }
@@ -145,7 +148,7 @@ def round_arguments(normal, be):
 ROUND = "accelerate add_springs align_shapes body_shapes free_directions measure_pairs"
 ROUND += " mirror_moments move_points multiply_banded pair_springs project_out blend_axes"
 ROUND += " diagonalise fill_gaps orthonormal_rows path_bends place_points read_tracks signs_of_loss"
-ROUND += " sheet_energies sheet_model"
+ROUND += " place_mixtures sheet_energies sheet_model"
 
 
 @pytest.mark.parametrize("name", ROUND.split())

@@ -19,6 +19,7 @@ from nncd_kernels import (
     FrameSystems,
     Link,
     LossWeights,
+    Mixtures,
     RigidPairs,
     SheetNet,
     cpu,
@@ -206,6 +207,12 @@ def placing(rng):
     return frames(rng)[0], rng.standard_normal(3), rng.standard_normal((4, 3, 1))
 
 
+def mixing(rng, axes=3, count=300):
+    images = rng.standard_normal((4, 2, count)) if axes == 1 else None
+    factors = rng.standard_normal((5, count)), rng.standard_normal((4, axes, 5)), rng.random((4, 5))
+    return Mixtures(*factors, images), *placing(rng)[1:], rng.random((4, 1))
+
+
 def wide_rows(rng):
     return (rng.standard_normal((6, 300)) * np.geomspace(1, 1e-3, 6)[:, None],)
 
@@ -235,6 +242,8 @@ CASES = [
     ("signs_of_loss", bounded, {}),
     ("fill_gaps", gaps, {}),
     ("place_points", placing, {}),
+    ("place_mixtures", mixing, {}),
+    ("place_mixtures", mixing, {"axes": 1, "count": 3}),
     ("path_bends", paths, {}),
     ("solve_packed", packed, {}),
     ("solve_packed", packed, {"count": 3, "size": 4, "spread": 0.0}),
@@ -345,6 +354,16 @@ def test_any_view_of_tracks_is_read(frames, points, flipped, order):
     np.testing.assert_array_equal(values, view.mT)
 
 
+@given(st.integers(1, 600), st.sampled_from([1, 3]), st.sampled_from([np.float32, np.float64]))
+def test_mixtures_fill_their_room_and_no_more(count, axes, dtype):
+    arguments = mixing(np.random.default_rng(count), axes, count)
+    wholes = np.zeros((4, count + 2, 3), dtype), np.zeros((4, count + 2), dtype)
+    cpu.place_mixtures(*arguments, tuple(whole[:, 1:-1] for whole in wholes))
+    for whole, wanted in zip(wholes, definitions.place_mixtures(*arguments), strict=True):
+        np.testing.assert_allclose(whole[:, 1:-1], wanted, atol=1e-5)
+        assert not whole[:, [0, -1]].any()
+
+
 @settings(max_examples=25)
 @given(st.integers(1, 45), st.integers(1, 20), st.integers(0, 999))
 def test_matrices_of_any_order_are_inverted(size, count, seed):
@@ -398,7 +417,13 @@ def test_a_bad_frame_spoils_no_other(size, bad, indefinite):
 
 def test_every_kernel_is_covered():
     assert {name for name, *_ in CASES} == set(cpu.__all__)
-    composed = {"frame_solutions", "solve_frames", "solve_packed", "sheet_energies"}
+    composed = {
+        "frame_solutions",
+        "solve_frames",
+        "solve_packed",
+        "sheet_energies",
+        "place_mixtures",
+    }
     parts = {"common", "add_blocks", "chain_advance", "chain_pull", "chain_turn"}
     assert set(SOURCES) - parts == set(cpu.__all__) - composed
     assert cuda.__all__ == cpu.__all__

@@ -1,7 +1,7 @@
 """Small fused primitives, each in three forms with one signature.
 
 `definitions` states each one against the array API, `cpu` has its Numba form and `cuda`
-launches its `.cu` file. Inputs are float32 or float64 and are never modified.
+launches its `.cu` file. Inputs are float32 or float64, and none but `room` is ever modified.
 """
 
 from typing import Any, NamedTuple
@@ -124,6 +124,15 @@ class FrameSolutions(NamedTuple):
     moments: Array  # (M, cP, cP): Σ_f mix[f, m] H_f⁻¹
     logdets: Array  # (F,)
     inverses: Array  # (F, cP, cP) if asked for, else empty
+
+
+class Mixtures(NamedTuple):
+    """n points in F frames, each given by r coefficients."""
+
+    coefficients: Array  # (r, n)
+    mixing: Array  # (F, 3, r): from those to the points; (F, 1, r), to the depths, beside `images`
+    variances: Array  # (F, r): from their squares to the depths' variances
+    images: Array | None  # (F, 2, n)
 
 
 class SheetNet(NamedTuple):

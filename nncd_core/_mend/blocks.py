@@ -15,6 +15,7 @@ from .rules import Faults, Mending, Rule, apply_rules, columns_of, counted, lear
 from .subject import Subject
 
 _FRAMES = 24  # enough to tell how a point moves
+_ENOUGH = 512  # paths of the subject, from which its motion is learned
 _LEAST_JUDGED = 40  # sampled paths that last long enough to show the subject's motion
 
 
@@ -99,8 +100,10 @@ def _inspector(block: Block, sample: np.ndarray, fully: bool, joined: Sequence[i
     judged = np.isfinite(some).sum(axis=0) >= LEAST_SHARED
     unit = float(usual(np.abs(some - middles(some)), share=0.9))
     if unit > 0 and judged.sum() >= _LEAST_JUDGED:
-        subject = Subject.learn(some[:, judged] / unit)
-        if subject.others:  # they have had a say in the rules
+        some = some[:, judged] / unit
+        subject = Subject.learn(some[:, evenly(some.shape[1], _ENOUGH)])
+        if subject.others:  # they have taken some of those paths, and had a say in the rules
+            subject = Subject.learn(some) if some.shape[1] > _ENOUGH else subject
             strays = subject.spans(paths[frames] / unit)[:, 1] == 0
             rules, paths, faults = learn_rules(hidden(given, strays), weights, fully)
     coordinates = as_rows(paths[frames])

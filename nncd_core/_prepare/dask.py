@@ -12,7 +12,7 @@ from nncd_kernels import Array
 from nncd_kernels.threads import limited
 
 from .._backend import choose_backend, to_host
-from .source import Block, Output, Source
+from .source import Block, Filling, Output, Source
 
 _FAN_IN = 8
 
@@ -114,9 +114,7 @@ class DaskSource(Source):
             ]
         return tasks[0].compute()
 
-    def assemble(
-        self, function: Callable[[Block, int], Sequence[Array]], outputs: Sequence[Output]
-    ) -> list[Array]:
+    def assemble(self, function: Filling, outputs: Sequence[Output]) -> list[Array]:
         tasks = self._on_every_chunk("assemble", function, outputs)
 
         def lazy(index: int, output: Output) -> Array:

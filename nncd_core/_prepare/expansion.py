@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nncd_kernels import Array
+from nncd_kernels import Array, Mixtures
+from nncd_kernels.definitions import mixed
 
 from .._backend import backend_of
 from .._errors import DegenerateInputError
@@ -28,6 +29,17 @@ class Expansion(NamedTuple):
     usable: Array | None = None  # (n,); None if all are
 
 
+class Factored(NamedTuple):
+    """An `Expansion` that is yet to be multiplied out."""
+
+    mixtures: Mixtures
+    outliers: Array | None = None
+    usable: Array | None = None
+
+    def expanded(self) -> Expansion:
+        return Expansion(*mixed(self.mixtures), self.outliers, self.usable)
+
+
 class Expander(Protocol):
     @property
     def at_sample(self) -> Expansion: ...
@@ -36,7 +48,7 @@ class Expander(Protocol):
     def centroids(self) -> Array:
         """(F, 3, 1): the mean of `points` over all usable points."""
 
-    def __call__(self, reading: Reading, start: int) -> Expansion:
+    def __call__(self, reading: Reading, start: int) -> Expansion | Factored:
         """At a block of points, given the index of its first."""
 
 

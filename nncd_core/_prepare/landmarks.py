@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncd_kernels import Array
+from nncd_kernels import Array, Mixtures
 
 from .._backend import backend_of
 from .._lowrank.landmarks import farthest_points, regression
 from .._scene import Edges, Fit, Scene
 from .cleaning import KNOWN_MODES, Cleaned
-from .expansion import Expander, Expansion, check_depth, sum_points
+from .expansion import Expander, Expansion, Factored, check_depth, sum_points
 from .frames import Frames, Reading, Sample
 from .noise import noise_edge
 from .source import Source
@@ -181,7 +181,7 @@ class _Maps(NamedTuple):
     unmixing: Array  # (r, 2F)
     origin: Array  # (r, 1): the coefficients of the landmarks' centroid, which are taken away
     mixing: Array  # (F, 3, r + 1), with that centroid last; depths alone if tracks stay as they are
-    variances: Array | None  # (F, r): of the depths, for each squared coefficient
+    variances: Array  # (F, r + 1): of the depths, for each squared coefficient
 
 
 @dataclass(frozen=True)
@@ -209,24 +209,20 @@ class _Attachment:
         images = xp.reshape(points[:, :2, :] - middle[:, :2, :], (-1, count))
         tracks = xp.reshape(own.cleaned.values - middle[:, :2, :], (2 * frames, -1))
         weights, unmixing, energy, rest = regression(images, tracks, own.noise)
-        variances = self._own.depth_variances
-        if variances is not None:  # as large on average as at the landmarks
-            variances = variances @ weights**2 / energy
+        # They are as large on average as at the landmarks.
+        variances = self._own.depth_variances @ weights**2 / energy
+        variances = xp.concat([variances, xp.zeros_like(middle[:, 0, :])], axis=1)
         mixing = xp.concat([(points - middle) @ weights, middle], axis=2)
         if rest > 2 * own.noise + 1e-14:  # it is motion, not noise
             mixing = xp.asarray(mixing[:, 2:, :], copy=True)
         return _Maps(unmixing, unmixing @ xp.reshape(middle[:, :2, :], (-1, 1)), mixing, variances)
 
-    def _attached(self, values: Array, outliers: Array | None) -> Expansion:
+    def _attached(self, values: Array, outliers: Array | None) -> Factored:
         xp, (frames, _, count), maps = backend_of(values).xp, values.shape, self._maps
         coefficients = maps.unmixing @ xp.reshape(values, (2 * frames, count)) - maps.origin
         extended = xp.concat([coefficients, xp.ones_like(coefficients[:1, :])])
-        rows = xp.reshape(maps.mixing, (-1, extended.shape[0])) @ extended
-        points = xp.reshape(rows, (frames, -1, count))
-        if points.shape[1] == 1:
-            points = xp.concat([values, points], axis=1)
-        variances = None if maps.variances is None else maps.variances @ coefficients**2
-        return Expansion(points, variances, outliers, None)
+        images = values if maps.mixing.shape[1] == 1 else None
+        return Factored(Mixtures(extended, maps.mixing, maps.variances, images), outliers)
 
     @property
     def _is_whole(self) -> bool:
@@ -249,7 +245,7 @@ class _Attachment:
         own, xp = self.landmarks, backend_of(self.fit.points).xp
         if self._is_whole:
             return self._own
-        rest = self._attached(own.cleaned.values, own.cleaned.outliers)
+        rest = self._attached(own.cleaned.values, own.cleaned.outliers).expanded()
         if not own.cleaned.is_whole:  # among thousands of points, landmarks are like any other
             return rest
         places = xp.minimum(xp.searchsorted(own.indices, own.sampled), own.indices.shape[0] - 1)
@@ -259,9 +255,9 @@ class _Attachment:
     def centroids(self) -> Array:
         if self.landmarks.cleaned.is_whole:
             return backend_of(self.fit.points).xp.mean(self.at_sample.points, axis=2, keepdims=True)
-        return self._attached(self.landmarks.centroids, None).points
+        return self._attached(self.landmarks.centroids, None).expanded().points
 
-    def __call__(self, reading: Reading, start: int) -> Expansion:
+    def __call__(self, reading: Reading, start: int) -> Expansion | Factored:
         own, xp = self.landmarks, backend_of(self.fit.points).xp
         if not own.cleaned.is_whole:
             return self._attached(*own.cleaned.fill(reading))._replace(

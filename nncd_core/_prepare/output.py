@@ -1,6 +1,7 @@
 """From a method's fit to the caller's result."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from .._scene import Fit
 from .._sheets.sheet import Sheet
 from .._verdict.judge import RMS_OVER_TYPICAL, Verdict
 from .compressed import Compressed
-from .expansion import Expander
+from .expansion import Expander, Expansion, Factored
 from .frames import Frames
 from .landmarks import Landmarks
 from .source import Block, Output, Source
@@ -68,7 +69,7 @@ class Placement:
         return self.frames.unit * self.distances / (1 + self.inverse_focal * self.middles)
 
     @cached_property
-    def _scaling(self) -> tuple[Array, Array]:
+    def scaling(self) -> tuple[Array, Array]:
         """The (3,) gains and (F, 3, 1) offsets that lead to the caller's images and depths."""
         be, frames = backend_of(self.middles), self.frames
         signs = be.asarray([1.0, 1.0, self.depth_scale])
@@ -78,7 +79,7 @@ class Placement:
     def __call__(self, points: Array) -> Array:
         """The caller's (F, n, 3) points."""
         be, frames, k = backend_of(points), self.frames, self.inverse_focal
-        xp, (gains, offsets) = be.xp, self._scaling
+        xp, (gains, offsets) = be.xp, self.scaling
         if not k:
             return be.kernels.place_points(points, gains, offsets)
         points = gains[:, None] * points + offsets
@@ -131,15 +132,26 @@ class Restorer:
             centroids -= place(xp.mean(sample, axis=2, keepdims=True))
         return self.frames.among_all(centroids[:, 0, :], math.nan)
 
-    def __call__(self, block: Block, start: int) -> list[Array]:
+    def _numbers(self, fitted: Expansion | Factored, room: Sequence[Array]) -> list[Array]:
+        """The caller's points in the kept frames, and any deviations of their depths."""
+        be, scales = backend_of(self.frames.origins), self.spread * self.place.scales[:, 0, :]
+        if isinstance(fitted, Factored) and not self.place.inverse_focal:
+            is_whole = fitted.usable is None and self.frames.kept.shape[0] == self.frames.count
+            places = (room[0], room[-1]) if is_whole else None
+            return [
+                *be.kernels.place_mixtures(fitted.mixtures, *self.place.scaling, scales, places)
+            ]
+        points, variances, *_ = fitted.expanded() if isinstance(fitted, Factored) else fitted
+        return [
+            self.place(points),
+            *([] if variances is None else [scales * be.xp.sqrt(variances)]),
+        ]
+
+    def __call__(self, block: Block, start: int, room: Sequence[Array]) -> list[Array]:
         xp, frames = backend_of(block.tracks).xp, self.frames
         reading, weights = frames.read(block)
-        observed = True if weights is None else weights > 0
-        points, variances, outliers, usable = self.expand(reading, start)
-        numbers = [self.place(points)]
-        if variances is not None:
-            numbers.append(xp.sqrt(variances))
-            numbers[1] *= self.spread * self.place.scales[:, 0, :]
+        observed, fitted = True if weights is None else weights > 0, self.expand(reading, start)
+        numbers, outliers, usable = self._numbers(fitted, room), fitted.outliers, fitted.usable
         if usable is not None:
             masks = usable[:, None], usable
             numbers = [xp.where(*own, math.nan) for own in zip(masks, numbers, strict=False)]

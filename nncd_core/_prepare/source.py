@@ -48,6 +48,10 @@ class Output(NamedTuple):
     dtype: Any
 
 
+# Given a block, its first index, and its parts of the outputs, which it may fill and return.
+type Filling = Callable[[Block, int, Sequence[Array]], Sequence[Array]]
+
+
 @dataclass(frozen=True)
 class Source:
     """Arrays in this process. `start` is their first point's index in the whole sequence."""
@@ -110,9 +114,7 @@ class Source:
             lambda s: function(self._block(s), self.start + s.start), self._slices(_TRACK_BYTES)
         )
 
-    def assemble(
-        self, function: Callable[[Block, int], Sequence[Array]], outputs: Sequence[Output]
-    ) -> list[Array]:
+    def assemble(self, function: Filling, outputs: Sequence[Output]) -> list[Array]:
         """`function`'s results for every block, side by side."""
         be = self.be
         arrays = [
@@ -121,12 +123,13 @@ class Source:
         ]
 
         def write(points: slice) -> None:
-            parts = function(self._block(points), self.start + points.start)
-            for array, part in zip(arrays, parts, strict=True):
-                own = (
-                    part if isinstance(part, bool) else be.xp.astype(part, array.dtype, copy=False)
-                )
-                array[:, points, ...] = own
+            room = [array[:, points, ...] for array in arrays]
+            parts = function(self._block(points), self.start + points.start, room)
+            for array, part, place in zip(arrays, parts, room, strict=True):
+                if isinstance(part, bool):
+                    array[:, points, ...] = part
+                elif part is not place:
+                    array[:, points, ...] = be.xp.astype(part, array.dtype, copy=False)
 
         be.map(write, self._slices(_RESULT_BYTES))
         return arrays

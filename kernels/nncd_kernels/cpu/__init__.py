@@ -5,6 +5,7 @@ from .alignment import align_shapes, body_shapes
 from .frames import frame_solutions, solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
+from .mixtures import place_mixtures
 from .moments import blend_axes, free_directions, mirror_moments, project_out
 from .moves import move_points, multiply_banded
 from .packed import solve_packed
@@ -37,6 +38,7 @@ __all__ = [
     "orthonormal_rows",
     "pair_springs",
     "path_bends",
+    "place_mixtures",
     "place_points",
     "pool",
     "project_out",

@@ -32,7 +32,7 @@ from .systems import (
     solve_frames,
     solve_packed,
 )
-from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss
+from .tracks import fill_gaps, place_mixtures, place_points, read_tracks, signs_of_loss
 
 __all__ = [
     "accelerate",
@@ -55,6 +55,7 @@ __all__ = [
     "orthonormal_rows",
     "pair_springs",
     "path_bends",
+    "place_mixtures",
     "place_points",
     "pool",
     "project_out",

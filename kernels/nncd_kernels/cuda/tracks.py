@@ -1,6 +1,6 @@
 """The passes over the caller's points."""
 
-from .. import Array, cuda
+from .. import Array, Mixtures, cuda, definitions
 
 
 def read_tracks(
@@ -55,3 +55,18 @@ def place_points(points: Array, gains: Array, offsets: Array) -> Array:
     placed = cuda.library().empty((frames, count, 3), points.dtype)
     cuda.launch("place_points", points.dtype, frames, points, gains, offsets, count, placed)
     return placed
+
+
+def place_mixtures(
+    mixtures: Mixtures,
+    gains: Array,
+    offsets: Array,
+    scales: Array,
+    room: tuple[Array, Array] | None = None,
+) -> tuple[Array, Array]:
+    """The (F, n, 3) points that some mixtures give, scaled and shifted; and (F, n) deviations.
+
+    The launch of `place_points`, after CuPy's matrix products.
+    `definitions.place_mixtures` gives the arguments.
+    """
+    return definitions.place_mixtures(mixtures, gains, offsets, scales, place=place_points)

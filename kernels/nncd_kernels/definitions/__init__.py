@@ -34,7 +34,7 @@ from .systems import (
     solve_frames,
     summarise,
 )
-from .tracks import fill_gaps, place_points, read_tracks, signs_of_loss
+from .tracks import fill_gaps, mixed, place_mixtures, place_points, read_tracks, signs_of_loss
 
 __all__ = [
     "Chords",
@@ -58,6 +58,7 @@ __all__ = [
     "invert_positive",
     "measure_pairs",
     "mirror_moments",
+    "mixed",
     "move_points",
     "multiply_banded",
     "on_rays",
@@ -65,6 +66,7 @@ __all__ = [
     "packing",
     "pair_springs",
     "path_bends",
+    "place_mixtures",
     "place_points",
     "pool",
     "project_out",

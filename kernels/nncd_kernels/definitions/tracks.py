@@ -1,8 +1,10 @@
 """The kernels that pass over all of the caller's points."""
 
+from collections.abc import Callable
+
 from array_api_compat import array_namespace
 
-from .. import Array
+from .. import Array, Mixtures
 
 
 def read_tracks(
@@ -46,3 +48,28 @@ def fill_gaps(values: Array, estimate: Array, weights: Array) -> tuple[Array, Ar
 def place_points(points: Array, gains: Array, offsets: Array) -> Array:
     """(F, 3, n) points, times (3,) gains and plus (F, 3, 1) offsets, as (F, n, 3)."""
     return (gains[:, None] * points + offsets).mT
+
+
+def mixed(mixtures: Mixtures) -> tuple[Array, Array]:
+    """The (F, 3, n) points, and their depths' (F, n) variances."""
+    (coefficients, mixing, variances, images), xp = mixtures, array_namespace(mixtures.mixing)
+    rows = xp.reshape(mixing, (-1, coefficients.shape[0])) @ coefficients
+    points = xp.reshape(rows, (*mixing.shape[:2], coefficients.shape[1]))
+    points = points if images is None else xp.concat([images, points], axis=1)
+    return points, variances @ coefficients**2
+
+
+def place_mixtures(
+    mixtures: Mixtures,
+    gains: Array,
+    offsets: Array,
+    scales: Array,
+    room: tuple[Array, Array] | None = None,
+    place: Callable[..., Array] = place_points,
+) -> tuple[Array, Array]:
+    """`place_points` of the `mixed` points, and their (F, n) deviations times (F, 1) scales.
+
+    A form may write those two into the arrays of `room`, and return them, in their own dtype.
+    """
+    points, variances = mixed(mixtures)
+    return place(points, gains, offsets), scales * array_namespace(points).sqrt(variances)

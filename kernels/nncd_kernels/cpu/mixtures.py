@@ -1,0 +1,99 @@
+"""From points' coefficients straight to the caller's result, with nothing in between in memory."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from .. import Array, Mixtures
+from .jit import helper, kernel, plain
+from .lanes import BYTES, load_four, registers, splat_four, store
+
+_STRIP = 32  # registers of points; their coefficients stay in the nearest caches for all frames
+_ROWS = 3  # that are mixed at once, with four registers each
+
+
+@helper
+def _weight(weights: Array, row: int, k: int) -> Array:
+    own = weights[np.uint64(min(row, len(weights) - 1)), np.uint64(k)]
+    return splat_four(weights, (own, own, own, own))
+
+
+@helper
+def _mix(weights: Array, first: int, strip: Array, rows: Array) -> None:
+    """Write three rows of the weights, from the `first` on, times a strip."""
+    for at in range(0, _STRIP, 4):
+        a = b = c = splat_four(rows, (0, 0, 0, 0))
+        for k in range(weights.shape[1]):
+            own = load_four(strip, k * _STRIP + at)
+            a += _weight(weights, first, k) * own
+            b += _weight(weights, first + 1, k) * own
+            c += _weight(weights, first + 2, k) * own
+        store(rows, at, a)
+        store(rows, _STRIP + at, b)
+        store(rows, 2 * _STRIP + at, c)
+
+
+@kernel
+def _place(inputs: tuple[Array, ...], gains: Array, points: tuple, deviations: tuple) -> None:
+    coefficients, mixing, variances, images, offsets, scales = inputs
+    (rank, count), width = coefficients.shape, _STRIP * BYTES // gains.itemsize
+    work = registers(2 * (rank + _ROWS) * _STRIP, gains).reshape(2, -1, width)
+    rows, strip, spreads, squares = work[0, rank:], work[0], work[1, rank:], work[1]
+    (xyz, xyz_step), (std, std_step), (a, b, c) = points, deviations, (gains[0], gains[1], gains[2])
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    for first in range(0, count, width):
+        start, used = np.uint64(first), np.uint64(min(width, count - first))
+        for k in range(rank):
+            for p in range(used):
+                strip[k, p] = coefficients[k, start + p]
+                squares[k, p] = strip[k, p] ** 2
+        for f in range(len(offsets)):
+            slot, at = np.uint64(f % _ROWS), np.uint64(f * xyz_step + 3 * first)
+            u, v, w, scale = offsets[f, 0, 0], offsets[f, 1, 0], offsets[f, 2, 0], scales[f, 0]
+            if not slot:
+                _mix(variances, f, squares, spreads)
+            if not images.size:
+                _mix(mixing, 3 * f, strip, rows)
+                for p in range(used):
+                    xyz[at + three * p] = a * rows[0, p] + u
+                    xyz[at + three * p + one] = b * rows[1, p] + v
+                    xyz[at + three * p + two] = c * rows[2, p] + w
+            else:
+                if not slot:
+                    _mix(mixing, f, strip, rows)
+                for p in range(used):
+                    xyz[at + three * p] = a * images[f, 0, start + p] + u
+                    xyz[at + three * p + one] = b * images[f, 1, start + p] + v
+                    xyz[at + three * p + two] = c * rows[slot, p] + w
+            at = np.uint64(f * std_step + first)
+            for p in range(used):
+                std[at + p] = scale * math.sqrt(spreads[slot, p])
+
+
+def _flat(array: Array) -> tuple[Array, int]:
+    """The memory that an array of contiguous frames spans, and the step to the next frame."""
+    step = array.strides[0] // array.itemsize
+    return as_strided(array, ((len(array) - 1) * step + array[0].size,), (array.itemsize,)), step
+
+
+def place_mixtures(
+    mixtures: Mixtures,
+    gains: Array,
+    offsets: Array,
+    scales: Array,
+    room: tuple[Array, Array] | None = None,
+) -> tuple[Array, Array]:
+    """The (F, n, 3) points that some mixtures give, scaled and shifted; and (F, n) deviations.
+
+    One pass on one thread, into `room` if that is given.
+    `definitions.place_mixtures` gives the arguments.
+    """
+    coefficients, mixing, variances, images = mixtures
+    shape, dtype = (len(offsets), coefficients.shape[1]), gains.dtype
+    images = np.empty((0, 2, 0), dtype) if images is None else images
+    inputs = coefficients, mixing.reshape(-1, len(coefficients)), variances, images
+    if room is None or not all(own[0].flags.carray and own.strides[0] > 0 for own in room):
+        room = np.empty((*shape, 3), dtype), np.empty(shape, dtype)
+    _place((*plain(*inputs, offsets, scales),), *plain(gains), *map(_flat, room))
+    return room
