@@ -28,7 +28,7 @@ def test_the_error_is_about_as_expected_and_depth_std_has_its_size(path, noise):
     result = nncd.solve(sequence.tracks)
     expected = result.diagnostics.expected_error
     assert 1 / 4 < e3d(result.points, sequence.points) / expected < 2.5
-    size = np.sqrt(result.points.var(axis=1).sum(axis=1).mean())
+    size = np.sqrt(np.dstack([result.images, result.points[..., 2]]).var(axis=1).sum(axis=1).mean())
     assert np.sqrt(np.mean(result.depth_std**2)) / size == pytest.approx(
         RMS_OVER_TYPICAL * expected, rel=0.02
     )

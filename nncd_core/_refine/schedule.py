@@ -101,7 +101,7 @@ BRIEF = Course(
 
 
 def _is_plain(run: Refinement) -> bool:
-    if run.scene.own_share > DENSE or run.scene.edges or run.terms.keys() != {ShapePrior}:
+    if run.scene.own_share > DENSE or run.terms.keys() != {ShapePrior}:
         return False
     return run.state.deformation < _NEARLY_RIGID
 
@@ -131,9 +131,9 @@ def plan(course: Course, options: RefineOptions) -> list[list[Change]]:
 
 
 def _course_without_lens(run: Refinement) -> Course:
-    if _is_plain(run):
-        return BRIEF
-    return QUICK if run.scene.own_share < MANY else USUAL
+    if run.scene.edges or run.scene.own_share >= MANY:
+        return USUAL
+    return BRIEF if _is_plain(run) else QUICK
 
 
 def _effort(run: Refinement, left: int) -> Effort:

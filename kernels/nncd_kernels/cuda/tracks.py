@@ -69,4 +69,5 @@ def place_mixtures(
     The launch of `place_points`, after CuPy's matrix products.
     `definitions.place_mixtures` gives the arguments.
     """
-    return definitions.place_mixtures(mixtures, gains, offsets, scales, place=place_points)
+    points, variances = definitions.mixed(mixtures)
+    return place_points(points, gains, offsets), scales * variances**0.5

@@ -1,7 +1,5 @@
 """The kernels that pass over all of the caller's points."""
 
-from collections.abc import Callable
-
 from array_api_compat import array_namespace
 
 from .. import Array, Mixtures
@@ -65,11 +63,10 @@ def place_mixtures(
     offsets: Array,
     scales: Array,
     room: tuple[Array, Array] | None = None,
-    place: Callable[..., Array] = place_points,
 ) -> tuple[Array, Array]:
     """`place_points` of the `mixed` points, and their (F, n) deviations times (F, 1) scales.
 
     A form may write those two into the arrays of `room`, and return them, in their own dtype.
     """
     points, variances = mixed(mixtures)
-    return place(points, gains, offsets), scales * array_namespace(points).sqrt(variances)
+    return place_points(points, gains, offsets), scales * array_namespace(points).sqrt(variances)
