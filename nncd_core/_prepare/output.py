@@ -134,18 +134,15 @@ class Restorer:
 
     def _numbers(self, fitted: Expansion | Factored, room: Sequence[Array]) -> list[Array]:
         """The caller's points in the kept frames, and any deviations of their depths."""
-        be, scales = backend_of(self.frames.origins), self.spread * self.place.scales[:, 0, :]
-        if isinstance(fitted, Factored) and not self.place.inverse_focal:
-            is_whole = fitted.usable is None and self.frames.kept.shape[0] == self.frames.count
-            places = (room[0], room[-1]) if is_whole else None
-            return [
-                *be.kernels.place_mixtures(fitted.mixtures, *self.place.scaling, scales, places)
-            ]
+        be, frames, place = backend_of(self.frames.origins), self.frames, self.place
+        scales = self.spread * place.scales[:, 0, :]
+        if isinstance(fitted, Factored) and not place.inverse_focal:
+            is_final = fitted.usable is None and frames.kept.shape[0] == frames.count
+            own = (room[0], room[-1]) if is_final else None
+            return [*be.kernels.place_mixtures(fitted.mixtures, *place.scaling, scales, own)]
         points, variances, *_ = fitted.expanded() if isinstance(fitted, Factored) else fitted
-        return [
-            self.place(points),
-            *([] if variances is None else [scales * be.xp.sqrt(variances)]),
-        ]
+        deviations = [] if variances is None else [scales * be.xp.sqrt(variances)]
+        return [place(points), *deviations]
 
     def __call__(self, block: Block, start: int, room: Sequence[Array]) -> list[Array]:
         xp, frames = backend_of(block.tracks).xp, self.frames

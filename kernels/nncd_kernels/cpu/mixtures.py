@@ -71,6 +71,11 @@ def _place(inputs: tuple[Array, ...], gains: Array, points: tuple, deviations: t
                 std[at + p] = scale * math.sqrt(spreads[slot, p])
 
 
+def _is_fit(array: Array, shape: tuple[int, ...]) -> bool:
+    """Whether it has this shape, and frames that are contiguous and in order."""
+    return array.shape == shape and array[0].flags.carray and array.strides[0] > 0
+
+
 def _flat(array: Array) -> tuple[Array, int]:
     """The memory that an array of contiguous frames spans, and the step to the next frame."""
     step = array.strides[0] // array.itemsize
@@ -93,7 +98,8 @@ def place_mixtures(
     shape, dtype = (len(offsets), coefficients.shape[1]), gains.dtype
     images = np.empty((0, 2, 0), dtype) if images is None else images
     inputs = coefficients, mixing.reshape(-1, len(coefficients)), variances, images
-    if room is None or not all(own[0].flags.carray and own.strides[0] > 0 for own in room):
-        room = np.empty((*shape, 3), dtype), np.empty(shape, dtype)
+    shapes = (*shape, 3), shape
+    if room is None or not all(map(_is_fit, room, shapes)):
+        room = np.empty(shapes[0], dtype), np.empty(shapes[1], dtype)
     _place((*plain(*inputs, offsets, scales),), *plain(gains), *map(_flat, room))
     return room
