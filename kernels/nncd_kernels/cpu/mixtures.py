@@ -99,7 +99,7 @@ def place_mixtures(
     images = np.empty((0, 2, 0), dtype) if images is None else images
     inputs = coefficients, mixing.reshape(-1, len(coefficients)), variances, images
     shapes = (*shape, 3), shape
-    if room is None or not all(map(_is_fit, room, shapes)):
+    if room is None or not all(map(_is_fit, room, shapes, strict=True)):
         room = np.empty(shapes[0], dtype), np.empty(shapes[1], dtype)
     _place((*plain(*inputs, offsets, scales),), *plain(gains), *map(_flat, room))
     return room
