@@ -28,7 +28,7 @@ from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import by_motion, flaw
 from nncd_core.metrics import e3d, flat_error
 
-MEASUREMENTS = ("anchor_misfit", "loosest", "window_depth", "turn", "free_turn")
+MEASUREMENTS = ("anchor_misfit", "loosest", "window_depth", "turn", "free_turn", "noise")
 LIMIT = 0.07  # errors scatter more here than usual, so a higher one lets over 3% be wrong
 PLAIN = nncd.RefineOptions(hold_back=False, isometry=False)
 
