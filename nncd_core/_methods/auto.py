@@ -10,7 +10,7 @@ from .._progress import Stages
 from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
-from .._refine.schedule import MANY, refine
+from .._refine.schedule import refine
 from .._refine.state import Posterior
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
@@ -22,6 +22,7 @@ from .._verdict.reasons import by_motion
 from ..options import RefineOptions
 
 _POSTERIOR_SHARE = 0.8  # of a depth's doubt; the rest goes with how far its point has moved
+_MOSTLY_LENT = 0.05  # the `own_share` of some 200 points, from which noise hardly counts
 _TINY = 1e-16
 
 
@@ -73,7 +74,13 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
 
 def kind_of(evidence: Mapping[str, float]) -> str:
     """The calibration's name. Exact bones and many points each change what the rest means."""
-    return "bones" if evidence["bones"] else "dense" if evidence["own_share"] < MANY else "auto"
+    return (
+        "bones"
+        if evidence["bones"]
+        else "dense"
+        if evidence["own_share"] < _MOSTLY_LENT
+        else "auto"
+    )
 
 
 def fit_of(

@@ -34,7 +34,7 @@ LAST = Annealing(floor=1e-6, isotropy=4e-3, symmetry=0.08)
 # of x and y to the next. These change far more slowly than the depths do.
 POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
 DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
-MANY = 0.05  # and that of some hundred
+MANY = 0.02  # and that of about 500
 _NEARLY_RIGID = 0.06  # RMS deformation: a talking face has less, and a dancer three times this
 
 
