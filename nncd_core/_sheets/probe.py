@@ -15,8 +15,9 @@ _LEAST_OVERLAP = 1 / 3  # the share of the middle frame's points that another fr
 # Sheets that gain from the hypothesis stay below these; bench/fit_sheets.py counts those lost.
 _MOST_ROUGHNESS = 0.03
 _MOST_UNEXPLAINED = 0.75
+_MOST_UNEXPLAINED_AMONG_FEW = 0.45  # few points cannot average their noise out
+_GOOD_ENOUGH_AMONG_FEW = 0.05  # so they seldom better an answer that expects less than this
 _UNEXPLAINED_PER_ERROR = 9.0  # a sheet's error is seldom less than this part of that share
-_AMONG_FEW = 0.6  # of those two limits, for few points, which cannot average their noise out
 _MOST_SOFTNESS = 0.007  # strain times the unexplained share: only a soft subject has much of both
 
 
@@ -35,7 +36,8 @@ def could_be_a_sheet(
     images: np.ndarray, seen: np.ndarray, inverse_focal: float | None, error_to_beat: float
 ) -> bool:
     """Whether neighbours move together, and a rough solve keeps their distances."""
-    if seen.shape[1] < LEAST_LANDMARKS:
+    are_few = seen.shape[1] <= _POINTS / 2
+    if seen.shape[1] < LEAST_LANDMARKS or (are_few and error_to_beat < _GOOD_ENOUGH_AMONG_FEW):
         return False
     if not Misses.of(images, seen, seen, np.zeros_like(seen)).roughness < _MOST_ROUGHNESS:
         return False
@@ -45,6 +47,6 @@ def could_be_a_sheet(
         return False
     term = Isometry(net, inverse_focal or USUAL_PERSPECTIVE / radius)
     found = straining(tighten(inflate(term, _ROUNDS), _ROUNDS, from_slack=True), radius)
-    most = min(_MOST_UNEXPLAINED, _UNEXPLAINED_PER_ERROR * error_to_beat)
-    most *= 1 if seen.shape[1] > _POINTS / 2 else _AMONG_FEW
+    most = _MOST_UNEXPLAINED_AMONG_FEW if are_few else _MOST_UNEXPLAINED
+    most = min(most, _UNEXPLAINED_PER_ERROR * error_to_beat)
     return found["unexplained"] < most and found["strain"] * found["unexplained"] < _MOST_SOFTNESS
