@@ -13,7 +13,7 @@ import array_api_compat.numpy
 import cupy
 import numpy as np
 
-from nncd_kernels import cpu, cuda
+from nncd_kernels import cpu, cuda, definitions
 
 from . import driver
 
@@ -157,5 +157,6 @@ def install():
         names = {name for name in dir(module) if name[0] != "_"} - {"finfo", "iinfo", "isdtype"}
         _shadow_functions(module, twin, names)
     _shadow_functions(cupy, np, ["asarray"])
-    _shadow_functions(cuda, cpu, cpu.__all__)
+    _shadow_functions(cuda, cpu, set(cpu.__all__) - {"place_mixtures"})
+    _shadow_functions(cuda, definitions, ["place_mixtures"])  # both leave their `room` alone
     cuda._kernel = _checking(cuda._kernel)
