@@ -119,9 +119,10 @@ def calibrate(solved):
 
 def row(label, solved, drifts):
     """For the cases, each judged with its own calibration of drift."""
-    plain = {name: judge.calibration(name, by_motion) for name in ("auto", "dense", "bones")}
     verdicts = [
-        judge.judge(own.evidence, plain[kind_of(own.evidence)], drifts[own.data_set])
+        judge.judge(
+            own.evidence, judge.calibration(kind_of(own.evidence), by_motion), drifts[own.data_set]
+        )
         for own in solved
     ]
     expected, reliable = np.array([verdict[:2] for verdict in verdicts]).T

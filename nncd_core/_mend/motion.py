@@ -18,7 +18,7 @@ _MOST_MODES = 16
 _CORE = 0.7  # the share of an object's paths, the most ordinary, that give its modes
 _TRIMS = 5
 _NOISE_EDGE = 1.5  # times the largest variance that noise alone would give a mode
-_LEAST_MISS = 1e-6  # paths are of order one, and a difference of their squares resolves no less
+_RESOLUTION = 1e-6  # paths are of order one, and a difference of their squares resolves no less
 _FORGIVEN = 0.06  # of a path's frames, in each of three rounds
 
 
@@ -101,7 +101,7 @@ class Motion:
         # By the fit's normal equations, which saves forming it.
         squares = be.squares(rows) - xp.sum(codes * (products + self.noise * codes), axis=0)
         counts = rows.shape[0] // 2 if seen is None else xp.maximum(xp.sum(seen, axis=0), 1.0)
-        return xp.sqrt(xp.maximum(squares / counts, _LEAST_MISS**2))
+        return xp.sqrt(xp.maximum(squares / counts, _RESOLUTION**2))
 
     def misses_in(self, block: Block, unit: float = 1.0) -> np.ndarray:
         """(n,) RMS distances of tracks in this unit from their best fits, on their backend."""

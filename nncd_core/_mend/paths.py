@@ -10,7 +10,7 @@ from .._prepare.source import Block
 
 LEAST_SHARED = 6  # frames; fewer say nothing about how points move
 _FILL_ROUNDS, _FEW_GAPS = 16, 0.02  # a smaller share of gaps takes fewer rounds
-_TOGETHER = 1.0  # times the slip on other paths; tracks that drift at random give about 1.4
+_MOST_INNER_SLIP = 1.0  # times the slip on other paths; random drifts give about 1.4
 _SPIKE = 5.0  # times the usual step
 
 
@@ -110,7 +110,7 @@ def keep_together(paths: np.ndarray, others: np.ndarray) -> bool:
     """
     beside = np.argsort(rms_distances(paths, paths))[:, 1]
     within = np.std(paths - paths[:, beside], axis=0)
-    return bool(usual(within / slips(paths, others).min(axis=1)) < _TOGETHER)
+    return bool(usual(within / slips(paths, others).min(axis=1)) < _MOST_INNER_SLIP)
 
 
 def filled(paths: np.ndarray) -> np.ndarray:

@@ -74,13 +74,9 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
 
 def kind_of(evidence: Mapping[str, float]) -> str:
     """The calibration's name. Exact bones and many points each change what the rest means."""
-    return (
-        "bones"
-        if evidence["bones"]
-        else "dense"
-        if evidence["own_share"] < _MOSTLY_LENT
-        else "auto"
-    )
+    if evidence["bones"]:
+        return "bones"
+    return "dense" if evidence["own_share"] < _MOSTLY_LENT else "auto"
 
 
 def fit_of(
