@@ -21,12 +21,8 @@ TURNING = 0.3  # the strength of that prior; with no model, more takes real sway
 NEGLIGIBLE_NOISE = 0.004  # as a share of the points' RMS radius
 
 
-def _mirrors_mended(state: State) -> State | None:
-    return same_handed(state, is_ordered(state))
-
-
 def mend_mirrors(run: Refinement) -> Refinement:
-    state = run.be.on_host(_mirrors_mended, run.state)
+    state = run.be.on_host(same_handed, run.state)
     return replace(run, state=state, previous=None).refitted(run.annealing) if state else run
 
 

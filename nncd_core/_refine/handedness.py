@@ -1,64 +1,109 @@
-"""Finding frames that came out as the mirror image of the rest.
+"""Finding runs of frames that came out as the mirror image of the rest. It runs on the host.
 
-One frame cannot tell a shape from its mirror image, and a run of frames in an unusual pose can
-settle on the wrong one together. Each frame is therefore compared with one of a like pose, along
-a tree that joins them all.
+One frame cannot tell a shape from its mirror image. The shape prior cannot either if the subject
+bends to both sides of a flat pose, as a wing or a page does: it prefers every bend on one side. But
+neither a shape nor a depth jumps in time.
+
+A *cut* negates the depths of all later frames. Its *gain* is the log of how many times smaller it
+makes a squared change. Points here are (F, 3, P), centred, and each frame has unit norm.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from .._backend import NUMPY, backend_of
-from .._graphs import spanning_tree
+from .._backend import NUMPY
 from .._linalg import centred
 from .procrustes import nearest_rotations
 from .state import State
+from .terms.time import LEAST_FRAMES, is_ordered
 
-_DECISIVE = 3.0  # how many times better the mirror image has to fit
-_GROUP = 512  # unordered frames are joined within groups of this many
-_MODES = 8  # enough to tell poses apart
+JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second differences
+# A frame's likeness to the mean shape counts so much against mirroring it. Then a run with one
+# sharp end stops where it fades, and does not take the rest of the sequence with it.
+LOYALTY = 0.03
+FLAT = 0.14  # the thickness of a pose up to which its two mirror images can pass for each other
+_STEADY = 0.25  # of the images' variance: a view that jumps about has a greater squared change
+_STRIDES = (1, 3, 5)  # frames; the solver rounds a bounce off over a few
 _ROUNDING = 1e-6  # a flat shape is its own mirror image
 
 
-def _tree(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Frames in an order that has parents first, and each one's parent, which has a like pose."""
-    frames = len(shapes)
-    order, parents, rows = np.arange(frames), np.arange(frames), shapes.reshape(3 * frames, -1)
-    leading = shapes @ np.linalg.eigh(rows.T @ rows)[1][:, -_MODES:]
-    poses = (leading.mT @ leading).reshape(frames, -1)  # unchanged by any rotation or mirror
-    for group in np.array_split(np.arange(frames), -(-frames // _GROUP)):
-        gram = poses[group] @ poses[group].T
-        reached, links = spanning_tree(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram)
-        order[group], parents[group] = group[reached], group[links]
-    return order, parents
+def _squares(frames: np.ndarray) -> np.ndarray:
+    return np.einsum("fap,fap->f", frames, frames)
 
 
-def same_handed(state: State, ordered: bool) -> State | None:
-    """The state with its mirrored frames put right; None if there are none."""
-    be, frames = backend_of(state.points), state.points.shape[0]
-    shapes = centred(be.host(state.points))
-    shapes /= np.sqrt(np.einsum("fap,fap->f", shapes, shapes))[:, None, None]
-    order, parents = (
-        (np.arange(frames), np.arange(-1, frames - 1).clip(0)) if ordered else _tree(shapes)
-    )
-    overlaps = np.concatenate(
-        [shapes[part] @ shapes[parents[part]].mT for part in NUMPY.slices(frames, shapes[0].nbytes)]
-    )
-    opposed = np.linalg.det(overlaps) < 0
-    spectra = np.linalg.svdvals(overlaps[opposed])
-    mirrored_miss = 2 - 2 * spectra.sum(axis=1)
-    plain_miss = mirrored_miss + 4 * spectra[:, 2]
-    opposed[opposed.copy()] = plain_miss > _DECISIVE * mirrored_miss + _ROUNDING
-    if not opposed.any():
+def _is_steady(images: np.ndarray) -> bool:
+    """Whether the view, and not only the shape, changes little from frame to frame."""
+    change = np.median(_squares(np.diff(images, axis=0)))
+    return bool(change < _STEADY * _squares(images - images.mean(axis=0)).mean())
+
+
+def _shape_gains(overlaps: np.ndarray) -> np.ndarray:
+    """Of mirroring one of two shapes, from their (n, 3, 3) products, however they are turned."""
+    spectra = np.linalg.svdvals(overlaps)
+    least = 2 - 2 * spectra.sum(axis=1) + _ROUNDING
+    return -np.sign(np.linalg.det(overlaps)) * np.log1p(4 * spectra[:, 2] / least)
+
+
+def _depth_gains(overlaps: np.ndarray) -> np.ndarray:
+    """The same, as the two lie before the camera."""
+    change = 2 - 2 * np.linalg.trace(overlaps) + _ROUNDING
+    return -np.log1p(4 * overlaps[:, 2, 2] / change)
+
+
+def _after_jumps(points: np.ndarray, mean: np.ndarray, is_steady: bool) -> np.ndarray:
+    """(F,) booleans: the frames whose mirror images leave the fewest jumps."""
+    overlaps = points[1:] @ points[:-1].mT
+    depth_gains = _depth_gains(overlaps)
+    if np.linalg.det(overlaps).min() > 0 and not (is_steady and depth_gains.max() > JUMP):
+        return np.zeros(len(points), bool)
+    gains = _shape_gains(overlaps)
+    costs = JUMP - ((gains + depth_gains) / 2 if is_steady else gains)
+    first, second, third = np.indices((2, 2, 2)).reshape(3, 8)
+    triples = costs[:-1, None] * (first != second)
+    triples[-1] += costs[-1] * (second != third)
+    loyalty = LOYALTY * np.maximum(-_shape_gains(points @ mean.T), _ROUNDING)
+    return NUMPY.kernels.chain_margins(loyalty[:, None], triples[..., None])[:, 0] < 0
+
+
+def _after_bounces(points: np.ndarray, stride: int) -> np.ndarray:
+    """(F,) booleans: the frames beyond an odd number of bounces.
+
+    A flat pose that turns to face the camera has no depth, and goes on with the opposite tilt. Its
+    mirror image then seems to turn back. Four frames, `stride` apart, show that as a kink.
+    """
+    cuts, depths = np.zeros(len(points), bool), points[:, 2]
+    if len(points) <= 3 * stride:
+        return cuts
+    bends = _squares(points[: -2 * stride] - 2 * points[stride:-stride] + points[2 * stride :])
+    near, far = (np.vecdot(depths[:-lag], depths[lag:]) for lag in (stride, 2 * stride))
+    saved = 4 * (far[:-stride] + far[stride:] - 4 * near[stride:-stride])
+    gains = -np.log1p(-saved / (bends[:-stride] + bends[stride:] + _ROUNDING))
+    for place in np.flatnonzero(gains > BOUNCE):
+        cut, rivals = place + (3 * stride + 1) // 2, gains[max(place - 2 * stride, 0) :]
+        if gains[place] == rivals[: min(place, 2 * stride) + 2 * stride + 1].max():
+            cuts[cut] = np.linalg.svdvals(points[cut - 1 : cut + 1])[:, 2].min() < FLAT
+    return np.logical_xor.accumulate(cuts)
+
+
+def same_handed(state: State) -> State | None:
+    """The state with its mirrored frames put right; None if none show."""
+    points, frames = centred(state.points), len(state.points)
+    points /= np.sqrt(_squares(points))[:, None, None]
+    is_steady = frames >= LEAST_FRAMES and _is_steady(points[:, :2])
+    if not (is_steady or is_ordered(state)):
         return None
-    wrong = np.zeros(frames, bool)
-    for frame in order:
-        wrong[frame] = wrong[parents[frame]] ^ opposed[frame]
-    wrong ^= 2 * wrong.sum() > frames
-    signs, rotations = np.ones((frames, 3, 1)), np.array(be.host(state.rotations))
-    signs[wrong, 2] = -1
-    mean = (rotations.mT @ shapes)[~wrong].mean(axis=0)
-    rotations[wrong] = nearest_rotations((signs * shapes)[wrong] @ mean.T)
-    moved = state.with_depths(state.points[:, 2:, :] * be.asarray(signs[:, 2:]))
-    return replace(moved, rotations=be.asarray(rotations))
+    wrong = _after_jumps(points, state.mean / np.linalg.norm(state.mean), is_steady)
+    points[wrong, 2] *= -1
+    for stride in _STRIDES * is_steady:
+        later = _after_bounces(points, stride)
+        points[later, 2] *= -1
+        wrong ^= later
+    if not wrong.any():
+        return None
+    if 2 * wrong.sum() > frames:  # the greater part keeps its hand, which a lens may have shown
+        wrong, points[:, 2] = ~wrong, -points[:, 2]
+    rotations, signs = state.rotations.copy(), np.where(wrong, -1.0, 1.0)[:, None, None]
+    mean = (rotations.mT @ points)[~wrong].mean(axis=0)
+    rotations[wrong] = nearest_rotations(points[wrong] @ mean.T)
+    return replace(state.with_depths(signs * state.points[:, 2:]), rotations=rotations)

@@ -15,7 +15,7 @@ from .shape import on_each_axis, without
 
 STRENGTH = 0.3  # the shape prior has already learned much of the same from these frames
 FLOOR = 1e-2  # the least variance of a change, as a share of the mean one
-_LEAST_FRAMES = 8
+LEAST_FRAMES = 8
 _ORDERED = 0.5  # in order, a typical squared change is below this share of the shapes' variance
 _JUMPY = 0.01  # a squared second difference of the viewing direction: 6 degrees
 _CUT = 25.0  # a squared change of more than this many mean ones is a cut, and counts for less
@@ -45,7 +45,7 @@ def typical_change(state: State) -> float:
 
 def is_ordered(state: State) -> bool:
     """Whether neighbouring frames are much more alike than any two."""
-    if state.points.shape[0] < _LEAST_FRAMES:
+    if state.points.shape[0] < LEAST_FRAMES:
         return False
     xp = backend_of(state.points).xp
     return typical_change(state) <= _ORDERED * float(xp.linalg.trace(state.scatter))
