@@ -80,6 +80,11 @@ def spaced(count: int, wanted: int, like: Array) -> Array:
     return backend_of(like).arange(wanted) * count // wanted
 
 
+def evenly(count: int, wanted: int) -> np.ndarray:
+    """As `spaced`, but on the host, and from the first index to the last."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
+
+
 def scattered(count: int, wanted: int, like: Array) -> Array:
     """As `spaced`, but each at a fixed random place in its stretch, so that no period hides."""
     bounds = np.arange(min(count, wanted) + 1) * count // min(count, wanted)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._backend import backend_of
-from .._linalg import double
+from .._linalg import double, evenly
 from .._prepare.source import Block, Mender, Source
-from .paths import LEAST_SHARED, as_rows, evenly, hidden, middles, paths_of, steady, usual
+from .paths import LEAST_SHARED, as_rows, hidden, middles, paths_of, steady, usual
 from .rules import Faults, Mending, Rule, apply_rules, columns_of, counted, learn_rules, without
 from .subject import Subject
 

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 
 from .._backend import backend_of, to_host
+from .._linalg import evenly
 from .._prepare.source import Block, Mender
 from .._scene import Edges
 from .objects import other_objects
-from .paths import evenly, hidden, paths_of, steady
+from .paths import hidden, paths_of, steady
 from .rules import Mending, columns_of, counted, learn_rules, without
 from .swaps import true_names
 

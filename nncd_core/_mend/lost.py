@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .paths import Runs, evenly, middles, shifted, usual
+from .._linalg import evenly
+from .paths import Runs, middles, shifted, usual
 
 _ABSENT_SCORE = 0.1  # of the scores in the frames that show the subject best
 _SENTINELS = (0.0, -1.0)  # other values, such as -999, have to recur

@@ -13,15 +13,15 @@ import numpy as np
 
 from .._backend import loops
 from .._graphs import spanning_tree
-from .._linalg import centred, singular_values
+from .._linalg import centred, evenly, singular_values
 from .._prepare.input import MIN_POINTS
 from .._scene import Edges
 from .paths import (
     LEAST_SHARED,
     as_rows,
-    evenly,
     filled,
     keep_together,
+    middles,
     radius_of,
     rms_distances,
     slips,
@@ -30,6 +30,7 @@ from .paths import (
 
 _RIDGE = 0.02  # radii: the error allowed to each point of a mixture, which keeps mixtures short
 _PREDICTORS = 64  # points that a mixture may use
+_FOLLOWING = 16  # with fewer, a subject's mixtures may well miss its own limbs
 _CANDIDATES = 3  # groups tried of each sort, in a round
 _ROUNDS = 12  # each leaves out one group
 _TIGHT = 0.25  # the background's own points slip by less than this share of its slip on the subject
@@ -40,6 +41,7 @@ _LEAST_RIGID = 10  # points; fewer fit a rigid body whatever they do
 _RIGID = 0.1  # of their distance: how far the scenery's points may slip on each other
 _SIMILAR = 0.02  # and how far they may be from where a pan, roll and zoom put them
 _WIDER = 1.2  # times the subject's radius: that of a scenery which shows parallax
+_ROUND = 1.7  # of a scenery's radii: a picture's corner is nearer than this to its middle
 _FLAT = 2.0  # no singular value of noise is so many times their median
 _BENT = 0.002  # of the largest singular value: a mode that small bends nothing
 _LONGEST_BONE = 1.5  # radii
@@ -122,7 +124,8 @@ class Split(NamedTuple):
     def strength(self) -> float:
         """Above 1 if the group is apart."""
         pairs = _LIMITS[self.kind]
-        return max(min(self.miss / miss, self.contrast / contrast) for miss, contrast in pairs)
+        strength = max(min(self.miss / miss, self.contrast / contrast) for miss, contrast in pairs)
+        return strength * min(np.count_nonzero(~self.group) / _FOLLOWING, 1)
 
 
 class _Points(NamedTuple):
@@ -186,6 +189,9 @@ class _Points(NamedTuple):
         if not keep_together(own, others):
             return few
         still = usual(self.movements[~few]) < _TIGHT * usual(self.movements[few])
+        aside = usual(np.abs(middles(own) - middles(others))) > _ROUND * self.radius(~few)
+        if aside and not still:  # as the rigid haunches and tail of a resting animal are
+            return few
         if self.radius(~few) > (0.8 if still else _WIDER) * self.radius(few):
             return (
                 ~few if _deformation(others) < (1.5 if still else 0.7) * _deformation(own) else few

@@ -50,11 +50,6 @@ def middles(paths: np.ndarray) -> np.ndarray:
     return (usual(real, 1) + 1j * usual(paths.imag + 0 * real, 1))[:, None]
 
 
-def evenly(count: int, wanted: int) -> np.ndarray:
-    """At most `wanted` indices from the first of `count` to the last."""
-    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
-
-
 def shifted(values: np.ndarray, frames: int) -> np.ndarray:
     """What each frame had so many frames earlier, or later if negative; NaN beyond the ends."""
     moved = np.full_like(values, np.nan)

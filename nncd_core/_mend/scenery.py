@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._backend import loops
+from .._linalg import evenly
 from .motion import Motion
-from .paths import as_rows, evenly, keep_together, radius_of, slips, usual
+from .paths import as_rows, keep_together, radius_of, slips, usual
 
 _MODES = 5  # three for a rigid scene, and two for its perspective
 _TRIALS, _TRIED = 128, 160  # rigid bodies through four paths each, and the paths they are tried on

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from .._backend import loops
+from .._linalg import evenly
 from .._prepare.input import MIN_POINTS
 from .._prepare.source import Block
 from .motion import Motion
@@ -18,7 +19,6 @@ from .paths import (
     LEAST_SHARED,
     as_block,
     as_rows,
-    evenly,
     filled,
     paths_of,
     radius_of,

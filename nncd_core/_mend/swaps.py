@@ -14,7 +14,8 @@ _UNORDERED = 0.4  # radii: frames that are mostly this far apart are in no order
 _LONGEST_STEP = 4  # frames, across a gap
 _SUDDEN = 4.0  # times the point's usual step
 _LANDING = 0.35  # of the jumps: how far from each other's places the two may land
-_OVERRULED = -0.2  # the mean gain at which the other points outweigh two jumps
+_CHANCE = 0.15  # the gain that wrong trades reach where the other points predict the pair poorly
+_TWO_JUMPS = 0.35  # frames' worth of gain; outliers make them too, so a long stretch needs more
 _NO_RETURN = 2.0  # frames' worth of gain: what it takes to assume a way back that does not show
 _RIDGE = 0.05  # radii: the error allowed to each point that helps to predict the pair
 
@@ -82,11 +83,11 @@ def _traded(offsets: np.ndarray, i: int, j: int, frames: list[int]) -> np.ndarra
     wrong = stretch % 2 == 1
     if 2 * wrong.sum() > count:  # the names that hold for longer are the right ones
         wrong = ~wrong
-    gains = _gains(offsets, i, j, ~wrong)
+    gains = _gains(offsets, i, j, ~wrong) - _CHANCE
     for index in np.unique(stretch[wrong]):
         own = np.flatnonzero(stretch == index)
         if 0 < index < len(frames):
-            wrong[own] = gains[own].mean() > _OVERRULED
+            wrong[own] = gains[own].sum() + _TWO_JUMPS > 0
         else:  # the way back may have been missed: in a gap, or as the two crossed
             own = own[::-1] if index == 0 else own
             totals = np.cumulative_sum(gains[own], include_initial=True)

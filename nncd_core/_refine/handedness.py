@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import NUMPY
-from .._linalg import centred
+from .._linalg import centred, evenly
 from .procrustes import nearest_rotations
 from .state import State
 from .terms.time import LEAST_FRAMES, is_ordered
@@ -23,6 +23,8 @@ JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second diffe
 # sharp end stops where it fades, and does not take the rest of the sequence with it.
 LOYALTY = 0.03
 FLAT = 0.14  # the thickness of a pose up to which its two mirror images can pass for each other
+_THIN, _THINNER = 0.06, 0.55  # a body is never this thin; a bending page gets so much thinner
+_SURVEYED = 256  # frames, enough to tell that
 _STEADY = 0.25  # of the images' variance: a view that jumps about has a greater squared change
 _STRIDES = (1, 3, 5)  # frames; the solver rounds a bounce off over a few
 _ROUNDING = 1e-6  # a flat shape is its own mirror image
@@ -32,8 +34,16 @@ def _squares(frames: np.ndarray) -> np.ndarray:
     return np.einsum("fap,fap->f", frames, frames)
 
 
+def _unit(points: np.ndarray) -> np.ndarray:
+    points = centred(points)
+    points /= np.sqrt(_squares(points))[:, None, None]
+    return points
+
+
 def _is_steady(images: np.ndarray) -> bool:
     """Whether the view, and not only the shape, changes little from frame to frame."""
+    if len(images) < LEAST_FRAMES:
+        return False
     change = np.median(_squares(np.diff(images, axis=0)))
     return bool(change < _STEADY * _squares(images - images.mean(axis=0)).mean())
 
@@ -88,9 +98,8 @@ def _after_bounces(points: np.ndarray, stride: int) -> np.ndarray:
 
 def same_handed(state: State) -> State | None:
     """The state with its mirrored frames put right; None if none show."""
-    points, frames = centred(state.points), len(state.points)
-    points /= np.sqrt(_squares(points))[:, None, None]
-    is_steady = frames >= LEAST_FRAMES and _is_steady(points[:, :2])
+    points, frames = _unit(state.points), len(state.points)
+    is_steady = _is_steady(points[:, :2])
     if not (is_steady or is_ordered(state)):
         return None
     wrong = _after_jumps(points, state.mean / np.linalg.norm(state.mean), is_steady)
@@ -107,3 +116,15 @@ def same_handed(state: State) -> State | None:
     mean = (rotations.mT @ points)[~wrong].mean(axis=0)
     rotations[wrong] = nearest_rotations(points[wrong] @ mean.T)
     return replace(state.with_depths(signs * state.points[:, 2:]), rotations=rotations)
+
+
+def is_filmed_steadily(points: np.ndarray) -> bool:
+    """Whether `same_handed` can follow the depth of any (F, 3, P) points through a flat pose."""
+    return _is_steady(_unit(points[:_SURVEYED])[:, :2])
+
+
+def goes_flat(points: np.ndarray) -> bool:
+    """Whether any (F, 3, P) points have a flat pose among thicker ones, so may bend either way."""
+    points = _unit(points[evenly(len(points), _SURVEYED)])
+    thickness = np.sqrt(np.abs(np.linalg.eigvalsh(points @ points.mT)[:, 0]))
+    return bool(thickness.min() < min(_THIN, _THINNER * np.median(thickness)))

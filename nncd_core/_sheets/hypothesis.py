@@ -19,7 +19,7 @@ from .evidence import by_lengths, examine, shaping
 from .focal import refocus, rough_focus
 from .isometry import Isometry
 from .net import Net, merits, weave
-from .probe import could_be_a_sheet, glimpse
+from .probe import FEW, could_be_a_sheet, glimpse, is_good_enough
 from .screening import radii, screen
 from .sheet import Sheet, attachment_of, rotations_of
 
@@ -32,7 +32,6 @@ _INFLATING, _TIGHTENING = 16, 10  # rounds
 _MOST_REBENDS, _LEAST_GAIN = 8, 0.02  # other bends are tried until the energy falls by less
 _CUTS = 2  # partial mirror images, each time
 LEAST_CHANGE = 0.002  # lengths show depth in a picture that changes little; the fit saw no less
-_GOOD_ENOUGH = 0.04  # an answer that expects less error is seldom bettered, and is not probed
 _MARGIN = 0.75  # in doubt, the rival gives way only to a sheet that expects this share of its error
 
 
@@ -51,7 +50,7 @@ def _seen(reading: Reading) -> np.ndarray:
 
 
 def is_worth_trying(frames: Frames, sample: Sample, rival: Verdict) -> bool:
-    if rival.reliable and rival.expected_error < _GOOD_ENOUGH:
+    if is_good_enough(rival, len(sample.indices)):
         return False
     some, points = glimpse(_seen(sample.reading))
     few = sample.reading.take(some, 0).take(points, -1)
@@ -132,6 +131,7 @@ def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
         depth_variances=sheet.at_sample.depth_variances,
         inverse_focal=attach.inverse_focal,
         distances=points[:, 2].mean(axis=1),
+        handed=True,
     )
 
 
@@ -139,7 +139,8 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
     """The subject solved as a sheet, if that promises less error than the `rival`; else that."""
     frames, sample, settings = problem.frames, problem.sample, problem.settings
     wanted = settings.rotations is None and (settings.refine or RefineOptions()).isometry
-    if not wanted or not is_worth_trying(frames, sample, rival.verdict):
+    # Bones show only where there is no perspective, and a sheet's lengths need some.
+    if not wanted or rival.fit.bones or not is_worth_trying(frames, sample, rival.verdict):
         return rival
     with problem.stages("sheet") as report:
         found = solve_sheet(problem, report)
@@ -147,4 +148,6 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
             return rival
         assert isinstance(own.columns, Sheet)
         sheet = own.columns.surveyed(problem.source, frames, sample)
+    if len(sample.indices) <= FEW and not own.verdict.reliable and sheet.lost != rival.columns.lost:
+        return rival  # a keypoint that follows no place on the sheet is more likely on a limb
     return own._replace(columns=sheet, expand=sheet)

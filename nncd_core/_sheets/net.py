@@ -11,8 +11,9 @@ import numpy as np
 from nncd_kernels import Array
 
 from .._backend import Backend, backend_of
+from .._linalg import evenly
 from .._lowrank.landmarks import farthest_points
-from .screening import Misses, carry, evenly, median_of, radii
+from .screening import Misses, carry, median_of, radii
 from .warps import TINY
 
 LEAST_LANDMARKS = 24  # fewer show no surface: each is a neighbour of nearly all the others

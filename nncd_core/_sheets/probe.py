@@ -3,20 +3,22 @@
 import numpy as np
 
 from .._backend import NUMPY
+from .._linalg import evenly
+from .._verdict.judge import Verdict
 from .descent import inflate, tighten
 from .evidence import straining
 from .focal import USUAL_PERSPECTIVE
 from .isometry import Isometry
 from .net import LEAST_LANDMARKS, merits, weave
-from .screening import Misses, evenly, radii, screen
+from .screening import Misses, radii, screen
 
 _FRAMES, _POINTS, _LANDMARKS, _ROUNDS = 8, 128, 32, 6
 _LEAST_OVERLAP = 1 / 3  # the share of the middle frame's points that another frame must show
 # Sheets that gain from the hypothesis stay below these; bench/fit_sheets.py counts those lost.
 _MOST_ROUGHNESS = 0.03
 _MOST_UNEXPLAINED = 0.75
-_MOST_UNEXPLAINED_AMONG_FEW = 0.45  # few points cannot average their noise out
-_GOOD_ENOUGH_AMONG_FEW = 0.05  # so they seldom better an answer that expects less than this
+FEW, _MOST_UNEXPLAINED_AMONG_FEW = 64, 0.45  # so few points cannot average their noise out
+_GOOD_ENOUGH, _GOOD_ENOUGH_AMONG_FEW = 0.04, 0.05  # expected errors
 _UNEXPLAINED_PER_ERROR = 9.0  # a sheet's error is seldom less than this part of that share
 _MOST_SOFTNESS = 0.007  # strain times the unexplained share: only a soft subject has much of both
 
@@ -32,12 +34,17 @@ def glimpse(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return frames, np.sort(points[lives[points] > 1])
 
 
+def is_good_enough(rival: Verdict, points: int) -> bool:
+    """Whether a sheet of so many points would seldom better this answer."""
+    limit = _GOOD_ENOUGH_AMONG_FEW if points <= FEW else _GOOD_ENOUGH
+    return rival.reliable and rival.expected_error < limit
+
+
 def could_be_a_sheet(
     images: np.ndarray, seen: np.ndarray, inverse_focal: float | None, error_to_beat: float
 ) -> bool:
     """Whether neighbours move together, and a rough solve keeps their distances."""
-    are_few = seen.shape[1] <= _POINTS / 2
-    if seen.shape[1] < LEAST_LANDMARKS or (are_few and error_to_beat < _GOOD_ENOUGH_AMONG_FEW):
+    if seen.shape[1] < LEAST_LANDMARKS:
         return False
     if not Misses.of(images, seen, seen, np.zeros_like(seen)).roughness < _MOST_ROUGHNESS:
         return False
@@ -47,6 +54,6 @@ def could_be_a_sheet(
         return False
     term = Isometry(net, inverse_focal or USUAL_PERSPECTIVE / radius)
     found = straining(tighten(inflate(term, _ROUNDS), _ROUNDS, from_slack=True), radius)
-    most = _MOST_UNEXPLAINED_AMONG_FEW if are_few else _MOST_UNEXPLAINED
+    most = _MOST_UNEXPLAINED_AMONG_FEW if seen.shape[1] <= FEW else _MOST_UNEXPLAINED
     most = min(most, _UNEXPLAINED_PER_ERROR * error_to_beat)
     return found["unexplained"] < most and found["strain"] * found["unexplained"] < _MOST_SOFTNESS

@@ -20,11 +20,6 @@ _MOST_LEVERAGE = 9.0  # a point that is extrapolated further only follows its ne
 _VAST = 1e6  # keeps the variance of a long-lost point finite
 
 
-def evenly(count: int, wanted: int) -> np.ndarray:
-    """At most `wanted` indices from the first to the last of `range(count)`."""
-    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
-
-
 def nearest(places: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     """For each place, the rows of the `count` nearest `among`. Where they run out, -1."""
     from scipy.spatial import KDTree

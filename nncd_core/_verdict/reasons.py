@@ -97,6 +97,11 @@ def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
             f"the picture changes by only {evidence['change']:.1%} of the subject's size, too "
             "little to show depth; have the subject turn or bend, or move the camera around it"
         )
+    if evidence.get("either_hand"):
+        return (
+            "the subject is flat at times, so any frame may have come out as its mirror image; "
+            'film it with a view that changes smoothly, and solve it with method="auto"'
+        )
     return None
 
 
