@@ -35,6 +35,19 @@ def changed(old, fields, value):
     return old._replace(**{fields[0]: changed(getattr(old, fields[0]), fields[1:], value)})
 
 
+def parsed(trials):
+    """Each name, with each of its values."""
+    pairs = (trial.split("=") for trial in trials)
+    return [(path, value) for path, values in pairs for value in values.split(",")]
+
+
+def trying(path, value):
+    """A context in which a constant has another value."""
+    name, constant, *fields = path.split(".")
+    module = import_module(f"nncd_core._refine.{name}")
+    return patch.object(module, constant, changed(getattr(module, constant), fields, value))
+
+
 def main():
     own = parser(__doc__, data=True, backend=False)
     own.add_argument("trials", nargs="+", metavar="MODULE.NAME=VALUES")
@@ -46,15 +59,11 @@ def main():
     film = footage.film_dense if arguments.dense else partial(footage.film, paths=PATHS)
     cases = [film(arguments.data, rng) for _ in range(arguments.cases)]
     left_out, base, rows = np.array([c.data_set in LEFT_OUT for c in cases]), errors(cases), []
-    for trial in arguments.trials:
-        path, values = trial.split("=")
-        name, constant, *fields = path.split(".")
-        module = import_module(f"nncd_core._refine.{name}")
-        for value in values.split(","):
-            with patch.object(module, constant, changed(getattr(module, constant), fields, value)):
-                logs = np.log((errors(cases) + OFFSET) / (base + OFFSET))
-            means = (np.exp(logs[chosen].mean()) for chosen in (~left_out, left_out))
-            rows.append([path, value, *(f"{mean:.3f}" for mean in means)])
+    for trial in parsed(arguments.trials):
+        with trying(*trial):
+            logs = np.log((errors(cases) + OFFSET) / (base + OFFSET))
+        means = (np.exp(logs[chosen].mean()) for chosen in (~left_out, left_out))
+        rows.append([*trial, *(f"{mean:.3f}" for mean in means)])
     table("constants", ["constant", "value", "fitted subjects", "subjects left out"], rows)
 
 

@@ -7,7 +7,7 @@ from ._prepare.frames import Frames, Sample
 from ._prepare.output import Columns, Judged
 from ._prepare.source import Source
 from ._progress import Stages
-from ._refine.handedness import goes_flat
+from ._refine.handedness import may_be_split
 from ._scene import Fit, Settings
 from ._sheets.sheet import Sheet
 from ._verdict.evidence import examine
@@ -41,8 +41,8 @@ class Problem:
             points, cameras = fit.faced or (expand.at_sample.points, fit.rotations)
             again = "withheld" in fit.calibration.factors
             evidence |= examine(points, cameras, again, settings.seed)
-            is_handed = fit.handed or fit.posed or settings.rotations is not None
-            evidence["either_hand"] = float(not is_handed and goes_flat(points))
+            is_handed = fit.posed or settings.rotations is not None or isinstance(columns, Sheet)
+            evidence["either_hand"] = float(not is_handed and may_be_split(points))
         evidence |= fit.evidence
         verdict = judge(evidence, fit.calibration)
         verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)

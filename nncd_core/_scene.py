@@ -91,7 +91,6 @@ class Fit(NamedTuple):
     distances: Array | None = None  # (F,): of the subject along the optical axis, in any unit
     bones: Edges = ()
     posed: bool = False  # whether a model or a hint has settled the mirror and the object's axes
-    handed: bool = False  # whether time or a lens ties the frames' mirror images to each other
     examined: bool = False  # whether `evidence` has all that is to be measured of the points
 
     def unmirrored(self) -> Fit:

@@ -7,7 +7,6 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._progress import Stages
-from .._refine.handedness import is_filmed_steadily
 from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
@@ -130,5 +129,4 @@ def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:
     evidence = _evidence(run, outcome)
     judged_by = calibration(kind_of(evidence), by_motion)
     fit = fit_of(run, outcome.rank, objective, judged_by, evidence, options.hold_back)
-    fit = fit._replace(handed=is_filmed_steadily(run.state.points))
     return fit if settings.start is None else fit.unmirrored()

@@ -23,8 +23,9 @@ JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second diffe
 # sharp end stops where it fades, and does not take the rest of the sequence with it.
 LOYALTY = 0.03
 FLAT = 0.14  # the thickness of a pose up to which its two mirror images can pass for each other
-_THIN, _THINNER = 0.06, 0.55  # a body is never this thin; a bending page gets so much thinner
-_SURVEYED = 256  # frames, enough to tell that
+THIN, THINNER = 0.06, 0.55  # no body is so thin; a page's thinnest pose over its usual one
+CLEAR = 1.4  # a cut that loses this much is surely wrong
+_SURVEYED = 256  # frames, among which the thinnest pose is sought
 _STEADY = 0.25  # of the images' variance: a view that jumps about has a greater squared change
 _STRIDES = (1, 3, 5)  # frames; the solver rounds a bounce off over a few
 _ROUNDING = 1e-6  # a flat shape is its own mirror image
@@ -38,6 +39,11 @@ def _unit(points: np.ndarray) -> np.ndarray:
     points = centred(points)
     points /= np.sqrt(_squares(points))[:, None, None]
     return points
+
+
+def _thicknesses(points: np.ndarray) -> np.ndarray:
+    """(F,): each frame's least singular value."""
+    return np.sqrt(np.abs(np.linalg.eigvalsh(points @ points.mT)[:, 0]))
 
 
 def _is_steady(images: np.ndarray) -> bool:
@@ -76,23 +82,28 @@ def _after_jumps(points: np.ndarray, mean: np.ndarray, is_steady: bool) -> np.nd
     return NUMPY.kernels.chain_margins(loyalty[:, None], triples[..., None])[:, 0] < 0
 
 
-def _after_bounces(points: np.ndarray, stride: int) -> np.ndarray:
-    """(F,) booleans: the frames beyond an odd number of bounces.
+def _bounce_gains(points: np.ndarray, stride: int) -> np.ndarray:
+    """(F,): that of a cut before each frame; NaN near the ends.
 
     A flat pose that turns to face the camera has no depth, and goes on with the opposite tilt. Its
     mirror image then seems to turn back. Four frames, `stride` apart, show that as a kink.
     """
-    cuts, depths = np.zeros(len(points), bool), points[:, 2]
-    if len(points) <= 3 * stride:
-        return cuts
-    bends = _squares(points[: -2 * stride] - 2 * points[stride:-stride] + points[2 * stride :])
-    near, far = (np.vecdot(depths[:-lag], depths[lag:]) for lag in (stride, 2 * stride))
-    saved = 4 * (far[:-stride] + far[stride:] - 4 * near[stride:-stride])
-    gains = -np.log1p(-saved / (bends[:-stride] + bends[stride:] + _ROUNDING))
-    for place in np.flatnonzero(gains > BOUNCE):
-        cut, rivals = place + (3 * stride + 1) // 2, gains[max(place - 2 * stride, 0) :]
-        if gains[place] == rivals[: min(place, 2 * stride) + 2 * stride + 1].max():
-            cuts[cut] = np.linalg.svdvals(points[cut - 1 : cut + 1])[:, 2].min() < FLAT
+    gains, depths = np.full(len(points), np.nan), points[:, 2]
+    if len(points) > 3 * stride:
+        bends = _squares(points[: -2 * stride] - 2 * points[stride:-stride] + points[2 * stride :])
+        near, far = (np.vecdot(depths[:-lag], depths[lag:]) for lag in (stride, 2 * stride))
+        saved = 4 * (far[:-stride] + far[stride:] - 4 * near[stride:-stride])
+        share = saved / (bends[:-stride] + bends[stride:] + _ROUNDING)
+        gains[(3 * stride + 1) // 2 :][: len(share)] = -np.log1p(-share)
+    return gains
+
+
+def _after_bounces(points: np.ndarray, stride: int) -> np.ndarray:
+    """(F,) booleans: the frames beyond an odd number of bounces."""
+    gains, cuts = _bounce_gains(points, stride), np.zeros(len(points), bool)
+    for cut in np.flatnonzero(gains > BOUNCE):
+        if gains[cut] == np.nanmax(gains[max(cut - 2 * stride, 0) : cut + 2 * stride + 1]):
+            cuts[cut] = _thicknesses(points[cut - 1 : cut + 1]).min() < FLAT
     return np.logical_xor.accumulate(cuts)
 
 
@@ -118,13 +129,11 @@ def same_handed(state: State) -> State | None:
     return replace(state.with_depths(signs * state.points[:, 2:]), rotations=rotations)
 
 
-def is_filmed_steadily(points: np.ndarray) -> bool:
-    """Whether `same_handed` can follow the depth of any (F, 3, P) points through a flat pose."""
-    return _is_steady(_unit(points[:_SURVEYED])[:, :2])
-
-
-def goes_flat(points: np.ndarray) -> bool:
-    """Whether any (F, 3, P) points have a flat pose among thicker ones, so may bend either way."""
-    points = _unit(points[evenly(len(points), _SURVEYED)])
-    thickness = np.sqrt(np.abs(np.linalg.eigvalsh(points @ points.mT)[:, 0]))
-    return bool(thickness.min() < min(_THIN, _THINNER * np.median(thickness)))
+def may_be_split(points: np.ndarray) -> bool:
+    """Whether any (F, 3, P) points pass through a flat pose, and some cut would hardly show."""
+    thicknesses = _thicknesses(_unit(points[evenly(len(points), _SURVEYED)]))
+    if not thicknesses.min() < min(THIN, THINNER * np.median(thicknesses)):
+        return False
+    points = _unit(points)
+    objections = -np.fmin.reduce([_bounce_gains(points, stride) for stride in _STRIDES])
+    return not np.fmin.reduce(objections) > CLEAR

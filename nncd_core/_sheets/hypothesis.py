@@ -131,7 +131,6 @@ def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
         depth_variances=sheet.at_sample.depth_variances,
         inverse_focal=attach.inverse_focal,
         distances=points[:, 2].mean(axis=1),
-        handed=True,
     )
 
 

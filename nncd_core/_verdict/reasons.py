@@ -99,8 +99,8 @@ def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
         )
     if evidence.get("either_hand"):
         return (
-            "the subject is flat at times, so any frame may have come out as its mirror image; "
-            'film it with a view that changes smoothly, and solve it with method="auto"'
+            "the subject is flat at times, so some frames may have come out as the mirror image of "
+            "the rest; film it with a view that changes slowly, and from closer"
         )
     return None
 
