@@ -11,13 +11,14 @@ from nncd_kernels import Adam, Array, LossWeights
 from nncd_kernels.definitions import triplet_gradient, triplet_loss
 
 from ._backend import backend_of
-from ._linalg import left_singular, spaced
+from ._linalg import eigen, left_singular, spaced
 from .options import PUBLISHED_STEPS, CameraOptions
 
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
 _UNIT_ROWS = LossWeights(length=0.5, skew=2.0, unit=2.0)  # ‖Ω Ωᵀ − I‖²
 _UNIT_FRAMES = 256  # enough to fix the eighteen unknowns of the first triplet
-_UNIT_STARTS = 10
+_UNIT_STARTS = 8
+_UNIT_RIDGE = 1e-4  # a deforming subject leaves part of the linear problem open
 UNIT_MODES = 6  # of the tracks, among which cameras of unit length are sought
 MAX_RANK = 13
 NEWTON_STEPS = 40  # at most; the standard sequences need about eight
@@ -44,16 +45,26 @@ def choose_rank(spectrum: Array, most: int = MAX_RANK) -> int:
     return max(1, min(-(-modes // 3), spectrum.shape[0] // 4, most))
 
 
+def _linear_triplet(basis: np.ndarray) -> np.ndarray:
+    """Unit cameras are linear in G Gᵀ. This is the leading factor G of its least-squares fit."""
+    (frames, _, count), x, y = basis.shape, basis[:, 0, :, None], basis[:, 1, :, None]
+    rows = np.concat([x * x.mT, y * y.mT, (x * y.mT + y * x.mT) / math.sqrt(2)])
+    rows = rows.reshape(3 * frames, -1)
+    normal = rows.T @ rows + _UNIT_RIDGE * frames * np.eye(count**2)
+    square = np.linalg.solve(normal, rows[: 2 * frames].sum(axis=0)).reshape(count, count)
+    spectrum, axes = eigen(square)
+    return (axes * spectrum) @ np.eye(count, 3)
+
+
 def unit_triplet(basis: Array, rng: np.random.Generator) -> Array:
     """The (n, 3) triplet that brings the blocks of an (F, 2, n) basis nearest to unit cameras."""
     be = backend_of(basis)
     xp = be.xp
-    basis = xp.astype(
-        xp.take(basis, spaced(basis.shape[0], _UNIT_FRAMES, basis), axis=0), xp.float32
-    )
+    basis = xp.take(basis, spaced(basis.shape[0], _UNIT_FRAMES, basis), axis=0)
     starts = 0.3 * rng.standard_normal((_UNIT_STARTS, basis.shape[2], 3))
     starts[0] = 0.8 * np.eye(basis.shape[2], 3)  # right for a nearly rigid object
-    starts = be.asarray(starts, xp.float32)
+    starts[1] = _linear_triplet(be.host(basis))
+    basis, starts = xp.astype(basis, xp.float32), be.asarray(starts, xp.float32)
     fitted = be.kernels.descend_triplets(basis, starts, _UNIT_ROWS, Adam(400, 0.03))
     best = _best(basis, fitted, _UNIT_ROWS)[None, ...]
     return xp.astype(

@@ -1,13 +1,16 @@
-"""Coarse copies of a scene, for the race and for the verdict's re-solve."""
+"""Coarse copies of a scene, whose few columns are mixtures of its points; and the way back."""
 
 import math
 
 from nncd_kernels import Array
 
+from .. import cameras
 from .._backend import backend_of
 from .._camera import Camera
-from .._linalg import left_singular
+from .._linalg import centred, left_singular
 from .._scene import Scene
+from .state import Posterior, State
+from .terms.shape import on_each_axis
 
 MODES = 25  # more do not change which start wins
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
@@ -36,3 +39,17 @@ def orthographic(tracks: Array) -> Scene:
     """The scene of complete, centred tracks that are taken as they are."""
     be, frames = backend_of(tracks), tracks.shape[0]
     return Scene(tracks, 0.0, Camera(be.zeros((frames, 2, 1)), be.zeros(frames) + 1, settled=True))
+
+
+def restored(state: State, basis: Array, images: Array, camera: Camera) -> State:
+    """A coarse state at the points with these images. What the basis leaves of them is rigid."""
+    rest = centred(images) - images @ basis @ basis.T
+    rest = cameras.rigid_shape(state.rotations[:, :2, :], rest)
+    depths = state.depths @ basis.T + state.rotations[:, 2, :] @ rest
+    return State(camera.lift(images, depths[:, None, :]), state.rotations, state.sizes, camera)
+
+
+def restored_posterior(posterior: Posterior, basis: Array, state: State) -> Posterior:
+    """A coarse one, for the `restored` state."""
+    lifted = on_each_axis(basis)
+    return Posterior.certain(state)._replace(covariance=lifted @ posterior.covariance @ lifted.T)

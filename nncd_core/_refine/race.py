@@ -7,17 +7,15 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from .. import cameras
 from .._backend import backend_of
 from .._linalg import centred, with_third_row
 from .._scene import Scene, Settings
-from .coarse import coarsened, orthographic
+from .coarse import coarsened, orthographic, restored, restored_posterior
 from .refinement import Effort, Refinement
 from .schedule import DENSE, MANY, between
 from .starts import Start, starts_for
 from .state import Posterior, State
 from .terms import Annealing
-from .terms.shape import on_each_axis
 
 FRAMES = 768  # a longer sequence, from twice this on, races on so many of its frames
 ROUNDS, ROUNDS_OF_MANY = 6, 4  # many points take the noise out, so the winner shows sooner
@@ -90,12 +88,7 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     (best, _), (rival, _) = (rigid, paper) if rigid.cost < paper.cost - HANDICAP else (paper, rigid)
 
     state = best.state if frames.shape[0] == length else extended(best, whole)
-    rest = cameras.rigid_shape(state.rotations[:, :2, :], centred(images) - whole @ basis.T)
-    depths = state.depths @ basis.T + state.rotations[:, 2, :] @ rest
-    state = State(camera.lift(images, depths[:, None, :]), state.rotations, state.sizes, camera)
-    lifted = on_each_axis(basis)
-    covariance = lifted @ best.posterior.covariance @ lifted.T
-    run = Refinement.start(
-        scene, state, Posterior.certain(state)._replace(covariance=covariance), LAST
-    )
-    return run, Outcome(rank, frames, xp.take(depths, frames, axis=0), rival.state.depths @ basis.T)
+    state = restored(state, basis, images, camera)
+    run = Refinement.start(scene, state, restored_posterior(best.posterior, basis, state), LAST)
+    winner = xp.take(state.depths, frames, axis=0)
+    return run, Outcome(rank, frames, winner, rival.state.depths @ basis.T)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nncd_kernels import Array
 
+from .._linalg import centred
 from .._progress import Report
 from ..options import RefineOptions
 from .changes import (
@@ -19,11 +20,13 @@ from .changes import (
     renew_signs,
     seek_bones,
 )
+from .coarse import coarsened, orthographic, restored, restored_posterior
 from .focal import is_orthographic, paused, refocus, resume_focus, settle_focus, shows_no_lens
 from .refinement import Effort, Refinement
+from .state import Posterior
 from .terms import Annealing
 from .terms.observations import Observations
-from .terms.shape import ShapePrior
+from .terms.shape import ShapePrior, on_each_axis
 
 type Change = Callable[[Refinement], Refinement]
 
@@ -36,6 +39,7 @@ POSTERIOR_EVERY, OBSERVED_POSTERIOR_EVERY, IMAGES_EVERY = 2, 6, 3
 DENSE = 0.01  # the `own_share` of some thousand points that move in a few dozen ways
 MANY = 0.02  # and that of about 500
 _NEARLY_RIGID = 0.06  # RMS deformation: a talking face has less, and a dancer three times this
+MODES_OF_PLAIN = 18  # of such a subject's tracks; it moves in hardly any others
 
 
 class Stage(NamedTuple):
@@ -182,11 +186,14 @@ def _course_for(
     return _course_without_lens(run) if is_orthographic(run) else USUAL, run, None
 
 
-def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
-    """The run after all the stages, and its `surprise` at the start of each round."""
-    xp, (course, run, opened) = run.be.xp, _course_for(run, options)
-    course = course._replace(rounds=options.rounds or course.rounds)
-    rounds, objective, waypoints = plan(course, options), [], []
+def _followed(
+    run: Refinement,
+    course: Course,
+    options: RefineOptions,
+    report: Report,
+    opened: Refinement | None = None,
+) -> tuple[Refinement, Array]:
+    xp, rounds, objective, waypoints = run.be.xp, plan(course, options), [], []
     for index, annealing in enumerate(course.annealings):
         due = (0, len(rounds) // 2).count(index)
         waypoints += [xp.asarray(run.state.depths, copy=True) for _ in range(due)]
@@ -195,3 +202,32 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
         run, opened = opened or _round(run, rounds, index, course.momentum), None
         report((index + 1) / len(rounds))
     return replace(run, waypoints=tuple(waypoints)), xp.stack(objective)
+
+
+def _followed_coarsely(
+    run: Refinement, course: Course, options: RefineOptions, report: Report
+) -> tuple[Refinement, Array]:
+    """The shape prior alone treats mixtures of points as it does points, so a few will do."""
+    images = run.state.points[:, :2, :]
+    tracks, basis = coarsened(centred(images), MODES_OF_PLAIN)
+    scene, lifted, share = orthographic(tracks), on_each_axis(basis), basis.shape[1] / len(basis)
+    state = replace(run.state, points=run.state.points @ basis, camera=scene.camera)
+    covariance = lifted.T @ run.posterior.covariance @ lifted
+    posterior = Posterior.certain(state)._replace(covariance=covariance)
+    first, last = (end._replace(floor=share * end.floor) for end in (course.first, course.last))
+    own = Refinement.start(scene, state, posterior, first)
+    own, objective = _followed(own, course._replace(first=first, last=last), options, report)
+    state = restored(own.state, basis, images, replace(run.state.camera, settled=True))
+    posterior = restored_posterior(own.posterior, basis, state)
+    rest = state.depths - own.state.depths @ basis.T
+    run = Refinement.start(run.scene, state, posterior, course.last).stepped()
+    return replace(run, waypoints=tuple(w @ basis.T + rest for w in own.waypoints)), objective
+
+
+def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
+    """The run after all the stages, and its `surprise` at the start of each round."""
+    chosen, run, opened = _course_for(run, options)
+    course = chosen._replace(rounds=options.rounds or chosen.rounds)
+    if chosen is BRIEF:
+        return run.be.on_host(_followed_coarsely, run, course, options, report)
+    return _followed(run, course, options, report, opened)
