@@ -45,6 +45,7 @@ class Backend:
     kernel_module = "definitions"
     shrinkage_route: ClassVar[Route] = "subspace"  # for the published method; see `Shrinker`
     block_bytes = 2**28  # the size of a temporary array that is worked on in one go
+    pass_bytes = block_bytes  # and that of a block of the caller's points
     is_wide = True  # whether it is best given all frames at once, and not a cache's worth a core
 
     @property
@@ -112,9 +113,9 @@ class Backend:
                 totals = [a + b for a, b in zip(totals, part, strict=True)] if totals else [*part]
         return totals
 
-    def slices(self, count: int, item_bytes: int, least: int = 1) -> list[slice]:
-        """Cut `count` items into even blocks of a size that suits the device."""
-        parts = max(1, min(-(-count * item_bytes // self.block_bytes), count // least))
+    def slices(self, count: int, item_bytes: int, least: int = 1, most: int = 0) -> list[slice]:
+        """Cut `count` items into even blocks of at `most` so many bytes; by default, a block's."""
+        parts = max(1, min(-(-count * item_bytes // (most or self.block_bytes)), count // least))
         return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
     def allowance(self) -> Allowance | None:
@@ -145,6 +146,7 @@ def _identity(be: Backend, size: int, dtype: Any) -> Array:
 class _Numpy(Backend):
     kernel_module = "cpu"
     block_bytes = 2**21
+    pass_bytes = 2**22  # each block costs some Python, during which the other threads wait
     is_wide = False
 
     def host(self, array: Array) -> np.ndarray:

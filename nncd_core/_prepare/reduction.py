@@ -28,7 +28,7 @@ def needed_bytes(source: Source, method: str, dtype: Any, held: int = 0) -> int:
     width = max(width, min(held, MOST_JOINED))
     result = (_SINGLE_BYTES if dtype == be.xp.float32 else _DOUBLE_BYTES) * source.held
     work = frames * (_COLUMN_BYTES * width + _SAMPLED_BYTES * min(points, _SAMPLE))
-    blocks = _BLOCK_COPIES * min(be.block_bytes, 16 * frames * points)
+    blocks = _BLOCK_COPIES * min(be.pass_bytes, 16 * frames * points)
     if method != "auto":
         return result + work + blocks
     first, *_, last = batches(be, frames, 3 * width)[0]

@@ -87,7 +87,7 @@ class Source:
     def _slices(self, point_bytes: int) -> list[slice]:
         """Blocks of points, for work that holds so many bytes of a point in each frame."""
         least = max(1, min(64, 2**19 // self.shape[0]))  # narrow blocks are slow, unless very long
-        return self.be.slices(self.shape[1], point_bytes * self.shape[0], least)
+        return self.be.slices(self.shape[1], point_bytes * self.shape[0], least, self.be.pass_bytes)
 
     def _block(self, points: slice) -> Block:
         arrays = self.resident or self.arrays

@@ -7,31 +7,32 @@ from numpy.lib.stride_tricks import as_strided
 
 from .. import Array, Mixtures
 from .jit import helper, kernel, plain
-from .lanes import BYTES, load_four, registers, splat_four, store
+from .lanes import BYTES, load, registers, splat, store
 
-_STRIP = 32  # registers of points; their coefficients stay in the nearest caches for all frames
+_STRIP = 16  # registers of points; their coefficients stay in the nearest caches for all frames
 _ROWS = 3  # that are mixed at once, with four registers each
-
-
-@helper
-def _weight(weights: Array, row: int, k: int) -> Array:
-    own = weights[np.uint64(min(row, len(weights) - 1)), np.uint64(k)]
-    return splat_four(weights, (own, own, own, own))
 
 
 @helper
 def _mix(weights: Array, first: int, strip: Array, rows: Array) -> None:
     """Write three rows of the weights, from the `first` on, times a strip."""
+    last = len(weights) - 1
+    us, vs, ws = weights[first], weights[min(first + 1, last)], weights[min(first + 2, last)]
     for at in range(0, _STRIP, 4):
-        a = b = c = splat_four(rows, (0, 0, 0, 0))
-        for k in range(weights.shape[1]):
-            own = load_four(strip, k * _STRIP + at)
-            a += _weight(weights, first, k) * own
-            b += _weight(weights, first + 1, k) * own
-            c += _weight(weights, first + 2, k) * own
-        store(rows, at, a)
-        store(rows, _STRIP + at, b)
-        store(rows, 2 * _STRIP + at, c)
+        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = splat(rows, 0)
+        for k in range(np.uint64(weights.shape[1])):
+            u, v, w = splat(rows, us[k]), splat(rows, vs[k]), splat(rows, ws[k])
+            source = np.int64(k) * _STRIP + at
+            x = load(strip, source)  # one at a time, or the sums would not fit AVX2's registers
+            a0, b0, c0 = a0 + u * x, b0 + v * x, c0 + w * x
+            x = load(strip, source + 1)
+            a1, b1, c1 = a1 + u * x, b1 + v * x, c1 + w * x
+            x = load(strip, source + 2)
+            a2, b2, c2 = a2 + u * x, b2 + v * x, c2 + w * x
+            x = load(strip, source + 3)
+            a3, b3, c3 = a3 + u * x, b3 + v * x, c3 + w * x
+        for index, value in enumerate((a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3)):
+            store(rows, index // 4 * _STRIP + at + index % 4, value)
 
 
 @kernel
