@@ -86,26 +86,31 @@ class _Fit:
             self.weights[rows, :]
         )
 
-    def grow(self, count: int, rng: np.random.Generator) -> None:
-        """Add the residual's leading directions as components."""
+    def grow(self, count: int, rng: np.random.Generator) -> bool:
+        """Add the residual's leading directions as components, unless it is only white noise."""
         be, old = self.be, self.model
         xp, (samples, features), rank = be.xp, self.entries.shape, old.rank
         frame = be.asarray(rng.standard_normal((features, min(features, count + 4))))
 
-        def power(rows: slice) -> Array:
+        def power(rows: slice) -> tuple[Array, Array]:
             entries, weights = self._block(rows)
             residual = weights * (entries - self.codes[rows, :] @ old.loadings.T)
-            return residual.T @ (residual @ frame)
+            return residual.T @ (residual @ frame), xp.sum(xp.vecdot(residual, residual))
 
         for _ in range(3):
-            basis, frame = frame, xp.linalg.qr(image := sum(be.map(power, old.blocks(samples))))[0]
+            image, energy = be.sum(power, old.blocks(samples))
+            basis, frame = frame, xp.linalg.qr(image)[0]
         spectrum, turn = eigen(basis.T @ image)
+        edge = xp.sqrt(energy) * (samples**-0.5 + features**-0.5)  # Marchenko and Pastur's
+        if rank and bool(spectrum[0] < edge):
+            return False
         fresh = (basis @ turn * spectrum)[:, :count] / (self.share * math.sqrt(samples))
         loadings = xp.concat([old.loadings[:, :rank], fresh, old.loadings[:, rank:]], axis=1)
         variances = xp.mean(loadings[:, : rank + count] ** 2, axis=0)
         covariances = be.zeros((features, loadings.shape[1], loadings.shape[1]))
         noise = max(old.noise / 2, LEAST_NOISE * self.variance)
         self.model = Factors(loadings, covariances, variances, noise, old.offset)
+        return True
 
     def _encoded(self, rows: slice) -> tuple[Array, Array]:
         entries, weights = self._block(rows)
@@ -254,12 +259,9 @@ def fit_factors(
         if rank and fit.model.noise <= enough * fit.variance:
             break
         # While the units settle, a spare component would take over a noisy feature.
-        fit.grow(
-            min(
-                max_rank - rank, max(1 if uneven else growth, min(rank // (1 + uneven), 2 * gained))
-            ),
-            rng,
-        )
+        count = max(1 if uneven else growth, min(rank // (1 + uneven), 2 * gained))
+        if not fit.grow(min(max_rank - rank, count), rng):
+            break
         fit.settle(max(tolerance, _ROUGH), min(sweeps, 25))
         gained = fit.model.rank - rank
         report(math.log1p(fit.model.rank) / math.log(2 * max_rank + 2))
