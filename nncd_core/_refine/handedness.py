@@ -37,7 +37,7 @@ def _squares(frames: np.ndarray) -> np.ndarray:
 
 def _unit(points: np.ndarray) -> np.ndarray:
     points = centred(points)
-    points /= np.sqrt(_squares(points))[:, None, None]
+    points /= np.sqrt(_squares(points) + 1e-300)[:, None, None]
     return points
 
 
