@@ -9,7 +9,8 @@ from collections import Counter
 
 import numpy as np
 
-from common import mocap, parser, table
+import footage
+from common import in_parallel, mocap, parser, table
 from nncd_core import datasets
 from nncd_core._backend import NUMPY
 from nncd_core._mend import mend
@@ -18,6 +19,7 @@ from nncd_core._prepare.input import open_source
 CAMERAS = ("still", "pinned", "shaking", "panning", "circling")
 OTHERS = ("none", "background", "another subject")
 MOST_FRAMES = 300
+ALONE = 2000  # clips of one subject
 
 
 def filmed(world, camera, rng):
@@ -101,6 +103,13 @@ def real(data):
     yield "mocap", len(clips), sum(len(strays(clip.tracks)) > 0 for clip in clips)
 
 
+def own_mistakes(data, index):
+    """Of one subject with a detector's errors: whether it loses points, or trades names for long."""
+    case = footage.film(data, np.random.default_rng([1, index]), shortest=15, longest=300)
+    report = mend(open_source(case.tracks, None, None, NUMPY), True)[1]
+    return bool(report.strays), report.counts.get("swapped", 0) > 0.02 * case.tracks[..., 0].size
+
+
 if __name__ == "__main__":
     data = parser(__doc__, data=True, backend=False).parse_args().data
     header = ("other tracks", "camera", "clips", "share left out", "clips that lost own points")
@@ -109,3 +118,5 @@ if __name__ == "__main__":
     )
     table("Left out", header, rows(data, ("herds/labrador/*", "herds/mouse/*", "herds/cheetah/*")))
     table("Real tracks", ("data", "clips", "clips that lost points"), real(data))
+    harmed = np.sum(in_parallel(own_mistakes, ((data, index) for index in range(ALONE))), axis=0)
+    table("Filmed alone", ("clips", "lost points", "over 2% renamed"), [[ALONE, *harmed]])

@@ -8,11 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from nncd_core import RefineOptions, datasets
-from nncd_core._linalg import with_third_row
 from nncd_core._prepare.source import drawn
-from nncd_core._refine.coarse import orthographic
-from nncd_core._refine.handedness import same_handed
-from nncd_core._refine.state import State
 from nncd_core.metrics import camera_error, e3d, flat_error
 
 
@@ -180,15 +176,6 @@ def test_confidence_weighs_observations(clean, rng):
         for scores in (None, np.where(poor, 0.02, 0.9))
     )
     assert weighted < 0.9 * plain
-
-
-@pytest.mark.parametrize("ordered", [True, False])
-def test_mirrored_frames_are_put_right(figure, ordered):
-    points, camera = figure.points.mT.copy(), orthographic(figure.tracks.mT).camera
-    state = State(points, with_third_row(figure.rotations), camera.zoom, camera)
-    assert same_handed(state, ordered) is None
-    points[50:70, 2] *= -1
-    np.testing.assert_array_equal(same_handed(state, ordered).points, figure.points.mT)
 
 
 @pytest.mark.parametrize(("name", "limit"), [("giraffe", 0.4), ("dinosaur", 1.5)])

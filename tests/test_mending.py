@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nncd_core as nncd
+from bench import footage
 from nncd_core._backend import NUMPY, to_host
 from nncd_core._mend import mend
 from nncd_core._prepare.input import open_source
@@ -135,6 +136,28 @@ def test_swapped_names_are_put_right(seed, start):
     np.testing.assert_array_equal(result, tracks)
     np.testing.assert_array_equal(marked, np.any(wrong != tracks, axis=2))
     assert report.counts == {"swapped": 24}
+
+
+@given(seeds, st.integers(8, 13))
+def test_mismatches_start_no_lasting_swap_and_few_points_stay_one_subject(seed, count):
+    rng = np.random.default_rng(seed)
+    tracks = nncd.datasets.figure(120, "orbit", seed).tracks[:, rng.permutation(19)[:count]]
+    wrong = rng.random((120, count, 1)) < 0.04
+    report = mended(np.where(wrong, np.roll(tracks, 3, axis=1), tracks) + 500)[2]
+    assert report.counts.get("swapped", 0) <= wrong.sum()
+    assert not report.strays
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [1644, 1876, 1414, 2779, 4706, 2545, 1335],
+    ids=["haunches", "tail", "8 points", "wing", "12 points", "mismatches", "noisy mismatches"],
+)
+def test_filmed_subjects_keep_their_points_and_names(data, seed):
+    case = footage.film(data, np.random.default_rng([303, seed]), shortest=15, longest=300)
+    report = mended(case.tracks)[2]
+    assert not report.strays
+    assert report.counts.get("swapped", 0) < 20
 
 
 @pytest.mark.parametrize("value", [100, 300, 1e3, 1e4, 1e9, -1e300])

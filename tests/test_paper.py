@@ -189,3 +189,11 @@ def test_the_subspace_route_finds_directions_that_the_first_matrix_lacked(rows, 
     for own in (first, *[matrix] * 10):
         shrunk = shrinker(own, lambda spectrum: np.maximum(spectrum - 0.1, 0))[0]
     assert np.linalg.norm(shrunk - matrix) < 0.01 * np.linalg.norm(matrix)
+
+
+def test_unit_cameras_are_found_whatever_the_seed(data):
+    tracks = np.load(data / "mocap/yoga.npz")["points"][..., :2].astype(float).mT
+    basis = cameras.factorise(tracks - tracks.mean(axis=2, keepdims=True))[1][..., :6]
+    for seed in range(100):
+        blocks = basis @ cameras.unit_triplet(basis, np.random.default_rng(seed))
+        assert np.mean((blocks @ blocks.mT - np.eye(2)) ** 2) < 0.002

@@ -10,6 +10,7 @@ import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from bench import sheet_cases
@@ -264,3 +265,12 @@ def test_short_tracks_of_a_bending_sheet_do_not_pass_for_a_rigid_ones(seed, life
     missed = error(found, paper.points, np.isfinite(tracks[..., 0]))
     assert missed < 2 * found.diagnostics.expected_error
     assert missed < 0.15 or not found.reliable
+
+
+def test_a_skeleton_before_a_fixed_camera_is_no_sheet_and_loses_no_point(data):
+    world = np.load(data / "motion/sword.npz")["points"].astype(float)
+    for degrees in (339.5, 300):
+        turn = Rotation.from_euler("y", degrees, degrees=True).as_matrix()
+        result = nncd.solve((world - world.mean(axis=1, keepdims=True)) @ turn[:2].T)
+        assert result.diagnostics.strain is None
+        assert np.isfinite(result.points).all()
