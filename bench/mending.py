@@ -104,7 +104,7 @@ def real(data):
 
 
 def own_mistakes(data, index):
-    """Of one subject with a detector's errors: whether it loses points, or trades names for long."""
+    """Whether one subject with a detector's errors loses points, or trades names for long."""
     case = footage.film(data, np.random.default_rng([1, index]), shortest=15, longest=300)
     report = mend(open_source(case.tracks, None, None, NUMPY), True)[1]
     return bool(report.strays), report.counts.get("swapped", 0) > 0.02 * case.tracks[..., 0].size
