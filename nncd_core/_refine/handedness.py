@@ -22,6 +22,7 @@ JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second diffe
 # A frame's likeness to the mean shape counts so much against mirroring it. Then a run with one
 # sharp end stops where it fades, and does not take the rest of the sequence with it.
 LOYALTY = 0.03
+UNSTEADY_LOYALTY = 0.01  # without the depths' say, a cut costs less, and so must this
 FLAT = 0.14  # the thickness of a pose up to which its two mirror images can pass for each other
 THIN, THINNER = 0.06, 0.55  # no body is so thin; a page's thinnest pose over its usual one
 CLEAR = 1.4  # a cut that loses this much is surely wrong
@@ -78,7 +79,8 @@ def _after_jumps(points: np.ndarray, mean: np.ndarray, is_steady: bool) -> np.nd
     first, second, third = np.indices((2, 2, 2)).reshape(3, 8)
     triples = costs[:-1, None] * (first != second)
     triples[-1] += costs[-1] * (second != third)
-    loyalty = LOYALTY * np.maximum(-_shape_gains(points @ mean.T), _ROUNDING)
+    likeness = np.maximum(-_shape_gains(points @ mean.T), _ROUNDING)
+    loyalty = (LOYALTY if is_steady else UNSTEADY_LOYALTY) * likeness
     return NUMPY.kernels.chain_margins(loyalty[:, None], triples[..., None])[:, 0] < 0
 
 
