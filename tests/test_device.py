@@ -42,7 +42,7 @@ def spent():
         (datasets.sheet(357, 41, "orbit").tracks, "auto", 2800, 40),
         (KEYPOINTS.with_missing(0.2).tracks, "auto", 3800, 60),
         (KEYPOINTS.in_perspective().with_noise(0.01).tracks, "auto", 7800, 90),
-        (DENSE.tracks, "auto", 900, 30),
+        (DENSE.tracks, "auto", 200, 30),
         (KEYPOINTS.tracks, "paper", 2500, 180),
     ],
     ids=["keypoints", "gaps", "lens", "dense", "paper"],

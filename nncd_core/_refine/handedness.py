@@ -23,9 +23,9 @@ JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second diffe
 # sharp end stops where it fades, and does not take the rest of the sequence with it.
 LOYALTY = 0.03
 UNSTEADY_LOYALTY = 0.01  # without the depths' say, a cut costs less, and so must this
-FLAT = 0.14  # the thickness of a pose up to which its two mirror images can pass for each other
+FLAT_POSE = 0.14  # the thickness up to which its two mirror images can pass for each other
 THIN, THINNER = 0.06, 0.55  # no body is so thin; a page's thinnest pose over its usual one
-CLEAR = 1.4  # a cut that loses this much is surely wrong
+SURE_LOSS = 1.4  # a cut that loses this much is surely wrong
 _SURVEYED = 256  # frames, among which the thinnest pose is sought
 _STEADY = 0.25  # of the images' variance: a view that jumps about has a greater squared change
 _STRIDES = (1, 3, 5)  # frames; the solver rounds a bounce off over a few
@@ -105,7 +105,7 @@ def _after_bounces(points: np.ndarray, stride: int) -> np.ndarray:
     gains, cuts = _bounce_gains(points, stride), np.zeros(len(points), bool)
     for cut in np.flatnonzero(gains > BOUNCE):
         if gains[cut] == np.nanmax(gains[max(cut - 2 * stride, 0) : cut + 2 * stride + 1]):
-            cuts[cut] = _thicknesses(points[cut - 1 : cut + 1]).min() < FLAT
+            cuts[cut] = _thicknesses(points[cut - 1 : cut + 1]).min() < FLAT_POSE
     return np.logical_xor.accumulate(cuts)
 
 
@@ -138,4 +138,4 @@ def may_be_split(points: np.ndarray) -> bool:
         return False
     points = _unit(points)
     objections = -np.fmin.reduce([_bounce_gains(points, stride) for stride in _STRIDES])
-    return not np.fmin.reduce(objections) > CLEAR
+    return not np.fmin.reduce(objections) > SURE_LOSS

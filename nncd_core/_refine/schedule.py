@@ -214,6 +214,7 @@ def _followed_coarsely(
     state = replace(run.state, points=run.state.points @ basis, camera=scene.camera)
     covariance = lifted.T @ run.posterior.covariance @ lifted
     posterior = Posterior.certain(state)._replace(covariance=covariance)
+    # The floor is shared out among the columns, and each is to keep its own.
     first, last = (end._replace(floor=share * end.floor) for end in (course.first, course.last))
     own = Refinement.start(scene, state, posterior, first)
     own, objective = _followed(own, course._replace(first=first, last=last), options, report)
