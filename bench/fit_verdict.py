@@ -37,7 +37,7 @@ MEASUREMENTS = {
 LIMITS = {"auto": 0.1, "dense": 0.1, "bones": 0.08, "published": 0.09}
 CEILINGS = {"relief": 0.3}  # a nearly flat answer is often wrong; more depth says no more
 SKELETONS = ("people", "people", "people", "puppet", "flier", "labrador")
-BRISK = (*["fixed", "handheld"] * 2, "slow", "round", "orbit", "photographs", "tumbling")
+BRISK = ("fixed", "slow", "round", "orbit", "handheld", "photographs", "tumbling")
 SHORTEST = 10  # frames
 SURFACES = ("blob", "samba")  # which have up to 400 points of their own
 
@@ -59,8 +59,7 @@ def cases(data, count, seed, method):
     rng, paths = np.random.default_rng(seed), (*footage.PATHS, "tumbling")
     if method == "bones":
         for _ in range(count):
-            lengths = {"shortest": 80, "longest": 600}  # in fewer frames, lengths seldom recur
-            yield footage.film(data, rng, BRISK, SKELETONS, exact=1, lens=0, **lengths), False
+            yield footage.film(data, rng, BRISK, SKELETONS, exact=1, lens=0), False
         return
     if method == "dense":
         for _ in range(count // 2):
