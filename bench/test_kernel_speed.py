@@ -140,6 +140,7 @@ def round_arguments(normal, be):
         "path_bends": (points, rotations, normal(2, 357, 41)),
         "place_points": (normal(99, 3, 1300), normal(3), normal(99, 3, 1)),
         "place_mixtures": (mixtures, normal(3), normal(99, 3, 1), normal(99, 1)),
+        "project_tracks": (normal(99, 1300, 2), normal(99, 2, 1), 0.5, normal(12, 198)),
         "read_tracks": (normal(99, 1300, 2), None, normal(99, 2, 1), 0.5),
         "signs_of_loss": (normal(99, 1300, 2), -3.0, 3.0),
     }
@@ -148,7 +149,7 @@ def round_arguments(normal, be):
 ROUND = "accelerate add_springs align_shapes body_shapes free_directions measure_pairs"
 ROUND += " mirror_moments move_points multiply_banded pair_springs project_out blend_axes"
 ROUND += " diagonalise fill_gaps orthonormal_rows path_bends place_points read_tracks signs_of_loss"
-ROUND += " place_mixtures sheet_energies sheet_model"
+ROUND += " place_mixtures project_tracks sheet_energies sheet_model"
 
 
 @pytest.mark.parametrize("name", ROUND.split())

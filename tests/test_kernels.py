@@ -195,6 +195,11 @@ def reading(rng, masked=True):
     return odd_tracks(rng), shown, rng.standard_normal((4, 2, 1)), 0.25
 
 
+def projecting(rng, frames=15, count=300, rank=7):
+    tracks, origins = rng.standard_normal((frames, count, 2)), rng.standard_normal((frames, 2, 1))
+    return tracks, origins, 0.25, rng.standard_normal((rank, 2 * frames))
+
+
 def bounded(rng):
     return odd_tracks(rng), -2.0, 2.5
 
@@ -239,6 +244,7 @@ CASES = [
     *(("diagonalise", gram, {"size": size}) for size in (1, 2, 7, 14)),
     ("read_tracks", reading, {}),
     ("read_tracks", reading, {"masked": False}),
+    ("project_tracks", projecting, {}),
     ("signs_of_loss", bounded, {}),
     ("fill_gaps", gaps, {}),
     ("place_points", placing, {}),
@@ -354,6 +360,18 @@ def test_any_view_of_tracks_is_read(frames, points, flipped, order):
     np.testing.assert_array_equal(values, view.mT)
 
 
+@given(st.integers(1, 40), st.integers(1, 600), st.integers(1, 8), st.permutations(range(3)))
+def test_tracks_of_any_size_and_layout_are_projected(frames, count, rank, order):
+    tracks, *rest = projecting(rng := np.random.default_rng(count), frames, count + 2, rank)
+    view = tracks.transpose(order).copy().transpose(np.argsort(order))[:, 1:-1]
+    for got, wanted in zip(
+        *(f.project_tracks(view, *rest) for f in (cpu, definitions)), strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, atol=1e-10)
+    view[*rng.integers(view.shape)] = rng.choice([np.nan, np.inf])
+    assert not np.isfinite(cpu.project_tracks(view, *rest)[2]).all()
+
+
 @given(st.integers(1, 600), st.sampled_from([1, 3]), st.sampled_from([np.float32, np.float64]))
 def test_mixtures_fill_their_room_and_no_more(count, axes, dtype):
     arguments = mixing(np.random.default_rng(count), axes, count)
@@ -423,6 +441,7 @@ def test_every_kernel_is_covered():
         "solve_packed",
         "sheet_energies",
         "place_mixtures",
+        "project_tracks",
     }
     parts = {"common", "add_blocks", "chain_advance", "chain_pull", "chain_turn"}
     assert set(SOURCES) - parts == set(cpu.__all__) - composed

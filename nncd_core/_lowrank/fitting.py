@@ -92,13 +92,14 @@ class _Fit:
         xp, (samples, features), rank = be.xp, self.entries.shape, old.rank
         frame = be.asarray(rng.standard_normal((features, min(features, count + 4))))
 
-        def power(rows: slice) -> tuple[Array, Array]:
+        def power(with_energy: bool, rows: slice) -> tuple[Array, Array]:
             entries, weights = self._block(rows)
             residual = weights * (entries - self.codes[rows, :] @ old.loadings.T)
-            return residual.T @ (residual @ frame), xp.sum(xp.vecdot(residual, residual))
+            energy = xp.sum(xp.vecdot(residual, residual)) if with_energy else 0.0
+            return residual.T @ (residual @ frame), energy
 
-        for _ in range(3):
-            image, energy = be.sum(power, old.blocks(samples))
+        for is_last in (False, False, True):
+            image, energy = be.sum(partial(power, is_last), old.blocks(samples))
             basis, frame = frame, xp.linalg.qr(image)[0]
         spectrum, turn = eigen(basis.T @ image)
         edge = xp.sqrt(energy) * (samples**-0.5 + features**-0.5)  # Marchenko and Pastur's

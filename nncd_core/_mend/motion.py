@@ -10,7 +10,7 @@ from nncd_kernels.definitions import packing
 
 from .._backend import NUMPY, backend_of
 from .._linalg import double
-from .._prepare.frames import read
+from .._prepare.frames import projected, read
 from .._prepare.source import Block
 from .paths import as_block, as_rows, usual
 
@@ -81,13 +81,13 @@ class Motion:
         x, y = self.modes[: rows // 2, :, None], self.modes[rows // 2 :, :, None]
         return be.take(be.xp.reshape(x * x.mT + y * y.mT, (rows // 2, -1)).T, packing(rank)[0], 0)
 
-    def _codes(self, rows: Array, seen: Array | None) -> tuple[Array, Array]:
-        """Those of the best fits to (2F, n) rows about the mean; and the rows times the modes."""
-        be, products = backend_of(rows), self._by_frame[1].T @ rows
+    def _codes(self, products: Array, seen: Array | None) -> Array:
+        """Those of the best fits to some rows about the mean, from the modes times the rows."""
         if seen is None:
-            return self._coder @ products, products
+            return self._coder @ products
+        be = backend_of(products)
         ridge = be.zeros(products.shape[0]) + self.noise
-        return be.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0], products
+        return be.kernels.solve_packed(self._moments @ seen, ridge, products, 0.0)[0]
 
     def _read(self, block: Block, unit: float) -> tuple[Array, Array | None]:
         """(2F, n) rows about the mean, and which of their points are seen unless all are."""
@@ -96,11 +96,16 @@ class Motion:
         return rows, None if weights is None else double(weights > 0)
 
     def _misses(self, block: Block, unit: float) -> Array:
-        be, (rows, seen) = backend_of(block.tracks), self._read(block, unit)
-        xp, (codes, products) = be.xp, self._codes(rows, seen)
+        be, (mean, modes), seen = backend_of(block.tracks), self._by_frame, None
+        if own := projected(block, unit * mean, unit, modes.T):
+            products, energies, _ = own
+        else:
+            rows, seen = self._read(block, unit)
+            products, energies = modes.T @ rows, be.squares(rows)
+        xp, codes = be.xp, self._codes(products, seen)
         # By the fit's normal equations, which saves forming it.
-        squares = be.squares(rows) - xp.sum(codes * (products + self.noise * codes), axis=0)
-        counts = rows.shape[0] // 2 if seen is None else xp.maximum(xp.sum(seen, axis=0), 1.0)
+        squares = energies - xp.sum(codes * (products + self.noise * codes), axis=0)
+        counts = mean.shape[0] if seen is None else xp.maximum(xp.sum(seen, axis=0), 1.0)
         return xp.sqrt(xp.maximum(squares / counts, _RESOLUTION**2))
 
     def misses_in(self, block: Block, unit: float = 1.0) -> np.ndarray:
@@ -112,7 +117,7 @@ class Motion:
         """The same for paths. `forgiving` leaves out each one's outliers."""
         for _ in range(3 * forgiving):
             rows, seen = self._read(as_block(paths), 1.0)
-            rows -= self._by_frame[1] @ self._codes(rows, seen)[0]
+            rows -= self._by_frame[1] @ self._codes(self._by_frame[1].T @ rows, seen)
             squares = np.where(np.isfinite(paths), rows[::2] ** 2 + rows[1::2] ** 2, np.nan)
             paths = np.where(squares > usual(squares, 0, 1 - _FORGIVEN), np.nan, paths)
         return self.misses_in(as_block(paths))

@@ -72,6 +72,11 @@ def _between(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nd
     return matrix.compress(rows, axis=0).compress(columns, axis=1)
 
 
+def _among(matrix: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """A symmetric matrix's entry for each pair in a group."""
+    return _between(matrix, group, group)[np.tri(np.count_nonzero(group), k=-1, dtype=bool)]
+
+
 def _groups(slip: np.ndarray, movements: np.ndarray) -> Iterator[np.ndarray]:
     """Groups that might be apart: the loosest, the tightest, and the points that are still."""
     count, (ends, inner) = len(slip), _tree(slip)
@@ -152,38 +157,47 @@ class _Points(NamedTuple):
     def radius(self, group: np.ndarray) -> float:
         return radius_of(self.complete.compress(group, axis=1))
 
-    def kind(self, group: np.ndarray) -> str:
+    def _is_still(self, group: np.ndarray, link: float) -> bool:
+        return bool(usual(self.movements[group], share=0.8) < _TIGHT * link)
+
+    def _spread(self, group: np.ndarray) -> float:
+        """How far apart most of its points are."""
+        return float(usual(_among(self.distances, group), share=0.25))
+
+    def is_scenery(self, group: np.ndarray) -> bool:
         """Scenery is scattered, and still or rigid. A hand's points are not scattered."""
-        count, link = group.sum(), _between(self.slip, group, ~group).min()
-        own, radius = self.complete[:, group], self.radius(~group)
-        distances, within = (_between(a, group, group) for a in (self.distances, self.slip))
-        pairs = np.tri(count, k=-1, dtype=bool)
-        spread = usual(distances[pairs], share=0.25)
-        still = usual(self.movements[group], share=0.8) < _TIGHT * link
+        count, spread, radius = group.sum(), self._spread(group), self.radius(~group)
         if not spread > _SPREAD * radius:
-            return "still part" if still else "part"
-        if count >= _MANY or usual(np.sort(distances)[:, 1]) > _SPACING * radius:
-            slip = usual(within[pairs], share=0.8)
-            if slip < min((1 if still else _TIGHT) * link, _RIGID * spread):
+            return False
+        if count < _MANY:
+            nearest = np.sort(_between(self.distances, group, group))[:, 1]
+            if not usual(nearest) > _SPACING * radius:
+                return False
+        link, own = _between(self.slip, group, ~group).min(), self.complete[:, group]
+        slip = usual(_among(self.slip, group), share=0.8)
+        if slip < min((1 if self._is_still(group, link) else _TIGHT) * link, _RIGID * spread):
+            return True
+        if count > 2 and _distortion(own) < min(_RIGID * link, _SIMILAR * spread):
+            return True
+        if count < _LEAST_RIGID or not self.radius(group) > _WIDER * radius:
+            return False
+        return _deformation(own) < min(_TIGHT * link, _RIGID / 2 * spread) and _is_rigid(own)
+
+    def kind(self, group: np.ndarray) -> str:
+        """A key of `_LIMITS`."""
+        count, link = group.sum(), _between(self.slip, group, ~group).min()
+        if self._spread(group) > _SPREAD * self.radius(~group):
+            if self.is_scenery(group):
                 return "scenery"
-            if count > 2 and _distortion(own) < min(_RIGID * link, _SIMILAR * spread):
-                return "scenery"
-            wide = count >= _LEAST_RIGID and self.radius(group) > _WIDER * radius
-            if (
-                wide
-                and _is_rigid(own)
-                and _deformation(own) < min(_TIGHT * link, _RIGID / 2 * spread)
-            ):
-                return "scenery"
-        # Hands and feet together are no body: they keep with the trunk better than with each other.
-        if count >= MIN_POINTS and _tree(within)[1][-1] < link:
-            return "surface" if count >= 2 * _MANY else "body"
-        return "still part" if still else "part"
+            # Hands and feet are no body: they keep with the trunk better than with each other.
+            if count >= MIN_POINTS and _tree(_between(self.slip, group, group))[1][-1] < link:
+                return "surface" if count >= 2 * _MANY else "body"
+        return "still part" if self._is_still(group, link) else "part"
 
     def lesser(self, group: np.ndarray) -> np.ndarray:
         """The group or the rest: the fewer points, unless the others are the scenery round them."""
         few = group if 2 * group.sum() <= len(group) else ~group
-        if few.sum() < MIN_POINTS or self.kind(~few) != "scenery":
+        if few.sum() < MIN_POINTS or not self.is_scenery(~few):
             return few
         own, others = self.complete[:, few], self.complete[:, ~few]
         if not keep_together(own, others):
@@ -209,13 +223,16 @@ class _Points(NamedTuple):
         middle = body.mean(axis=1, keepdims=True)
         body, targets = body - middle, self.complete[:, group] - middle
         rows, radius = as_rows(body), math.sqrt(np.mean(np.abs(body) ** 2)) + 1e-12
+        # Filling in can be far off. A point that keeps with one beside it is never further off.
+        beyond = (_between(self.distances, group, ~group) - _LONGEST_BONE * radius).clip(0)
+        bounds = (links + beyond).min(axis=1)
+        if usual(bounds) < radius * min(_LIMITS[kind])[0]:  # whatever the mixtures do
+            return Split(group, 0.0, 0.0, kind)
         ridge = len(body) * (_RIDGE * radius) ** 2
         inverse = np.linalg.inv(rows.T @ rows + ridge * np.eye(len(chosen)))
         unseen = 0 * self.paths.real
         misses = np.abs(targets - body @ (inverse @ (rows.T @ as_rows(targets))))
-        # Filling in can be far off. A point that keeps with one beside it is never further off.
-        beyond = (_between(self.distances, group, ~group) - _LONGEST_BONE * radius).clip(0)
-        misses = np.minimum(usual(misses + unseen[:, group], 0, 0.7), (links + beyond).min(axis=1))
+        misses = np.minimum(usual(misses + unseen[:, group], 0, 0.7), bounds)
         # The same for each of the subject's points, from its others.
         inverse -= np.outer(inverse.sum(axis=0), inverse.sum(axis=0)) / inverse.sum()
         own = np.abs(body @ (inverse / inverse.diagonal())) + unseen[:, chosen]
@@ -224,9 +241,8 @@ class _Points(NamedTuple):
         miss = float(usual(misses, share=0.25 * (kind == "scenery")))
         if kind != "scenery" and group.sum() >= MIN_POINTS:  # the rest may be just a hand
             radius = max(radius, self.radius(group))
-        miss = max(
-            miss, float(links.min()) - radius
-        )  # a mixture may follow by chance; no limb slips so far
+        # A mixture may follow by chance, but no limb slips so far.
+        miss = max(miss, float(links.min()) - radius)
         return Split(group, miss / radius, miss / (own_miss + 1e-3 * radius), kind)
 
     def limbs(self, group: np.ndarray) -> np.ndarray:

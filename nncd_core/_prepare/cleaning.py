@@ -31,17 +31,17 @@ class Guard:
     limit: float  # a track with more energy than this outside them holds an outlier
     filler: Filler
 
+    def clears(self, products: Array, energies: Array) -> bool:
+        """Whether complete tracks need none, from their products with the basis and themselves."""
+        be = backend_of(products)
+        return not bool(be.xp.any(energies - be.squares(products) > self.limit))
+
     def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array | None]:
-        xp = backend_of(values).xp
-        if weights is None and not bool(xp.any(_outside(self.basis, values) > self.limit)):
+        be = backend_of(values)
+        matrix = be.xp.reshape(values, (-1, values.shape[2]))
+        if weights is None and self.clears(self.basis.T @ matrix, be.squares(matrix)):
             return values, None
         return self.filler.fill(values, weights)
-
-
-def _outside(basis: Array, values: Array) -> Array:
-    be = backend_of(values)
-    matrix = be.xp.reshape(values, (-1, values.shape[2]))
-    return be.squares(matrix) - be.squares(basis.T @ matrix)
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,9 @@ class Cleaned:
         xp, matrix = be.xp, be.xp.reshape(self.values, (-1, points))
         mean = xp.mean(matrix, axis=1, keepdims=True)
         basis = xp.linalg.qr(xp.concat([modes, mean], axis=1))[0]
-        outside, least = _outside(basis, self.values), least_squared_jump(self.tracks)
-        deviations = xp.std(modes.T @ matrix, axis=1)
+        products, least = basis.T @ matrix, least_squared_jump(self.tracks)
+        outside = be.squares(matrix) - be.squares(products)
+        deviations = xp.std(products[: modes.shape[1], :], axis=1)
         model = Factors.certain(
             modes * deviations, mean, max(noise, float(xp.mean(outside)) / matrix.shape[0])
         )

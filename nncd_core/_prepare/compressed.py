@@ -35,10 +35,10 @@ class Compressed:
     @classmethod
     def build(cls, source: Source, frames: Frames, sample: Sample, seed: int) -> Compressed:
         xp, cleaned = backend_of(frames.origins).xp, Cleaned.of(sample.reading, False, True, seed)
-        sums = sum_points(source, frames, cleaned.fill, True)
+        sums = sum_points(source, frames, cleaned, True)
         if sums.gaps and not cleaned.filler:  # there were none in the sample
             cleaned = Cleaned.filled(sample.reading, False, True, seed)
-            sums = sum_points(source, frames, cleaned.fill, True)
+            sums = sum_points(source, frames, cleaned, True)
         filler, mean, height = (
             cleaned.filler,
             sums.total[:, None] / sums.points,

@@ -1,6 +1,5 @@
 """What the two kinds of scene share: the pass over all points, and the way back to them."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -11,10 +10,10 @@ from nncd_kernels.definitions import mixed
 
 from .._backend import backend_of
 from .._errors import DegenerateInputError
+from .cleaning import Cleaned, Guard
+from .filler import Filler
 from .frames import Frames, Reading
 from .source import Block, Source
-
-type Fill = Callable[[Reading], tuple[Array, Array | None]]  # complete values, and outliers
 
 _ROUNDING = 2e-7  # the least third singular value that a Gram matrix resolves, as a share
 _FILLING = 1e-5  # and that filling in gaps does
@@ -73,9 +72,15 @@ class Sums(NamedTuple):
     lost: tuple[int, ...]  # the other points
 
 
-def _sums(frames: Frames, fill: Fill, with_gram: bool, block: Block, start: int) -> Sums:
+def _sums(
+    frames: Frames, cleaner: Filler | Guard | None, with_gram: bool, block: Block, start: int
+) -> Sums:
+    if isinstance(cleaner, Guard) and not with_gram:
+        own = frames.projected(block, cleaner.basis.T)
+        if own and cleaner.clears(own.products, own.energies):
+            return Sums(block.tracks.shape[1], own.total, 0.0, 0, 0, ())
     be, reading, lost = backend_of(block.tracks), frames.read(block)[0], []
-    xp, (values, outliers) = be.xp, fill(reading)
+    xp, (values, outliers) = be.xp, cleaner.fill(*reading) if cleaner else (reading.values, None)
     matrix = xp.reshape(values, (-1, values.shape[2]))
     gaps = reading.weights is not None and not bool(xp.all(reading.weights > 0))
     if gaps:
@@ -88,7 +93,8 @@ def _sums(frames: Frames, fill: Fill, with_gram: bool, block: Block, start: int)
     )
 
 
-def sum_points(source: Source, frames: Frames, fill: Fill, with_gram: bool) -> Sums:
+def sum_points(source: Source, frames: Frames, cleaned: Cleaned, with_gram: bool) -> Sums:
     """They are on the backend of the `frames`."""
-    sums = source.be.fetch(source.total(source.be.send(partial(_sums, frames, fill, with_gram))))
+    sums_of = source.be.send(partial(_sums, frames, cleaned.filler or cleaned.guard, with_gram))
+    sums = source.be.fetch(source.total(sums_of))
     return backend_of(frames.origins).send(Sums(*sums))

@@ -69,6 +69,23 @@ def read(block: Block, origins: Array | None = None, unit: float = 1.0) -> Readi
     return Reading(values, weights)
 
 
+class Projection(NamedTuple):
+    """Of the (2F, n) values of complete tracks."""
+
+    products: Array  # (r, n), with a matrix
+    energies: Array  # (n,)
+    total: Array  # (2F,): their sum
+
+
+def projected(block: Block, origins: Array, unit: float, matrix: Array) -> Projection | None:
+    """It saves forming what `read` gives. None if the block may have gaps or weights."""
+    if block.mask is not None or block.confidence is not None:
+        return None
+    be = backend_of(block.tracks)
+    own = Projection(*be.kernels.project_tracks(double(block.tracks), origins, 1 / unit, matrix))
+    return own if math.isfinite(be.xp.sum(own.total)) else None
+
+
 def _relative(weights: Array, top: float) -> Array:
     return backend_of(weights).xp.minimum(weights / top, 1.0)
 
@@ -124,6 +141,12 @@ class Frames:
         if weights is not None and block.confidence is not None:
             weights = _relative(weights, self.top_weight)
         return Reading(self.lens.squared(kept.values), weights), reading.weights
+
+    def projected(self, block: Block, matrix: Array) -> Projection | None:
+        """In the solver's coordinates. None also if a frame is lost, or pixels are squared."""
+        if self.kept.shape[0] < self.count or self.lens.squaring is not None:
+            return None
+        return projected(block, self.origins, self.unit, matrix)
 
     def camera(self, origins: Array, scale: float) -> Camera:
         """That of a scene with these origins and this unit, in the solver's coordinates."""

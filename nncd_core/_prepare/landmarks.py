@@ -21,7 +21,7 @@ from .cleaning import KNOWN_MODES, Cleaned
 from .expansion import Expander, Expansion, Factored, check_depth, sum_points
 from .frames import Frames, Reading, Sample
 from .noise import noise_edge
-from .source import Source
+from .source import Block, Source
 
 LEAST_LANDMARKS = 56  # whatever the tracks' rank
 MOST_LANDMARKS = KNOWN_MODES
@@ -150,7 +150,7 @@ class Landmarks:
             lost = tuple(np.setdiff1d(np.arange(count), sampled).tolist())
         else:
             cleaned = cleaned.with_guard(modes.basis, modes.noise)
-            sums = sum_points(source, frames, cleaned.fill, False)
+            sums = sum_points(source, frames, cleaned, False)
             centroids, lost = be.xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost
             if not sums.filled:  # no point needs looking at again
                 cleaned = replace(cleaned, guard=None)
@@ -164,7 +164,7 @@ class Landmarks:
         return tuple((points[i], points[j]) for i, j in edges)
 
     def expander(self, fit: Fit) -> Expander:
-        return _Attachment(self, fit)
+        return Mixer(self, fit)
 
 
 def _places(indices: Array, start: int, count: int) -> tuple[Array, Array]:
@@ -183,9 +183,19 @@ class _Maps(NamedTuple):
     mixing: Array  # (F, 3, r + 1), with that centroid last; depths alone if tracks stay as they are
     variances: Array  # (F, r + 1): of the depths, for each squared coefficient
 
+    @property
+    def keeps_images(self) -> bool:
+        return self.mixing.shape[1] == 1
+
+    def mixtures(self, products: Array, images: Array | None) -> Mixtures:
+        """From `unmixing` times some tracks."""
+        xp = backend_of(products).xp
+        extended = xp.concat([products - self.origin, xp.ones_like(products[:1, :])])
+        return Mixtures(extended, self.mixing, self.variances, images)
+
 
 @dataclass(frozen=True)
-class _Attachment:
+class Mixer:
     """A fit of the landmarks, extended to any point."""
 
     landmarks: Landmarks
@@ -218,11 +228,17 @@ class _Attachment:
         return _Maps(unmixing, unmixing @ xp.reshape(middle[:, :2, :], (-1, 1)), mixing, variances)
 
     def _attached(self, values: Array, outliers: Array | None) -> Factored:
-        xp, (frames, _, count), maps = backend_of(values).xp, values.shape, self._maps
-        coefficients = maps.unmixing @ xp.reshape(values, (2 * frames, count)) - maps.origin
-        extended = xp.concat([coefficients, xp.ones_like(coefficients[:1, :])])
-        images = values if maps.mixing.shape[1] == 1 else None
-        return Factored(Mixtures(extended, maps.mixing, maps.variances, images), outliers)
+        xp, maps = backend_of(values).xp, self._maps
+        products = maps.unmixing @ xp.reshape(values, (-1, values.shape[2]))
+        return Factored(maps.mixtures(products, values if maps.keeps_images else None), outliers)
+
+    def directly(self, frames: Frames, block: Block) -> Factored | None:
+        """At a block that is not read first, if all tracks are clean and none stays as it is."""
+        cleaned = self.landmarks.cleaned
+        if cleaned.is_whole or cleaned.filler or cleaned.guard or self._maps.keeps_images:
+            return None
+        own = frames.projected(block, self._maps.unmixing)
+        return own and Factored(self._maps.mixtures(own.products, None))
 
     @property
     def _is_whole(self) -> bool:

@@ -19,7 +19,7 @@ from .._verdict.judge import RMS_OVER_TYPICAL, Verdict
 from .compressed import Compressed
 from .expansion import Expander, Expansion, Factored
 from .frames import Frames
-from .landmarks import Landmarks
+from .landmarks import Landmarks, Mixer
 from .source import Block, Output, Source
 
 type Columns = Landmarks | Compressed | Sheet
@@ -144,10 +144,16 @@ class Restorer:
         deviations = [] if variances is None else [scales * be.xp.sqrt(variances)]
         return [place(points), *deviations]
 
+    def _fitted(self, block: Block, start: int) -> tuple[Expansion | Factored, Array | bool]:
+        """The fit at a block, and what was observed."""
+        if isinstance(self.expand, Mixer) and (fitted := self.expand.directly(self.frames, block)):
+            return fitted, True
+        reading, weights = self.frames.read(block)
+        return self.expand(reading, start), True if weights is None else weights > 0
+
     def __call__(self, block: Block, start: int, room: Sequence[Array]) -> list[Array]:
         xp, frames = backend_of(block.tracks).xp, self.frames
-        reading, weights = frames.read(block)
-        observed, fitted = True if weights is None else weights > 0, self.expand(reading, start)
+        fitted, observed = self._fitted(block, start)
         numbers, outliers, usable = self._numbers(fitted, room), fitted.outliers, fitted.usable
         if usable is not None:
             masks = usable[:, None], usable

@@ -147,6 +147,7 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
             return rival
         assert isinstance(own.columns, Sheet)
         sheet = own.columns.surveyed(problem.source, frames, sample)
-    if len(sample.indices) <= FEW and not own.verdict.reliable and sheet.lost != rival.columns.lost:
+    loses_more = not set(sheet.lost) <= set(rival.columns.lost)
+    if len(sample.indices) <= FEW and not own.verdict.reliable and loses_more:
         return rival  # a keypoint that follows no place on the sheet is more likely on a limb
     return own._replace(columns=sheet, expand=sheet)

@@ -5,7 +5,7 @@ from .alignment import align_shapes, body_shapes
 from .frames import frame_solutions, solve_frames
 from .gradient import accelerate, gradient_step
 from .inverse import invert_positive
-from .mixtures import place_mixtures
+from .mixtures import place_mixtures, project_tracks
 from .moments import blend_axes, free_directions, mirror_moments, project_out
 from .moves import move_points, multiply_banded
 from .packed import solve_packed
@@ -43,6 +43,7 @@ __all__ = [
     "pool",
     "project_out",
     "project_rows",
+    "project_tracks",
     "read_tracks",
     "sheet_energies",
     "sheet_model",

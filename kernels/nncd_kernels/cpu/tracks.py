@@ -9,7 +9,7 @@ from .. import Array
 from .jit import helper, kernel, plain
 
 
-def _flat(tracks: Array) -> tuple[Array, int, int]:
+def spanned(tracks: Array) -> tuple[Array, int, int]:
     """The memory that (F, n, 2) tracks span, and the steps in it to the next frame and from x to y.
 
     A block of points is a stretch of each of the whole array's rows, so it need not be copied.
@@ -24,12 +24,12 @@ def _flat(tracks: Array) -> tuple[Array, int, int]:
 
 
 @helper
-def _row(flat: Array, start: int, to_y: int, row: Array) -> None:
-    """One frame's (2, n) coordinates."""
+def read_row(flat: Array, start: int, to_y: int, row: Array, count: int) -> None:
+    """Write so many points' coordinates in one frame to the first two rows of `row`."""
     at, two = np.uint64(start), np.uint64(2)
-    for p in range(np.uint64(row.shape[1] * (to_y == 1))):
+    for p in range(np.uint64(count) * np.uint64(to_y == 1)):
         row[0, p], row[1, p] = flat[at + two * p], flat[at + two * p + np.uint64(1)]
-    for p in range(np.uint64(row.shape[1] * (to_y != 1))):
+    for p in range(np.uint64(count) * np.uint64(to_y != 1)):
         row[0, p], row[1, p] = flat[at + p], flat[at + np.uint64(to_y) + p]
 
 
@@ -53,7 +53,7 @@ def _read(
     (flat, step, to_y), unseen, infinite = tracks, 0, 0
     row = np.empty((2, values.shape[2]), values.dtype)
     for f in range(np.uint64(len(values))):
-        _row(flat, np.int64(f) * step, to_y, row)
+        read_row(flat, np.int64(f) * step, to_y, row, row.shape[1])
         if _shift(row, origins[f], gain, values[f], seen[f]):
             continue
         hidden, endless = 0.0, 0.0
@@ -79,7 +79,7 @@ def read_tracks(
     frames, count, _ = tracks.shape
     values = np.empty((frames, 2, count), tracks.dtype)
     seen = np.ones((frames, count), bool) if shown is None else np.array(shown, order="C")
-    counts = _read(_flat(tracks), *plain(origins), float(gain), values, seen.view(np.uint8))
+    counts = _read(spanned(tracks), *plain(origins), float(gain), values, seen.view(np.uint8))
     return values, seen, np.array(counts, tracks.dtype)
 
 
@@ -96,7 +96,7 @@ def _signs(
     rows = np.full((2, 2, signs.shape[1]), math.nan, flat.dtype)
     for f in range(frames):
         row, last, found = rows[f % 2], rows[1 - f % 2], 0
-        _row(flat, f * step, to_y, row)
+        read_row(flat, f * step, to_y, row, count)
         for p in range(count):  # most rows have none, and counting is faster than marking
             x, y = row[0, p], row[1, p]
             found += (x == y) | _is_odd(x, y, last[0, p], low, high)
@@ -113,7 +113,7 @@ def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
     `definitions.signs_of_loss` gives the arguments.
     """
     signs = np.zeros((2, tracks.shape[1]), bool)
-    _signs(_flat(tracks), len(tracks), float(low), float(high), signs)
+    _signs(spanned(tracks), len(tracks), float(low), float(high), signs)
     return signs
 
 

@@ -32,7 +32,14 @@ from .systems import (
     solve_frames,
     solve_packed,
 )
-from .tracks import fill_gaps, place_mixtures, place_points, read_tracks, signs_of_loss
+from .tracks import (
+    fill_gaps,
+    place_mixtures,
+    place_points,
+    project_tracks,
+    read_tracks,
+    signs_of_loss,
+)
 
 __all__ = [
     "accelerate",
@@ -60,6 +67,7 @@ __all__ = [
     "pool",
     "project_out",
     "project_rows",
+    "project_tracks",
     "read_tracks",
     "sheet_energies",
     "sheet_model",

@@ -19,6 +19,17 @@ def read_tracks(
     return values, seen != 0, counts.sum(axis=1)
 
 
+def project_tracks(
+    tracks: Array, origins: Array, gain: float, matrix: Array
+) -> tuple[Array, Array, Array]:
+    """A matrix times (F, n, 2) tracks about origins; their energies; and their sum.
+
+    CuPy's own product and sums.
+    `definitions.project_tracks` gives the arguments.
+    """
+    return definitions.project_tracks(tracks, origins, gain, matrix)
+
+
 def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
     """(2, n) booleans: which of (F, n, 2) tracks may hold a sentinel, and which another mistake.
 

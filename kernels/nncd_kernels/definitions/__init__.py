@@ -34,7 +34,15 @@ from .systems import (
     solve_frames,
     summarise,
 )
-from .tracks import fill_gaps, mixed, place_mixtures, place_points, read_tracks, signs_of_loss
+from .tracks import (
+    fill_gaps,
+    mixed,
+    place_mixtures,
+    place_points,
+    project_tracks,
+    read_tracks,
+    signs_of_loss,
+)
 
 __all__ = [
     "Chords",
@@ -71,6 +79,7 @@ __all__ = [
     "pool",
     "project_out",
     "project_rows",
+    "project_tracks",
     "pythagoras",
     "read_tracks",
     "sheet_energies",

@@ -22,6 +22,19 @@ def read_tracks(
     return values, seen, xp.astype(xp.stack(counts), tracks.dtype)
 
 
+def project_tracks(
+    tracks: Array, origins: Array, gain: float, matrix: Array
+) -> tuple[Array, Array, Array]:
+    """An (r, 2F) matrix times the (2F, n) values that `read_tracks` gives of complete tracks.
+
+    It also returns each column's sum of squares, and each row's sum. If some sum is not finite,
+    the tracks were not complete, and the rest means nothing.
+    """
+    xp = array_namespace(tracks)
+    rows = xp.reshape((tracks.mT - origins) * gain, (matrix.shape[1], tracks.shape[1]))
+    return matrix @ rows, xp.sum(rows * rows, axis=0), xp.sum(rows, axis=1)
+
+
 def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
     """(2, n) booleans, for (F, n, 2) tracks that a tracker may have lost.
 
