@@ -6,6 +6,7 @@ It learns models from herds that are filmed here, well and badly, and from real 
 Then it solves their own clips, new ones, live frames, and clips with their points mixed up.
 """
 
+import operator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 import footage
 import herds
 import nncd_core as nncd
-from common import fitting_parser, kept, table
+from common import fitting_parser, in_parallel, kept, table
 from fit_verdict import (
     ACCURATE,
     SCALES,
@@ -70,15 +71,16 @@ def first_frames(case, count):
     return replace(case, tracks=case.tracks[:count], truth=case.truth[:count], options=options)
 
 
-def try_model(rows, model, own, new, recorded, rng):
+def try_model(model, own, new, recorded, rng):
+    """The rows of one model, by the name of their verdict."""
     kind, species = "poses" if "poses" in model.evidence else "clips", new[0].data_set
-    index, errors = len(rows["models"]), []
+    rows, errors = {"model_clip": [], "model_live": []}, []
     brief = [] if recorded else [first_frames(new[-1], rng.integers(1, 5))]
     cases = [*new, *own[:5], *brief, spoiled(new[0], rng)]
     for place, case in enumerate(cases):
         result = nncd.solve(case.tracks, model=model, refine=AS_FOUND, **case.options)
         errors.append(case.error(result.points))
-        row = Row(species, recorded, result.diagnostics.evidence, errors[-1], case.error(), index)
+        row = Row(species, recorded, result.diagnostics.evidence, errors[-1], case.error())
         scaled = tuple(case.error(held_back(result, scale)) for scale in SCALES)
         rows["model_clip"].append(row._replace(scaled=scaled))
         if place < 3 or case is cases[-1]:
@@ -92,12 +94,11 @@ def try_model(rows, model, own, new, recorded, rng):
                 ):
                     error = one.error(pose.points[[frame]])
                     rows["model_live"].append(
-                        Row(species, recorded, pose.evidence[frame], error, one.error(), index)
+                        Row(species, recorded, pose.evidence[frame], error, one.error())
                     )
     flat = np.mean([case.error() for case in new])
-    rows["models"].append(
-        (kind, Row(species, recorded, model.evidence, np.mean(errors[: len(new)]), flat))
-    )
+    row = Row(species, recorded, model.evidence, np.mean(errors[: len(new)]), flat)
+    return rows | {"models": [(kind, row)]}
 
 
 def hinted(case, rng):
@@ -109,47 +110,55 @@ def hinted(case, rng):
     return depths * np.exp(level / 3 * rng.normal(size=count)) + level * depths.std() * errors
 
 
-def try_hint(rows, case, hint, recorded):
+def try_hint(case, hint, recorded):
     result = nncd.solve(case.tracks, depth_hint=hint, **case.options)
-    if "steadying" in (evidence := result.diagnostics.evidence):
-        rows["hint"].append(
-            Row(case.data_set, recorded, evidence, case.error(result.points), case.error())
-        )
+    evidence, error = result.diagnostics.evidence, case.error(result.points)
+    row = Row(case.data_set, recorded, evidence, error, case.error())
+    return {"hint": [row] * ("steadying" in evidence)}
 
 
-def gather(data, count, rng):
-    rows, kinds = (
-        {"models": [], "model_clip": [], "model_live": [], "hint": []},
-        [*herds.RECORDED, "people", *herds.GENERATED],
-    )
-    for index in range(count):
-        species, wanted = kinds[index % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
-        worlds = herds.motions(
-            data,
-            species,
-            int(rng.integers(20, 40 if species == "cheetah" else 70)),
-            wanted + 6,
-            rng,
-        )
-        cases = herds.film(species, worlds, setup := herds.Setup.drawn(rng), rng)
-        own, new = cases[:-6], cases[-6:]
-        if setup.headings < 360 and rng.random() < 0.5:
-            new = herds.film(species, worlds[-6:], replace(setup, headings=360), rng)
-        model = nncd.learn(poses=worlds[:-6]) if rng.random() < 0.2 else herds.learned(own)
-        try_model(rows, model, own, new, False, rng)
+def try_filmed_herd(data, seed):
+    rng, kinds = np.random.default_rng(seed), [*herds.RECORDED, "people", *herds.GENERATED]
+    species, wanted = kinds[seed[1] % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
+    frames = int(rng.integers(20, 40 if species == "cheetah" else 70))
+    worlds = herds.motions(data, species, frames, wanted + 6, rng)
+    cases = herds.film(species, worlds, setup := herds.Setup.drawn(rng), rng)
+    own, new = cases[:-6], cases[-6:]
+    if setup.headings < 360 and rng.random() < 0.5:
+        new = herds.film(species, worlds[-6:], replace(setup, headings=360), rng)
+    model = nncd.learn(poses=worlds[:-6]) if rng.random() < 0.2 else herds.learned(own)
+    return try_model(model, own, new, False, rng)
+
+
+def try_real_herd(own, new, from_poses, seed):
+    model = nncd.learn(poses=[case.truth for case in own]) if from_poses else herds.learned(own)
+    return try_model(model, [] if from_poses else own, new, True, np.random.default_rng(seed))
+
+
+def trials(data, count, seed):
+    """Each is a function above, and its arguments."""
+    yield from ((try_filmed_herd, data, (seed, index)) for index in range(count))
     for cases in herds.real(data):
         cut = len(cases) - max(1, len(cases) // 3)
         for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
-            try_model(rows, herds.learned(own), own, new, True, rng)
-            try_model(rows, nncd.learn(poses=[case.truth for case in own]), [], new, True, rng)
+            yield from ((try_real_herd, own, new, from_poses, seed) for from_poses in (False, True))
+    rng = np.random.default_rng(seed)
     for _ in range(count // 2):
         case = footage.film(data, rng, ("fixed", "fixed", "slow"))
         if case.tracks.shape[1] < 50:
-            try_hint(rows, case, hinted(case, rng), False)
+            yield try_hint, case, hinted(case, rng), False
     for case in footage.recorded(data):
         if case.data_set == "mediapipe":
             peer = np.load(data / f"footage/mediapipe/{case.name}.npz")["peer_mediapipe"]
-            try_hint(rows, case, peer[..., 2], True)
+            yield try_hint, case, peer[..., 2], True
+
+
+def gather(data, count, seed):
+    rows = {"models": [], "model_clip": [], "model_live": [], "hint": []}
+    for found in in_parallel(operator.call, trials(data, count, seed)):
+        for name in ("model_clip", "model_live", "hint"):
+            rows[name] += [row._replace(model=len(rows["models"])) for row in found.get(name, ())]
+        rows["models"] += found.get("models", ())
     return rows
 
 
@@ -215,9 +224,10 @@ def main():
     own = fitting_parser(__doc__, seed=2)
     own.add_argument("--herds", type=int, default=342, help="how many to film")
     arguments = own.parse_args()
-    rng = np.random.default_rng(arguments.seed)
     gathered = kept(
-        "verdict-models", arguments.reuse, lambda: gather(arguments.data, arguments.herds, rng)
+        "verdict-models",
+        arguments.reuse,
+        lambda: gather(arguments.data, arguments.herds, arguments.seed),
     )
     report(gathered)
     found, rows = calibrate(gathered)

@@ -253,6 +253,21 @@ def test_an_outlier_outside_the_sample_is_removed_before_the_centroids_are_taken
     np.testing.assert_allclose(result.points.mean(axis=1), result.centroids, atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(3))
+def test_dense_tracks_with_gaps_have_their_depths_about_the_centroids(seed, dtype):
+    rng, sequence = np.random.default_rng(seed), datasets.sheet(20, 3000, "orbit")
+    tracks = sequence.with_noise(0.002).with_missing(0.2, seed).tracks.astype(dtype)
+    lost_frames, lost_points = rng.choice(20, seed, False), rng.choice(3000, 40 * seed, False)
+    tracks[lost_frames], tracks[:, lost_points] = np.nan, np.nan
+    result = nncd.solve(tracks, refine=nncd.RefineOptions(isometry=False))
+    assert result.diagnostics.unsolved_points == tuple(sorted(lost_points))
+    means = np.delete(result.points, lost_points, axis=1).mean(axis=1, dtype=float)
+    np.testing.assert_allclose(result.centroids, means, atol=1e-5 * sequence.radius)
+    assert np.isnan(result.centroids[lost_frames]).all()
+    assert not np.delete(result.centroids, lost_frames, axis=0)[:, 2].any()
+
+
 @pytest.mark.parametrize(("frames", "points"), [(768, 1100), (30, 900), (1024, 40)])
 def test_gaps_with_a_period_are_filled_like_any_others(frames, points):
     sequence = datasets.sheet(frames, points, "orbit")

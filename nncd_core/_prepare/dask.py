@@ -59,6 +59,8 @@ class _Sealed:
 
 @dataclass(frozen=True)
 class DaskSource(Source):
+    is_lazy = True
+
     @classmethod
     def open(cls, arrays: Block, be: Any) -> DaskSource:
         """Every array with whole frames, and in the tracks' chunks of points."""

@@ -124,6 +124,7 @@ class Landmarks:
     sampled: Array  # the indices of its points
     centroids: Array  # (F, 2, 1): of all usable points' tracks
     lost: tuple[int, ...]
+    is_surveyed: bool = True  # until it is, those two are only the sample's
 
     @classmethod
     def build(
@@ -145,18 +146,24 @@ class Landmarks:
         chosen = np.arange(len(sampled)) if all_points else _choose(cleaned, modes, joined)
         scene, scale, origins = _scene(frames, cleaned, modes, be.asarray(chosen), not all_points)
         scene = replace(scene, edges=tuple(map(tuple, np.searchsorted(chosen, edges).tolist())))
-        if sample.whole:
-            centroids = be.xp.mean(cleaned.values, axis=2, keepdims=True)
-            lost = tuple(np.setdiff1d(np.arange(count), sampled).tolist())
-        else:
-            cleaned = cleaned.with_guard(modes.basis, modes.noise)
-            sums = sum_points(source, frames, cleaned, False)
-            centroids, lost = be.xp.reshape(sums.total / sums.points, (-1, 2, 1)), sums.lost
-            if not sums.filled:  # no point needs looking at again
-                cleaned = replace(cleaned, guard=None)
+        lost = np.setdiff1d(np.arange(count), sampled).tolist() if sample.whole else ()
+        centroids = be.xp.mean(cleaned.values, axis=2, keepdims=True)
+        cleaned = cleaned if sample.whole else cleaned.with_guard(modes.basis, modes.noise)
         indices, cleaned = be.asarray(sampled[chosen]), replace(cleaned)  # lets its caches go
-        return cls(
-            scene, scale, origins, modes.noise, indices, cleaned, sample.indices, centroids, lost
+        rest = indices, cleaned, sample.indices, centroids, tuple(lost), sample.whole
+        own = cls(scene, scale, origins, modes.noise, *rest)
+        # Filling every point takes long, and the result can often show the same afterwards.
+        return own if sample.whole or cleaned.filler else own.surveyed(source, frames)
+
+    def surveyed(self, source: Source, frames: Frames) -> Landmarks:
+        """After a pass over all the points."""
+        sums = sum_points(source, frames, self.cleaned, False)
+        return replace(
+            self,
+            cleaned=self.cleaned if sums.filled else replace(self.cleaned, guard=None),
+            centroids=backend_of(sums.total).xp.reshape(sums.total / sums.points, (-1, 2, 1)),
+            lost=sums.lost,
+            is_surveyed=True,
         )
 
     def among_points(self, edges: Edges) -> Edges:
@@ -276,9 +283,10 @@ class Mixer:
     def __call__(self, reading: Reading, start: int) -> Expansion | Factored:
         own, xp = self.landmarks, backend_of(self.fit.points).xp
         if not own.cleaned.is_whole:
-            return self._attached(*own.cleaned.fill(reading))._replace(
-                usable=reading.usable if own.lost else None
-            )
+            is_gappy = reading.weights is not None and (own.lost or not own.is_surveyed)
+            usable = reading.usable if is_gappy else None
+            usable = None if usable is None or xp.all(usable) else usable
+            return self._attached(*own.cleaned.fill(reading))._replace(usable=usable)
         places, present = _places(own.sampled, start, reading.values.shape[2])
         arrays = (None if a is None else xp.take(a, places, axis=-1) for a in self.at_sample[:3])
         return Expansion(*arrays)._replace(usable=present if own.lost else None)

@@ -11,7 +11,7 @@ import numpy as np
 from nncd_kernels import NEAREST, Array
 
 from .._backend import backend_of
-from .._linalg import with_third_row
+from .._linalg import centred, double, joined, with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
 from .._sheets.sheet import Sheet
@@ -39,7 +39,7 @@ class Judged(NamedTuple):
 def _mirror(judged: Judged) -> float:
     """Where no perspective shows, the sign that makes the depths' third moment positive."""
     expand, xp = judged.expand, backend_of(judged.fit.points).xp
-    depths = expand.at_sample.points[:, 2, :] - expand.centroids[:, 2, :]
+    depths = centred(expand.at_sample.points[:, 2, :])
     return (
         -1.0
         if not judged.fit.inverse_focal and float(xp.sum(depths * depths * depths)) < 0
@@ -166,6 +166,36 @@ class Restorer:
         return [points, observed, outliers, *deviations]
 
 
+def _surveyed(source: Source, frames: Frames, judged: Judged) -> tuple[Judged, bool]:
+    """With a survey of all points if it needs one; and whether `_recentre` is to stand for that."""
+    columns, fit = judged.columns, judged.fit
+    if not isinstance(columns, Landmarks) or columns.is_surveyed:
+        return judged, False
+    if not (source.is_lazy or fit.inverse_focal):
+        return judged, True
+    columns = columns.surveyed(source, frames)
+    return judged._replace(columns=columns, expand=columns.expander(fit)), False
+
+
+def _recentre(points: Array, frames: Frames) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Shift each frame of (F, P, 3) points to a mean depth of 0.
+
+    Returns their centroids, and the points that are lost.
+    """
+    be, (length, count, _) = backend_of(points), points.shape
+    xp, lost = be.xp, np.flatnonzero(be.host(be.xp.isnan(points[int(frames.kept[0]), :, 0])))
+    shares = be.zeros(count) + 1 / (count - len(lost))
+
+    def shift(some: slice) -> Array:
+        own = double(points[some, ...])
+        means = shares @ (xp.where(xp.isnan(own), 0.0, own) if len(lost) else own)
+        points[some, :, 2] -= xp.astype(means[:, 2:], points.dtype)
+        return means
+
+    means = be.host(joined(be.map(shift, be.slices(length, 24 * count))))[frames.kept, :]
+    return frames.among_all(means * [1, 1, 0], math.nan), tuple(lost.tolist())
+
+
 def reconstruction(
     source: Source,
     frames: Frames,
@@ -176,6 +206,7 @@ def reconstruction(
     seconds: dict[str, float],
 ) -> Reconstruction:
     """`known` are the caller's cameras, which settle the mirror and the object's axes."""
+    judged, is_provisional = _surveyed(source, frames, judged)
     xp, (columns, fit, _, evidence, radius, verdict) = source.be.xp, judged
     known = fit.rotations if known is None and fit.posed else known
     other_hand = known is not None and bool(evidence.get("other_hand")) and not frames.lens.focal
@@ -186,9 +217,12 @@ def reconstruction(
     outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
     outputs += [Output(False, dtype)] * (fit.depth_variances is not None)
     assembled = source.assemble(source.be.send(restorer), outputs)
+    centroids, lost = (
+        _recentre(assembled[0], frames) if is_provisional else (restorer.centroids(), columns.lost)
+    )
     points, observed, outliers, *depth_std = map(source.deliver, assembled)
     cameras = _own_cameras(fit.rotations, mirror) if known is None else known
-    small = frames.among_all(cameras, math.nan), restorer.centroids()
+    small = frames.among_all(cameras, math.nan), centroids
     kind = np.float32 if dtype == xp.float32 else np.float64
     rotations, centroids = (source.deliver(array.astype(kind)) for array in small)
     estimated = bool(fit.inverse_focal) and not frames.lens.focal
@@ -203,7 +237,7 @@ def reconstruction(
         depth_scale=verdict.depth_scale,
         bones=columns.among_points(fit.bones),
         unsolved_frames=frames.lost,
-        unsolved_points=columns.lost,
+        unsolved_points=lost,
         seconds=seconds,
         objective=tuple(fit.objective.tolist()),
         expected_error=verdict.expected_error,

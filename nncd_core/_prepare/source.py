@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -62,6 +62,8 @@ class Source:
     mender: Mender | None = None  # every block passes through it
     taken: tuple[np.ndarray, Block] | None = None  # points that need not be fetched again
     resident: Block | None = None  # a copy of the arrays on the device, for the passes over them
+
+    is_lazy: ClassVar[bool] = False  # whether what it assembles is yet to be computed
 
     @property
     def shape(self) -> tuple[int, int]:
