@@ -30,12 +30,12 @@ from nncd_core._learn.reasons import HOLDING
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
-SHARED = "model_error surprise ambiguity missing side_views relief"
+SHARED = "model_error surprise ambiguity missing side_views relief shortfall tilt"
 MEASUREMENTS = {
     "clips": "held_out withheld free_turn deformation stretch slack foreshortening width relief "
     "clips",
     "poses": "held_out",
-    "model_clip": f"{SHARED} rarity strain outliers deformation",
+    "model_clip": f"{SHARED} rarity strain outliers deformation from_mean spin",
     "model_live": f"{SHARED} posterior from_search",
     "hint": "steadying from_hint turn width points deformation",
 }

@@ -71,7 +71,14 @@ def joined(arrays: Sequence[Array], axis: int = 0) -> Array:
 
 def centred(array: Array) -> Array:
     """Without its mean along the last axis."""
-    return array - backend_of(array).xp.mean(array, axis=-1, keepdims=True)
+    return array - backend_of(array).xp.sum(array, axis=-1, keepdims=True) / array.shape[-1]
+
+
+def unit_frames(points: np.ndarray) -> np.ndarray:
+    """(F, axes, P) points on the host, with each frame centred and of unit norm."""
+    points = centred(points)
+    points /= np.sqrt(np.einsum("fap,fap->f", points, points) + 1e-300)[:, None, None]
+    return points
 
 
 def spaced(count: int, wanted: int, like: Array) -> Array:

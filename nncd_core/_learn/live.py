@@ -21,6 +21,7 @@ from .following import LEAST_SEEN, Memory, find_views
 from .lifting import first_state, surprises
 from .names import Names, places
 from .reasons import model_calibration
+from .skeleton import against_skeleton
 
 if TYPE_CHECKING:
     from .model import Model
@@ -176,7 +177,7 @@ class Stream:
         variances, shapes = np.abs(variances) + 1e-16, centred(points)
         norms, total = np.sqrt(np.vecdot(shapes, shapes).sum(axis=1)), variances.sum(axis=1)
         moves = shapes[:, 2] - centred(be.host(found.guess.points[:, 2, :]))
-        columns = {
+        columns = against_skeleton(lifter.anatomy.skeleton, points) | {
             "relief": np.sqrt(np.vecdot(shapes[:, 2], shapes[:, 2])) / norms,
             "posterior": np.sqrt(total) / norms,
             "from_search": np.sqrt(np.vecdot(moves, moves)) / norms,

@@ -35,6 +35,18 @@ def _measure(points: Array, edges: Array) -> tuple[Array, Array]:
     return lengths, backend_of(points).xp.exp(-(tilts**2) / 2) + _ALONG_VIEW
 
 
+def against_skeleton(skeleton: Skeleton, points: Array) -> dict[str, Array]:
+    """(F,) evidence in (F, 3, P) points. A pair whose depth is too small comes out short."""
+    be, pairs = backend_of(points), len(skeleton.edges)
+    directions, lengths = be.kernels.measure_pairs(points, be.asarray(skeleton.edges))
+    xp, logs = be.xp, be.xp.log((lengths + _TINY) / be.asarray(skeleton.lengths + _TINY))
+    shortfalls = xp.abs(logs - xp.sum(logs, axis=1, keepdims=True) / pairs) / 2
+    return {
+        "shortfall": xp.sum(shortfalls, axis=1) / pairs,
+        "tilt": xp.sum(xp.abs(directions[:, 2, :]), axis=1) / pairs,
+    }
+
+
 def clip_means(values: Array, clips: np.ndarray) -> Array:
     """For each frame, the mean of (F,) values over its clip. `clips` numbers the frames' clips."""
     be, (_, places, counts) = (

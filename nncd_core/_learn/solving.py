@@ -27,6 +27,7 @@ from .hints import Hint
 from .lifting import Lifted, Lifter, in_perspective, lift, model_of, observations_of, surprises
 from .names import Names, places
 from .reasons import model_calibration
+from .skeleton import against_skeleton
 
 if TYPE_CHECKING:
     from .model import Model
@@ -60,7 +61,9 @@ def _evidence(lifted: Lifted, lifter: Lifter, model: Model) -> dict[str, float]:
     def relative(depths: Array) -> Array:
         return xp.linalg.vector_norm(depths, axis=1) / norms
 
-    by_frame = {
+    views, mean = unadapted.state.rotations[:, 2, :], model_of(run).mixture.mean
+    earlier = xp.concat([views[:1, :], views[:-1, :]])
+    by_frame = against_skeleton(lifter.anatomy.skeleton, state.points) | {
         "relief": relative(points[:, 2, :]),
         "posterior": relative(xp.sqrt(xp.abs(run.posterior.depth_variances))),
         "surprise": surprises(model_of(unadapted).energy(unadapted.state), unadapted.seen),
@@ -68,7 +71,9 @@ def _evidence(lifted: Lifted, lifter: Lifter, model: Model) -> dict[str, float]:
         "from_search": relative(state.depths - centred(found.guess.points[:, 2, :])),
         "from_mixture": relative(state.depths - unadapted.state.depths),
         "strain": pairs.energy(state) / pairs.lengths.shape[0] if pairs else 0 * norms + 0.5,
-        "deformation": xp.linalg.matrix_norm(state.shapes - model_of(run).mixture.mean),
+        "deformation": xp.linalg.matrix_norm(state.shapes - mean),
+        "from_mean": xp.linalg.matrix_norm(state.mean - mean) + 0 * norms,
+        "spin": xp.linalg.vector_norm(views - earlier, axis=1),
         "missing": 1 - xp.mean(xp.sign(run.scene.confidence), axis=1),
     }
     means = backend_of(norms).host(xp.mean(xp.stack(list(by_frame.values())), axis=1))

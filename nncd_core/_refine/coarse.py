@@ -1,6 +1,7 @@
 """Coarse copies of a scene, whose few columns are mixtures of its points; and the way back."""
 
 import math
+from dataclasses import replace
 
 from nncd_kernels import Array
 
@@ -39,6 +40,14 @@ def orthographic(tracks: Array) -> Scene:
     """The scene of complete, centred tracks that are taken as they are."""
     be, frames = backend_of(tracks), tracks.shape[0]
     return Scene(tracks, 0.0, Camera(be.zeros((frames, 2, 1)), be.zeros(frames) + 1, settled=True))
+
+
+def reduced(
+    state: State, posterior: Posterior, basis: Array, camera: Camera
+) -> tuple[State, Posterior]:
+    """The two at the pseudo-points that a basis gives, before this camera."""
+    own, lifted = replace(state, points=state.points @ basis, camera=camera), on_each_axis(basis)
+    return own, Posterior.certain(own)._replace(covariance=lifted.T @ posterior.covariance @ lifted)
 
 
 def restored(state: State, basis: Array, images: Array, camera: Camera) -> State:

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import NUMPY
-from .._linalg import centred, evenly
+from .._linalg import evenly, unit_frames
 from .procrustes import nearest_rotations
 from .state import State
 from .terms.time import LEAST_FRAMES, is_ordered
@@ -34,12 +34,6 @@ _ROUNDING = 1e-6  # a flat shape is its own mirror image
 
 def _squares(frames: np.ndarray) -> np.ndarray:
     return np.einsum("fap,fap->f", frames, frames)
-
-
-def _unit(points: np.ndarray) -> np.ndarray:
-    points = centred(points)
-    points /= np.sqrt(_squares(points) + 1e-300)[:, None, None]
-    return points
 
 
 def _thicknesses(points: np.ndarray) -> np.ndarray:
@@ -111,7 +105,7 @@ def _after_bounces(points: np.ndarray, stride: int) -> np.ndarray:
 
 def same_handed(state: State) -> State | None:
     """The state with its mirrored frames put right; None if none show."""
-    points, frames = _unit(state.points), len(state.points)
+    points, frames = unit_frames(state.points), len(state.points)
     is_steady = _is_steady(points[:, :2])
     if not (is_steady or is_ordered(state)):
         return None
@@ -133,9 +127,9 @@ def same_handed(state: State) -> State | None:
 
 def may_be_split(points: np.ndarray) -> bool:
     """Whether any (F, 3, P) points pass through a flat pose, and some cut would hardly show."""
-    thicknesses = _thicknesses(_unit(points[evenly(len(points), _SURVEYED)]))
+    thicknesses = _thicknesses(unit_frames(points[evenly(len(points), _SURVEYED)]))
     if not thicknesses.min() < min(THIN, THINNER * np.median(thicknesses)):
         return False
-    points = _unit(points)
+    points = unit_frames(points)
     objections = -np.fmin.reduce([_bounce_gains(points, stride) for stride in _STRIDES])
     return not np.fmin.reduce(objections) > SURE_LOSS

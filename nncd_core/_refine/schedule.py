@@ -20,13 +20,12 @@ from .changes import (
     renew_signs,
     seek_bones,
 )
-from .coarse import coarsened, orthographic, restored, restored_posterior
+from .coarse import coarsened, orthographic, reduced, restored, restored_posterior
 from .focal import is_orthographic, paused, refocus, resume_focus, settle_focus, shows_no_lens
 from .refinement import Effort, Refinement
-from .state import Posterior
 from .terms import Annealing
 from .terms.observations import Observations
-from .terms.shape import ShapePrior, on_each_axis
+from .terms.shape import ShapePrior
 
 type Change = Callable[[Refinement], Refinement]
 
@@ -210,10 +209,8 @@ def _followed_coarsely(
     """The shape prior alone treats mixtures of points as it does points, so a few will do."""
     images = run.state.points[:, :2, :]
     tracks, basis = coarsened(centred(images), MODES_OF_PLAIN)
-    scene, lifted, share = orthographic(tracks), on_each_axis(basis), basis.shape[1] / len(basis)
-    state = replace(run.state, points=run.state.points @ basis, camera=scene.camera)
-    covariance = lifted.T @ run.posterior.covariance @ lifted
-    posterior = Posterior.certain(state)._replace(covariance=covariance)
+    scene, share = orthographic(tracks), basis.shape[1] / len(basis)
+    state, posterior = reduced(run.state, run.posterior, basis, scene.camera)
     # The floor is shared out among the columns, and each is to keep its own.
     first, last = (end._replace(floor=share * end.floor) for end in (course.first, course.last))
     own = Refinement.start(scene, state, posterior, first)

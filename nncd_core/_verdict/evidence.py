@@ -15,7 +15,7 @@ from nncd_kernels import Array
 from .. import cameras
 from .._backend import NUMPY, backend_of
 from .._graphs import spanning_forest
-from .._linalg import centred, with_third_row
+from .._linalg import centred, unit_frames, with_third_row
 from .._refine.coarse import coarsened
 from .._refine.lengths import all_pairs, distance_moments
 from .._refine.race import run_from
@@ -46,12 +46,8 @@ class Witness(NamedTuple):
         )
         points = be.take(be.take(points, frames, 0), columns, 2)
         full = with_third_row(be.host(be.take(rotations, frames, 0)))
-        points = _unit(centred(be.host(points)))
+        points = unit_frames(be.host(points))
         return cls(points, full, full.mT @ points)
-
-
-def _unit(frames: np.ndarray) -> np.ndarray:
-    return frames / (np.linalg.matrix_norm(frames, keepdims=True) + _TINY)
 
 
 def _rms(frames: np.ndarray) -> float:
@@ -60,7 +56,7 @@ def _rms(frames: np.ndarray) -> float:
 
 def disagreement(first: np.ndarray, second: np.ndarray) -> float:
     """e3d between two sets of (n, 3, m) centred points."""
-    likeness = np.linalg.svdvals(_unit(first) @ _unit(second).mT).sum(axis=1)
+    likeness = np.linalg.svdvals(unit_frames(first) @ unit_frames(second).mT).sum(axis=1)
     return float(np.sqrt(np.maximum(1 - likeness**2, 0)).mean())
 
 
@@ -127,7 +123,7 @@ def movement(witness: Witness) -> dict[str, float]:
 
     Noise adds little to one mode.
     """
-    images = _unit(witness.points[:, :2])
+    images = unit_frames(witness.points[:, :2])
     modes = np.linalg.svdvals(images[:, 0] + 1j * images[:, 1])
     return {"change": float(modes[1:2].sum()) / math.sqrt(len(images))}
 
