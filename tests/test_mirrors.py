@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import nncd_core as nncd
 from nncd_core import datasets
+from nncd_core._learn import aligning
 from nncd_core._refine.coarse import orthographic
 from nncd_core._refine.handedness import may_be_split, same_handed
 from nncd_core._refine.procrustes import aligned_afresh
@@ -84,3 +86,35 @@ def test_a_body_or_a_rigid_plate_is_never_in_doubt(seed):
         datasets.film(np.tile(plate, (40, 1, 1)), "random", seed),
     ):
         assert not may_be_split(sequence.points.mT)
+
+
+def as_clips(worlds, pitches, rng):
+    """The (F, P, 3) points of fixed cameras, with each clip facing another way; and their clips."""
+    angles = np.c_[rng.uniform(0, 360, len(worlds)), np.resize(pitches, len(worlds))]
+    views = Rotation.from_euler("yx", angles, degrees=True).as_matrix()
+    clips = np.repeat(np.arange(len(worlds)), len(worlds[0]))
+    return np.concat(worlds @ views[:, None].mT), clips
+
+
+def assert_one_hand(points, clips, rng):
+    half = rng.permutation(clips[-1] + 1)[clips] % 2 == 0
+    depths = aligning.same_handed(state_of(with_mirrored(points, half)), clips).depths
+    assert len({*np.sign(np.vecdot(depths, points[..., 2]))}) == 1
+
+
+@given(seeds, st.floats(15, 60))
+def test_clips_of_wings_share_the_hand_that_keeps_them_upright(seed, pitch):
+    rng = np.random.default_rng(seed)
+    span, length = rng.uniform(-1, 1, (2, 14))
+    beats = 0.4 * np.sin(np.linspace(0, 0.7 * 12 * 20, 12 * 20))[:, None]
+    world = np.stack(np.broadcast_arrays(span, beats * np.abs(span), length), axis=2)
+    world -= world.mean(axis=1, keepdims=True)
+    assert_one_hand(*as_clips(world.reshape(12, 20, 14, 3), [pitch], rng), rng)
+
+
+@given(seeds, st.floats(10, 80))
+def test_clips_from_above_and_from_below_keep_the_hand_of_their_shape(seed, pitch):
+    rng = np.random.default_rng(seed)
+    world = rng.normal(size=(14, 3)) + 0.1 * rng.normal(size=(12, 5, 14, 3))
+    world -= world.mean(axis=2, keepdims=True)
+    assert_one_hand(*as_clips(world, [pitch, -pitch], rng), rng)

@@ -1,15 +1,33 @@
-"""Bringing shapes from many clips to one set of axes and one mirror, on the host."""
+"""Bringing shapes from many clips to one set of axes and one mirror, on the host.
+
+Two things tell a clip from its mirror image: its likeness to the mean shape, and that a fixed
+camera sees every clip's vertical alike. A thin subject has little of the first.
+"""
 
 import numpy as np
 
+from .._linalg import evenly, unit_frames
 from .._refine.procrustes import aligned_afresh
 from .._refine.state import State
+from .search import view_grid
 from .skeleton import clip_means
 
 _MIRRORINGS = 10  # at most; each makes the mean shape clearer
+_DIRECTIONS = 200  # about 15 degrees apart; by symmetry, a quarter are tried as the vertical
+_SAMPLED, _STARTS, _SWEEPS = 96, 3, 5  # frames that show the vertical; first means; rounds of each
+LEAN_WEIGHT = 0.25  # the power of the lean that multiplies the shapes' scatter, in a choice
+MOST_SCATTER = (
+    1.15  # times the least; clips from above and from below also share a vertical if mirrored
+)
+_FLIP = np.array([[1.0], [1.0], [-1.0]])
 
 
-def same_handed(state: State, clips: np.ndarray) -> State:
+def _with_mirrored(state: State, wrong: np.ndarray, mean: np.ndarray) -> State:
+    points = np.where(wrong[:, None, None], _FLIP * state.points, state.points)
+    return aligned_afresh(points, state.camera, mean)
+
+
+def _by_shape(state: State, clips: np.ndarray) -> State:
     """With each clip as the mirror image that is more like the mean shape."""
     for _ in range(_MIRRORINGS):
         overlaps = state.shapes @ state.mean.T
@@ -17,7 +35,62 @@ def same_handed(state: State, clips: np.ndarray) -> State:
         wrong = clip_means(gains, clips) < 0
         if not wrong.any():
             break
-        points = state.points.copy()
-        points[wrong, 2] *= -1
-        state = aligned_afresh(points, state.camera, state.mean)
+        state = _with_mirrored(state, wrong, state.mean)
     return state
+
+
+def _upright(points: np.ndarray, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Frames and their mirror images, in V sets of axes: (V, 2, F, P) plans x + iy, and heights."""
+    both = views[:, None, None] @ unit_frames(np.concat([points, _FLIP * points])).reshape(
+        2, *points.shape
+    )
+    return both[..., 0, :] + 1j * both[..., 1, :], both[..., 2, :]
+
+
+def _votes(
+    frames: tuple[np.ndarray, np.ndarray], means: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Against (V, P) mean plans and heights, each frame's turn; and its (V, F) gain if mirrored."""
+    turns, heights = (
+        np.vecdot(own, mean[:, None, None]) for own, mean in zip(frames, means, strict=True)
+    )
+    likeness = np.abs(turns) + heights
+    return np.sign(turns), likeness[:, 1] - likeness[:, 0]
+
+
+def _by_vertical(state: State, clips: np.ndarray) -> State:
+    """The same, if the subject may turn only about one axis, which is sought."""
+    views, some = view_grid(_DIRECTIONS), evenly(len(clips), _SAMPLED)
+    views = views[np.all(views[:, 2, 1:] >= 0, axis=1)]
+    frames, together = _upright(state.points[some], views), clips[some, None] == clips[some]
+    found = []
+    for start in evenly(len(some), _STARTS):
+        plan, height = (own[:, 0, start] for own in frames)
+        for _ in range(_SWEEPS):
+            turns, gains = _votes(frames, (plan, height))
+            shares = np.stack([gains @ together <= 0, gains @ together > 0], axis=1) / len(some)
+            plan = np.einsum("vsf,vsfp->vp", shares * turns, frames[0])
+            height = np.einsum("vsf,vsfp->vp", shares, frames[1])
+        found += zip(views, np.stack([plan.real, plan.imag, height], axis=1), strict=True)
+    view, mean = max(found, key=lambda pair: np.linalg.norm(pair[1]))
+    gains = _votes(_upright(state.points, view[None]), (mean[:1] + 1j * mean[1:2], mean[2:]))[1][0]
+    return _with_mirrored(state, clip_means(gains, clips) > 0, mean)
+
+
+def _scatter(state: State) -> float:
+    return 1 - float(np.sum(unit_frames(state.shapes).mean(axis=0) ** 2))
+
+
+def _lean(state: State) -> float:
+    """As `Rig.lean`."""
+    return float(np.sqrt(abs(1 - np.linalg.svdvals(state.rotations.mean(axis=0))[0] ** 2)))
+
+
+def same_handed(state: State, clips: np.ndarray) -> State:
+    """With the clips mirrored so that their shapes are alike, and share a vertical if they can."""
+    upright = _by_vertical(state, clips)
+    trials = [_by_shape(state, clips), _by_shape(upright, clips), upright]
+    limit = MOST_SCATTER * min(map(_scatter, trials))
+    return min(
+        trials, key=lambda own: (_scatter(own) > limit, _scatter(own) * _lean(own) ** LEAN_WEIGHT)
+    )
