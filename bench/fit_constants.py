@@ -3,12 +3,13 @@
     python bench/fit_constants.py DATA focal.BLUR=0,1,3 schedule.USUAL.momentum=0.5,0.8
     python bench/fit_constants.py DATA --dense schedule.QUICK.first.floor=1e-4,1e-3
 
-Names are those of modules in nncd_core/_refine. Each figure is the geometric mean, over filmed
-cases, of the error as a share of that with the library's value. Choose by the first column.
+Names are those of modules in nncd_core/_refine or _learn. Each figure is the geometric mean, over
+filmed cases, of the error as a share of that with the library's value. Choose by the first column.
 """
 
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +18,7 @@ import footage
 import nncd_core as nncd
 from common import parser, table
 
+PACKAGES = ("nncd_core._refine", "nncd_core._learn")
 LEFT_OUT = {"labrador", "mouse", "samba", "swimmer", "puppet"}
 PATHS = ("fixed", "slow", "round", "round", "orbit", "handheld", "photographs")
 OFFSET = 0.005  # keeps errors that are already tiny from ruling the mean
@@ -44,7 +46,7 @@ def parsed(trials):
 def trying(path, value):
     """A context in which a constant has another value."""
     name, constant, *fields = path.split(".")
-    module = import_module(f"nncd_core._refine.{name}")
+    module = import_module(next(filter(find_spec, (f"{own}.{name}" for own in PACKAGES))))
     return patch.object(module, constant, changed(getattr(module, constant), fields, value))
 
 

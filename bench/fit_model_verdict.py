@@ -222,7 +222,7 @@ def report(gathered):
 
 def main():
     own = fitting_parser(__doc__, seed=2)
-    own.add_argument("--herds", type=int, default=342, help="how many to film")
+    own.add_argument("--herds", type=int, default=720, help="how many to film")
     arguments = own.parse_args()
     gathered = kept(
         "verdict-models",

@@ -96,20 +96,22 @@ def as_clips(worlds, pitches, rng):
     return np.concat(worlds @ views[:, None].mT), clips
 
 
-def assert_one_hand(points, clips, rng):
-    half = rng.permutation(clips[-1] + 1)[clips] % 2 == 0
+def assert_one_hand(points, clips, rng, also=False):
+    half = (rng.permutation(clips[-1] + 1)[clips] % 2 == 0) ^ also
     depths = aligning.same_handed(state_of(with_mirrored(points, half)), clips).depths
     assert len({*np.sign(np.vecdot(depths, points[..., 2]))}) == 1
 
 
-@given(seeds, st.floats(15, 60))
-def test_clips_of_wings_share_the_hand_that_keeps_them_upright(seed, pitch):
+@given(seeds, st.floats(15, 60), st.booleans())
+def test_clips_of_wings_share_the_hand_that_keeps_them_upright(seed, pitch, one_sided):
     rng = np.random.default_rng(seed)
     span, length = rng.uniform(-1, 1, (2, 14))
     beats = 0.4 * np.sin(np.linspace(0, 0.7 * 12 * 20, 12 * 20))[:, None]
     world = np.stack(np.broadcast_arrays(span, beats * np.abs(span), length), axis=2)
     world -= world.mean(axis=1, keepdims=True)
-    assert_one_hand(*as_clips(world.reshape(12, 20, 14, 3), [pitch], rng), rng)
+    assert_one_hand(
+        *as_clips(world.reshape(12, 20, 14, 3), [pitch], rng), rng, (beats[:, 0] < 0) & one_sided
+    )
 
 
 @given(seeds, st.floats(10, 80))

@@ -6,6 +6,7 @@ camera sees every clip's vertical alike. A thin subject has little of the first.
 
 import numpy as np
 
+from .._backend import NUMPY
 from .._linalg import evenly, unit_frames
 from .._refine.procrustes import aligned_afresh
 from .._refine.state import State
@@ -19,6 +20,8 @@ LEAN_WEIGHT = 0.25  # the power of the lean that multiplies the shapes' scatter,
 MOST_SCATTER = (
     1.15  # times the least; clips from above and from below also share a vertical if mirrored
 )
+SMOOTHER = 0.8  # of its roughness: what mirroring single frames must leave at most
+_LOYALTY = 1e-9  # the cost of mirroring a frame, so that most of a clip stays as it is
 _FLIP = np.array([[1.0], [1.0], [-1.0]])
 
 
@@ -86,8 +89,26 @@ def _lean(state: State) -> float:
     return float(np.sqrt(abs(1 - np.linalg.svdvals(state.rotations.mean(axis=0))[0] ** 2)))
 
 
+def _by_time(state: State, clips: np.ndarray) -> State:
+    """With the frames mirrored within each clip, where that makes its depths far smoother.
+
+    The shape prior would rather have all of a wing's bends on one side.
+    """
+    depths, within = unit_frames(state.points)[:, 2], clips[2:] == clips[:-2]
+    signs, frames = 1 - 2 * np.indices((2, 2, 2)).reshape(3, 8).T, np.arange(len(within))
+    triples = np.stack([depths[:-2], -2 * depths[1:-1], depths[2:]], axis=1)
+    costs = np.einsum("si,fij,sj->fs", signs, triples @ triples.mT, signs) * within[:, None]
+    loyalty = np.full((len(clips), 1), _LOYALTY)
+    wrong = NUMPY.kernels.chain_margins(loyalty, costs[..., None])[:, 0] < 0
+    chosen = costs[frames, 4 * wrong[:-2] + 2 * wrong[1:-1] + wrong[2:]]
+    before, after = (clip_means(np.pad(own, (0, 2)), clips) for own in (costs[:, 0], chosen))
+    wrong &= after < np.minimum(SMOOTHER * before, clip_means(np.vecdot(depths, depths), clips))
+    return _with_mirrored(state, wrong, state.mean) if wrong.any() else state
+
+
 def same_handed(state: State, clips: np.ndarray) -> State:
     """With the clips mirrored so that their shapes are alike, and share a vertical if they can."""
+    state = _by_time(state, clips)
     upright = _by_vertical(state, clips)
     trials = [_by_shape(state, clips), _by_shape(upright, clips), upright]
     limit = MOST_SCATTER * min(map(_scatter, trials))
