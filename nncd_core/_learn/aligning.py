@@ -98,7 +98,8 @@ def _by_time(state: State, clips: np.ndarray) -> State:
     signs, frames = 1 - 2 * np.indices((2, 2, 2)).reshape(3, 8).T, np.arange(len(within))
     triples = np.stack([depths[:-2], -2 * depths[1:-1], depths[2:]], axis=1)
     costs = np.einsum("si,fij,sj->fs", signs, triples @ triples.mT, signs) * within[:, None]
-    loyalty = np.full((len(clips), 1), _LOYALTY)
+    # A clip's first frame settles a tie.
+    loyalty = _LOYALTY * np.where(np.diff(clips, prepend=-1), 1.5, 1.0)[:, None]
     wrong = NUMPY.kernels.chain_margins(loyalty, costs[..., None])[:, 0] < 0
     chosen = costs[frames, 4 * wrong[:-2] + 2 * wrong[1:-1] + wrong[2:]]
     before, after = (clip_means(np.pad(own, (0, 2)), clips) for own in (costs[:, 0], chosen))
