@@ -10,6 +10,7 @@ from .._backend import NUMPY
 from .._linalg import evenly, unit_frames
 from .._refine.procrustes import aligned_afresh
 from .._refine.state import State
+from .anatomy import lean_of
 from .search import view_grid
 from .skeleton import clip_means
 
@@ -17,9 +18,8 @@ _MIRRORINGS = 10  # at most; each makes the mean shape clearer
 _DIRECTIONS = 200  # about 15 degrees apart; by symmetry, a quarter are tried as the vertical
 _SAMPLED, _STARTS, _SWEEPS = 96, 3, 5  # frames that show the vertical; first means; rounds of each
 LEAN_WEIGHT = 0.25  # the power of the lean that multiplies the shapes' scatter, in a choice
-MOST_SCATTER = (
-    1.15  # times the least; clips from above and from below also share a vertical if mirrored
-)
+# Times the least scatter. Clips from above and from below would share a vertical too, if mirrored.
+MOST_SCATTER = 1.15
 SMOOTHER = 0.8  # of its roughness: what mirroring single frames must leave at most
 _LOYALTY = 1e-9  # the cost of mirroring a frame, so that most of a clip stays as it is
 _FLIP = np.array([[1.0], [1.0], [-1.0]])
@@ -44,9 +44,8 @@ def _by_shape(state: State, clips: np.ndarray) -> State:
 
 def _upright(points: np.ndarray, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Frames and their mirror images, in V sets of axes: (V, 2, F, P) plans x + iy, and heights."""
-    both = views[:, None, None] @ unit_frames(np.concat([points, _FLIP * points])).reshape(
-        2, *points.shape
-    )
+    unit = unit_frames(points)
+    both = views[:, None, None] @ np.stack([unit, _FLIP * unit])
     return both[..., 0, :] + 1j * both[..., 1, :], both[..., 2, :]
 
 
@@ -66,7 +65,7 @@ def _by_vertical(state: State, clips: np.ndarray) -> State:
     views, some = view_grid(_DIRECTIONS), evenly(len(clips), _SAMPLED)
     views = views[np.all(views[:, 2, 1:] >= 0, axis=1)]
     frames, together = _upright(state.points[some], views), clips[some, None] == clips[some]
-    found = []
+    found: list[tuple[np.ndarray, np.ndarray]] = []
     for start in evenly(len(some), _STARTS):
         plan, height = (own[:, 0, start] for own in frames)
         for _ in range(_SWEEPS):
@@ -78,15 +77,6 @@ def _by_vertical(state: State, clips: np.ndarray) -> State:
     view, mean = max(found, key=lambda pair: np.linalg.norm(pair[1]))
     gains = _votes(_upright(state.points, view[None]), (mean[:1] + 1j * mean[1:2], mean[2:]))[1][0]
     return _with_mirrored(state, clip_means(gains, clips) > 0, mean)
-
-
-def _scatter(state: State) -> float:
-    return 1 - float(np.sum(unit_frames(state.shapes).mean(axis=0) ** 2))
-
-
-def _lean(state: State) -> float:
-    """As `Rig.lean`."""
-    return float(np.sqrt(abs(1 - np.linalg.svdvals(state.rotations.mean(axis=0))[0] ** 2)))
 
 
 def _by_time(state: State, clips: np.ndarray) -> State:
@@ -107,12 +97,16 @@ def _by_time(state: State, clips: np.ndarray) -> State:
     return _with_mirrored(state, wrong, state.mean) if wrong.any() else state
 
 
+def _scatter(state: State) -> float:
+    """The shapes' variance, as a share of their squared size."""
+    return float(unit_frames(state.shapes).var(axis=0).sum())
+
+
 def same_handed(state: State, clips: np.ndarray) -> State:
     """With the clips mirrored so that their shapes are alike, and share a vertical if they can."""
     state = _by_time(state, clips)
     upright = _by_vertical(state, clips)
     trials = [_by_shape(state, clips), _by_shape(upright, clips), upright]
-    limit = MOST_SCATTER * min(map(_scatter, trials))
-    return min(
-        trials, key=lambda own: (_scatter(own) > limit, _scatter(own) * _lean(own) ** LEAN_WEIGHT)
-    )
+    scatters, leans = np.transpose([(_scatter(own), lean_of(own.rotations)) for own in trials])
+    is_near = scatters <= MOST_SCATTER * scatters.min()
+    return trials[np.argmin(np.where(is_near, scatters * leans**LEAN_WEIGHT, np.inf))]

@@ -21,6 +21,11 @@ _MOST_MIXED = 2**19  # numbers in a mixture's covariances, which keeps a model's
 _SWEEPS = 10  # of k-means
 
 
+def lean_of(rotations: np.ndarray) -> float:
+    """The `Rig.lean` of (F, 3, 3) rotations, about the axis that they keep best."""
+    return float(np.sqrt(max(1 - np.linalg.matrix_norm(rotations.mean(axis=0), ord=2) ** 2, 0.0)))
+
+
 class Rig(NamedTuple):
     """A fixed camera, before which the subject turns about one axis."""
 
@@ -31,11 +36,8 @@ class Rig(NamedTuple):
     @classmethod
     def of(cls, rotations: np.ndarray) -> Rig | None:
         """The one that (F, 3, 3) rotations of the real camera show, if any."""
-        left, _, right = np.linalg.svd(rotations.mean(axis=0))
-        up, vertical = right[0], left[:, 0]
-        cosine = float(np.mean(rotations @ up @ vertical))
-        lean = np.sqrt(max(1 - cosine**2, 0.0))
-        return cls(up, vertical, float(lean)) if lean < _MOST_LEAN else None
+        (left, _, right), lean = np.linalg.svd(rotations.mean(axis=0)), lean_of(rotations)
+        return cls(right[0], left[:, 0], lean) if lean < _MOST_LEAN else None
 
 
 @dataclass(frozen=True)

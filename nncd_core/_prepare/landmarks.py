@@ -283,10 +283,10 @@ class Mixer:
     def __call__(self, reading: Reading, start: int) -> Expansion | Factored:
         own, xp = self.landmarks, backend_of(self.fit.points).xp
         if not own.cleaned.is_whole:
-            is_gappy = reading.weights is not None and (own.lost or not own.is_surveyed)
-            usable = reading.usable if is_gappy else None
-            usable = None if usable is None or xp.all(usable) else usable
-            return self._attached(*own.cleaned.fill(reading))._replace(usable=usable)
+            fitted = self._attached(*own.cleaned.fill(reading))
+            if reading.weights is None or xp.all(usable := reading.usable):
+                return fitted
+            return fitted._replace(usable=usable)
         places, present = _places(own.sampled, start, reading.values.shape[2])
         arrays = (None if a is None else xp.take(a, places, axis=-1) for a in self.at_sample[:3])
         return Expansion(*arrays)._replace(usable=present if own.lost else None)
