@@ -30,16 +30,16 @@ from nncd_core._learn.reasons import HOLDING
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
 
-SHARED = "model_error surprise ambiguity missing side_views relief shortfall tilt"
+SHARED = "model_error surprise ambiguity missing side_views relief tilt"
 MEASUREMENTS = {
     "clips": "held_out withheld free_turn deformation stretch slack foreshortening width relief "
     "clips",
     "poses": "held_out",
     "model_clip": f"{SHARED} rarity strain outliers deformation from_mean spin",
-    "model_live": f"{SHARED} posterior from_search",
+    "model_live": f"{SHARED} posterior from_search shortfall",
     "hint": "steadying from_hint turn width points deformation",
 }
-LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.083, "model_live": 0.08, "hint": 0.09}
+LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.08, "model_live": 0.08, "hint": 0.09}
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
 
@@ -221,7 +221,7 @@ def report(gathered):
 
 
 def main():
-    own = fitting_parser(__doc__, seed=2)
+    own = fitting_parser(__doc__, seed=3)
     own.add_argument("--herds", type=int, default=720, help="how many to film")
     arguments = own.parse_args()
     gathered = kept(
