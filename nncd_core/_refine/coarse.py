@@ -13,7 +13,6 @@ from .._scene import Scene
 from .state import Posterior, State
 from .terms.shape import on_each_axis
 
-MODES = 25  # more do not change which start wins
 _ROUNDING = 1e-6  # singular values below this share of the largest are rounding error
 
 
@@ -27,7 +26,7 @@ def as_points(columns: Array) -> Array:
     return xp.concat([columns - total / (count - root), total / root], axis=-1)
 
 
-def coarsened(tracks: Array, modes: int = MODES) -> tuple[Array, Array]:
+def coarsened(tracks: Array, modes: int) -> tuple[Array, Array]:
     """The leading modes of centred tracks as pseudo-points, and the (P, n) map to those."""
     xp = backend_of(tracks).xp
     spectrum, axes = left_singular(xp.reshape(tracks, (-1, tracks.shape[2])).T)

@@ -18,6 +18,8 @@ from .state import Posterior, State
 from .terms import Annealing
 
 FRAMES = 768  # a longer sequence, from twice this on, races on so many of its frames
+MODES, MODES_OF_SIMPLE = 25, 16  # of the tracks; more do not change which start wins
+SIMPLE = 0.005  # the `own_share` of some thousand points that move in no more ways than those 16
 ROUNDS, ROUNDS_OF_MANY = 6, 4  # many points take the noise out, so the winner shows sooner
 FIRST, LAST = Annealing(floor=1e-3, isotropy=0.03), Annealing(floor=1e-5, isotropy=0.03)
 # In log-likelihood a frame. Between near rivals, the likelihood favours the flatter, so a rigid
@@ -78,7 +80,8 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     if settings.rotations is not None:
         turned = (camera.facing @ with_third_row(settings.rotations))[:, :2, :]
         settings = replace(settings, rotations=xp.take(turned, frames, axis=0))
-    whole, basis = coarsened(centred(images))
+    modes = MODES_OF_SIMPLE if scene.own_share < SIMPLE else MODES
+    whole, basis = coarsened(centred(images), modes)
     tracks = xp.take(whole, frames, axis=0)
     rank, starts = starts_for(tracks, settings, scene.own_share <= DENSE)
     rounds = ROUNDS_OF_MANY if scene.own_share < MANY else ROUNDS
