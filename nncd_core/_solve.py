@@ -167,7 +167,7 @@ def solve(
             judged = as_sheet(problem, judged)
         with stages("points"):
             result = output.reconstruction(
-                source, frames, judged, known, dtype, method, stages.seconds
+                source, frames, sample, judged, known, dtype, method, stages.seconds
             )
     return replace(
         result,

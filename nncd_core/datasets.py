@@ -1,15 +1,17 @@
 """Synthetic sequences with known truth."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from ._checks import check_choice, check_integer
+from ._errors import InputError
+from ._linalg import with_third_row
 
 __all__ = ["Sequence", "camera_path", "figure", "film", "herd", "sheet"]
 
-Path = Literal["orbit", "handheld", "random", "fixed"]
+CameraPath = Literal["orbit", "handheld", "random", "fixed"]
 
 _PITCH = 0.3  # radians by which a herd's camera looks down
 
@@ -30,6 +32,11 @@ _SIDE = [
     ("ankle", "knee", (0, 40, -12), 0.3),
     ("toe", "ankle", (2, 6, 17), 0.2),
 ]
+
+
+def _check_share(share: float) -> None:
+    if not 0 <= share <= 1:
+        raise InputError(f"the share must be from 0 to 1, not {share!r}")
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,19 @@ class Sequence:
 
     def with_outliers(self, share: float, seed: int = 0) -> Sequence:
         """A share of the observations thrown by 0.3 to 1 times the radius."""
+        _check_share(share)
         hit, far, angle = np.random.default_rng([seed, 2]).random((3, *self.tracks.shape[:2]))
         jumps = (hit < share) * (0.3 + 0.7 * far) * self.radius * np.exp(2j * np.pi * angle)
         return replace(self, tracks=self.tracks + np.stack([jumps.real, jumps.imag], axis=2))
 
     def with_missing(self, share: float, seed: int = 0) -> Sequence:
         """A share of the observations dropped at random."""
+        _check_share(share)
         return self._hiding(np.random.default_rng([seed, 3]).random(self.tracks.shape[:2]) < share)
 
     def with_gaps(self, share: float, seed: int = 0) -> Sequence:
         """Each point lost for one run of this share of the frames, which may wrap around."""
+        _check_share(share)
         frames, points, _ = self.tracks.shape
         starts = np.random.default_rng([seed, 4]).integers(frames, size=points)
         return self._hiding((np.arange(frames)[:, None] - starts) % frames < share * frames)
@@ -93,9 +103,10 @@ def _wander(frames: int, count: int, rng: np.random.Generator) -> np.ndarray:
     return np.sin(rates * np.arange(frames) + phases).sum(axis=1) / 2
 
 
-def camera_path(frames: int, path: Path = "orbit", seed: int = 0) -> np.ndarray:
+def camera_path(frames: int, path: CameraPath = "orbit", seed: int = 0) -> np.ndarray:
     """(F, 3, 3) rotations from the world to the camera."""
-    check_choice("path", path, ("orbit", "handheld", "random", "fixed"))
+    check_choice("path", path, get_args(CameraPath))
+    check_integer("frames", frames, 1)
     rng, time = np.random.default_rng([seed, 5]), np.arange(frames)
     pace = max(1.0, 60 / frames)  # a short sequence still covers its path
     yaw, pitch = {
@@ -107,14 +118,16 @@ def camera_path(frames: int, path: Path = "orbit", seed: int = 0) -> np.ndarray:
     return _about(0, pitch) @ _about(1, yaw + rng.uniform(-0.5, 0.5))
 
 
-def film(world: np.ndarray, path: Path = "orbit", seed: int = 0) -> Sequence:
+def film(world: np.ndarray, path: CameraPath = "orbit", seed: int = 0) -> Sequence:
     """The orthographic view of (F, P, 3) world points from a camera on this path."""
     turns = camera_path(len(world), path, seed)
     points = (world - world.mean(axis=1, keepdims=True)) @ turns.mT
     return Sequence(points[..., :2].copy(), points, turns[:, :2])
 
 
-def figure(frames: int = 240, path: Path = "orbit", seed: int = 0, extra: int = 0) -> Sequence:
+def figure(
+    frames: int = 240, path: CameraPath = "orbit", seed: int = 0, extra: int = 0
+) -> Sequence:
     """An articulated figure of 19 joints with rigid bones, and `extra` markers fixed to them."""
     check_integer("frames", frames, 1)
     rng, joints = np.random.default_rng(seed), list(_TRUNK)
@@ -142,10 +155,7 @@ def herd(clips: int = 49, frames: int = 60, seed: int = 0) -> list[Sequence]:
     for _ in range(clips):
         own = figure(frames, "fixed", int(rng.integers(2**31)))
         view = _about(0, np.array([_PITCH])) @ _about(1, rng.uniform(0, 2 * np.pi, 1))
-        upright = np.concatenate(
-            [own.rotations, np.cross(*own.rotations.swapaxes(0, 1))[:, None]], 1
-        )
-        points = rng.uniform(0.9, 1.1) * own.points @ upright @ view.mT
+        points = rng.uniform(0.9, 1.1) * own.points @ with_third_row(own.rotations) @ view.mT
         rotations = view[:, :2].repeat(frames, axis=0)
         found.append(
             replace(own, tracks=points[..., :2].copy(), points=points, rotations=rotations)
@@ -153,7 +163,9 @@ def herd(clips: int = 49, frames: int = 60, seed: int = 0) -> list[Sequence]:
     return found
 
 
-def sheet(frames: int = 60, points: int = 2000, path: Path = "handheld", seed: int = 0) -> Sequence:
+def sheet(
+    frames: int = 60, points: int = 2000, path: CameraPath = "handheld", seed: int = 0
+) -> Sequence:
     """A dense curved sheet, 200 units across, with waves running over it."""
     check_integer("frames", frames, 1)
     check_integer("points", points, 1)

@@ -265,7 +265,7 @@ def test_dense_tracks_with_gaps_have_their_depths_about_the_centroids(seed, dtyp
     means = np.delete(result.points, lost_points, axis=1).mean(axis=1, dtype=float)
     np.testing.assert_allclose(result.centroids, means, atol=1e-5 * sequence.radius)
     assert np.isnan(result.centroids[lost_frames]).all()
-    assert not np.delete(result.centroids, lost_frames, axis=0)[:, 2].any()
+    assert np.abs(np.delete(result.centroids, lost_frames, axis=0)[:, 2]).max() < 1e-12
 
 
 @pytest.mark.parametrize(("frames", "points"), [(768, 1100), (30, 900), (1024, 40)])

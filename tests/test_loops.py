@@ -142,9 +142,9 @@ def test_points_in_one_place_are_each_chosen_once():
 @given(rngs, st.sampled_from([1e-6, 1e-2]))
 def test_a_regression_tells_how_its_sample_fits(rng, noise):
     tracks = as_rows(paths(rng, 80))
-    weights, unmixing, energy, rest = regression(tracks[:, :9], tracks, noise)
-    coefficients = unmixing @ tracks
-    assert energy == pytest.approx(np.sum(coefficients**2) / 80)
+    weights, basis, coefficients, energy, rest = regression(tracks[:, :9], tracks, noise)
+    np.testing.assert_allclose(coefficients, basis @ tracks, atol=1e-12)
+    assert energy == pytest.approx(np.sum((weights @ coefficients) ** 2) / 80)
     assert rest == pytest.approx(np.mean((tracks - tracks[:, :9] @ weights @ coefficients) ** 2))
 
 

@@ -108,9 +108,7 @@ def prepare(
         reading.values @ spread / scale, noise, camera, weights=weights_of(reading) @ spread
     )
     cleaned = Cleaned(reading, reading.values, True)
-    kept = Landmarks(
-        scene, scale, origins, noise * scale**2, indices, cleaned, indices, origins, ()
-    )
+    kept = Landmarks(scene, scale, origins, noise * scale**2, indices, cleaned, indices)
     return frames, Sample(reading, indices, True), kept
 
 

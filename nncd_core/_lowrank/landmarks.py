@@ -35,9 +35,10 @@ def farthest_points(
 class Regression(NamedTuple):
     """The map from a track to its weights on L landmarks, in two factors; and how a sample fits."""
 
-    weights: Array  # (L, r)
-    unmixing: Array  # (r, 2F): from a track to its coefficients
-    energy: Array  # the mean squared length of the sample's coefficients
+    weights: Array  # (L, r): from a track's coefficients
+    basis: Array  # (r, 2F), orthonormal: from a track to those
+    coefficients: Array  # (r, n): the sample's
+    energy: Array  # the mean squared length of the sample's weights
     rest: float  # the variance of a coordinate that they leave
 
 
@@ -59,4 +60,5 @@ def regression(landmarks: Array, tracks: Array, noise: float) -> Regression:
     explained = squares @ (1 - (1 - gains * spectrum) ** 2)
     rest = float(xp.linalg.vector_norm(tracks) ** 2 - explained) / math.prod(tracks.shape)
     energy = squares @ gains**2 / tracks.shape[1]
-    return Regression(landmarks.T @ left / spectrum, (left * gains).T, energy, rest)
+    weights = landmarks.T @ left * (gains / spectrum)
+    return Regression(weights, left.T, along[:kept, :], energy, rest)

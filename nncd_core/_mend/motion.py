@@ -98,7 +98,7 @@ class Motion:
     def _misses(self, block: Block, unit: float) -> Array:
         be, (mean, modes), seen = backend_of(block.tracks), self._by_frame, None
         if own := projected(block, unit * mean, unit, modes.T):
-            products, energies, _ = own
+            products, energies = own
         else:
             rows, seen = self._read(block, unit)
             products, energies = modes.T @ rows, be.squares(rows)

@@ -1,13 +1,12 @@
-"""A sample of the tracks without gaps or outliers, and the means to clean the other points."""
+"""A sample of the tracks without gaps or outliers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._linalg import centred, leading_left, singular_values
-from .._lowrank.factors import Factors
 from .filler import Filler
 from .frames import Reading
 from .noise import (
@@ -24,36 +23,14 @@ _MOST_MODES = 48  # of a model that is to be too small to absorb outliers
 
 
 @dataclass(frozen=True)
-class Guard:
-    """For tracks outside a clean sample: finds those that need a filler after all."""
-
-    basis: Array  # (2F, r), orthonormal: the sample's modes and its centroid's track
-    limit: float  # a track with more energy than this outside them holds an outlier
-    filler: Filler
-
-    def clears(self, products: Array, energies: Array) -> bool:
-        """Whether complete tracks need none, from their products with the basis and themselves."""
-        be = backend_of(products)
-        return not bool(be.xp.any(energies - be.squares(products) > self.limit))
-
-    def fill(self, values: Array, weights: Array | None) -> tuple[Array, Array | None]:
-        be = backend_of(values)
-        matrix = be.xp.reshape(values, (-1, values.shape[2]))
-        if weights is None and self.clears(self.basis.T @ matrix, be.squares(matrix)):
-            return values, None
-        return self.filler.fill(values, weights)
-
-
-@dataclass(frozen=True)
 class Cleaned:
-    """A sample's tracks, complete and without outliers; and the means to clean other points."""
+    """A sample's tracks, complete and without outliers."""
 
     given: Reading
     values: Array
     is_whole: bool  # whether there are no other points
     outliers: Array | None = None
     filler: Filler | None = None
-    guard: Guard | None = None
 
     @classmethod
     def of(cls, reading: Reading, robust: bool, partial: bool, seed: int) -> Cleaned:
@@ -132,29 +109,3 @@ class Cleaned:
         if self.filler:
             noise = max(noise * (points <= _MOST_REGRESSED), self.filler.model.noise)
         return min(noise, temporal_noise(tracks, seen))
-
-    def with_guard(self, modes: Array, noise: float) -> Cleaned:
-        """Able to clean other points even if the sample needed no cleaning."""
-        if self.filler:
-            return self
-        be, points = backend_of(modes), self.values.shape[2]
-        xp, matrix = be.xp, be.xp.reshape(self.values, (-1, points))
-        mean = xp.mean(matrix, axis=1, keepdims=True)
-        basis = xp.linalg.qr(xp.concat([modes, mean], axis=1))[0]
-        products, least = basis.T @ matrix, least_squared_jump(self.tracks)
-        outside = be.squares(matrix) - be.squares(products)
-        deviations = xp.std(products[: modes.shape[1], :], axis=1)
-        model = Factors.certain(
-            modes * deviations, mean, max(noise, float(xp.mean(outside)) / matrix.shape[0])
-        )
-        return replace(
-            self,
-            guard=Guard(
-                basis, 3 * float(xp.max(outside)) + least, Filler(model, True, least, None)
-            ),
-        )
-
-    def fill(self, reading: Reading) -> tuple[Array, Array | None]:
-        """Other points' complete values, and their outliers."""
-        cleaner = self.filler or self.guard
-        return cleaner.fill(*reading) if cleaner else (reading.values, None)

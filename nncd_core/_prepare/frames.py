@@ -74,7 +74,6 @@ class Projection(NamedTuple):
 
     products: Array  # (r, n), with a matrix
     energies: Array  # (n,)
-    total: Array  # (2F,): their sum
 
 
 def projected(block: Block, origins: Array, unit: float, matrix: Array) -> Projection | None:
@@ -82,8 +81,8 @@ def projected(block: Block, origins: Array, unit: float, matrix: Array) -> Proje
     if block.mask is not None or block.confidence is not None:
         return None
     be = backend_of(block.tracks)
-    own = Projection(*be.kernels.project_tracks(double(block.tracks), origins, 1 / unit, matrix))
-    return own if math.isfinite(be.xp.sum(own.total)) else None
+    *own, total = be.kernels.project_tracks(double(block.tracks), origins, 1 / unit, matrix)
+    return Projection(*own) if math.isfinite(be.xp.sum(total)) else None
 
 
 def _relative(weights: Array, top: float) -> Array:

@@ -11,15 +11,16 @@ import numpy as np
 from nncd_kernels import NEAREST, Array
 
 from .._backend import backend_of
-from .._linalg import centred, double, joined, with_third_row
+from .._linalg import centred, with_third_row
 from .._result import Diagnostics, Reconstruction
 from .._scene import Fit
 from .._sheets.sheet import Sheet
 from .._verdict.judge import RMS_OVER_TYPICAL, Verdict
+from .census import Census, Fitted, take_census
 from .compressed import Compressed
 from .expansion import Expander, Expansion, Factored
-from .frames import Frames
-from .landmarks import Landmarks, Mixer
+from .frames import Frames, Sample
+from .landmarks import Landmarks
 from .source import Block, Output, Source
 
 type Columns = Landmarks | Compressed | Sheet
@@ -101,15 +102,16 @@ class Restorer:
 
     frames: Frames
     expand: Expander
+    census: Census
     place: Placement
     spread: float  # the factor that gives the depths' deviations their size
 
     @classmethod
-    def of(cls, frames: Frames, judged: Judged, mirror: float) -> Restorer:
+    def of(cls, frames: Frames, judged: Judged, census: Census, mirror: float) -> Restorer:
         columns, fit, expand, _, _, verdict = judged
         xp, (points, variances, _, _) = backend_of(fit.points).xp, expand.at_sample
         k = fit.inverse_focal / (columns.scale * frames.unit)
-        middles = frames.unit * expand.centroids[:, 2:, :]
+        middles = frames.unit * census.centroids[:, 2:, :]
         distances = xp.ones_like(middles)
         if frames.lens.focal and fit.distances is not None:
             distances = fit.distances[:, None, None] * (1 + k * middles)
@@ -121,12 +123,12 @@ class Restorer:
             spread = math.sqrt(float(size / xp.mean(variances)))
             spread *= RMS_OVER_TYPICAL * verdict.expected_error
         place = Placement(frames, k, middles, distances, mirror * verdict.depth_scale)
-        return cls(frames, expand, place, spread)
+        return cls(frames, expand, census, place, spread)
 
     def centroids(self) -> Array:
         """(F, 3), of the caller's points."""
         xp, place = backend_of(self.frames.origins).xp, self.place
-        centroids, sample = place(self.expand.centroids), self.expand.at_sample.points
+        centroids, sample = place(self.census.centroids), self.expand.at_sample.points
         if place.inverse_focal:  # points are not linear in their images; the sample says how far
             centroids += xp.mean(place(sample), axis=1, keepdims=True)
             centroids -= place(xp.mean(sample, axis=2, keepdims=True))
@@ -144,16 +146,11 @@ class Restorer:
         deviations = [] if variances is None else [scales * be.xp.sqrt(variances)]
         return [place(points), *deviations]
 
-    def _fitted(self, block: Block, start: int) -> tuple[Expansion | Factored, Array | bool]:
-        """The fit at a block, and what was observed."""
-        if isinstance(self.expand, Mixer) and (fitted := self.expand.directly(self.frames, block)):
-            return fitted, True
-        reading, weights = self.frames.read(block)
-        return self.expand(reading, start), True if weights is None else weights > 0
-
     def __call__(self, block: Block, start: int, room: Sequence[Array]) -> list[Array]:
-        xp, frames = backend_of(block.tracks).xp, self.frames
-        fitted, observed = self._fitted(block, start)
+        xp, frames, kept = backend_of(block.tracks).xp, self.frames, self.census.kept
+        fitted, observed = (
+            kept.pop(start) if start in kept else Fitted.at(frames, self.expand, block, start)
+        )
         numbers, outliers, usable = self._numbers(fitted, room), fitted.outliers, fitted.usable
         if usable is not None:
             masks = usable[:, None], usable
@@ -166,39 +163,10 @@ class Restorer:
         return [points, observed, outliers, *deviations]
 
 
-def _surveyed(source: Source, frames: Frames, judged: Judged) -> tuple[Judged, bool]:
-    """With a survey of all points if it needs one; and whether `_recentre` is to stand for that."""
-    columns, fit = judged.columns, judged.fit
-    if not isinstance(columns, Landmarks) or columns.is_surveyed:
-        return judged, False
-    if not (source.is_lazy or fit.inverse_focal):
-        return judged, True
-    columns = columns.surveyed(source, frames)
-    return judged._replace(columns=columns, expand=columns.expander(fit)), False
-
-
-def _recentre(points: Array, frames: Frames) -> tuple[np.ndarray, tuple[int, ...]]:
-    """Shift each frame of (F, P, 3) points to a mean depth of 0.
-
-    Returns their centroids, and the points that are lost.
-    """
-    be, (length, count, _) = backend_of(points), points.shape
-    xp, lost = be.xp, np.flatnonzero(be.host(be.xp.isnan(points[int(frames.kept[0]), :, 0])))
-    shares = be.zeros(count) + 1 / (count - len(lost))
-
-    def shift(some: slice) -> Array:
-        own = double(points[some, ...])
-        means = shares @ (xp.where(xp.isnan(own), 0.0, own) if len(lost) else own)
-        points[some, :, 2] -= xp.astype(means[:, 2:], points.dtype)
-        return means
-
-    means = be.host(joined(be.map(shift, be.slices(length, 24 * count))))[frames.kept, :]
-    return frames.among_all(means * [1, 1, 0], math.nan), tuple(lost.tolist())
-
-
 def reconstruction(
     source: Source,
     frames: Frames,
+    sample: Sample,
     judged: Judged,
     known: Array | None,
     dtype: Any,
@@ -206,23 +174,20 @@ def reconstruction(
     seconds: dict[str, float],
 ) -> Reconstruction:
     """`known` are the caller's cameras, which settle the mirror and the object's axes."""
-    judged, is_provisional = _surveyed(source, frames, judged)
     xp, (columns, fit, _, evidence, radius, verdict) = source.be.xp, judged
     known = fit.rotations if known is None and fit.posed else known
     other_hand = known is not None and bool(evidence.get("other_hand")) and not frames.lens.focal
     if known is not None and other_hand:
         known = known * np.array([1, 1, -1])
     mirror = _mirror(judged) if known is None else 1.0
-    restorer = Restorer.of(frames, judged, mirror)
+    census = take_census(source, frames, sample, judged.expand)
+    restorer = Restorer.of(frames, judged, census, mirror)
     outputs = [Output(True, dtype), Output(False, xp.bool), Output(False, xp.bool)]
     outputs += [Output(False, dtype)] * (fit.depth_variances is not None)
     assembled = source.assemble(source.be.send(restorer), outputs)
-    centroids, lost = (
-        _recentre(assembled[0], frames) if is_provisional else (restorer.centroids(), columns.lost)
-    )
     points, observed, outliers, *depth_std = map(source.deliver, assembled)
     cameras = _own_cameras(fit.rotations, mirror) if known is None else known
-    small = frames.among_all(cameras, math.nan), centroids
+    small = frames.among_all(cameras, math.nan), restorer.centroids()
     kind = np.float32 if dtype == xp.float32 else np.float64
     rotations, centroids = (source.deliver(array.astype(kind)) for array in small)
     estimated = bool(fit.inverse_focal) and not frames.lens.focal
@@ -237,7 +202,7 @@ def reconstruction(
         depth_scale=verdict.depth_scale,
         bones=columns.among_points(fit.bones),
         unsolved_frames=frames.lost,
-        unsolved_points=lost,
+        unsolved_points=census.lost,
         seconds=seconds,
         objective=tuple(fit.objective.tolist()),
         expected_error=verdict.expected_error,

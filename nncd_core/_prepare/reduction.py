@@ -5,6 +5,7 @@ from typing import Any
 from .. import _checks as checks
 from .._refine.windows import batches
 from .._scene import Edges
+from .census import most_kept
 from .compressed import Compressed
 from .frames import Frames, Sample, survey
 from .landmarks import MOST_JOINED, MOST_LANDMARKS, Landmarks, affordable
@@ -31,6 +32,8 @@ def needed_bytes(source: Source, method: str, dtype: Any, held: int = 0) -> int:
     blocks = _BLOCK_COPIES * min(be.pass_bytes, 16 * frames * points)
     if method != "auto":
         return result + work + blocks
+    if points > _SAMPLE and not source.is_lazy:
+        result += min(most_kept(source.held), result)
     first, *_, last = batches(be, frames, 3 * width)[0]
     return result + work + max(blocks, (last - first) * width * (72 * width + _SPRING_BYTES))
 

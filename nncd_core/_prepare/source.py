@@ -12,7 +12,7 @@ from nncd_kernels import Array
 from .._backend import NUMPY, Backend, backend_of
 
 _MOST_ON_HOST = 2**20  # observations; a device would spend longer on launches and waits
-_TRACK_BYTES, _RESULT_BYTES = 16, 32  # of an observation; and of a point with its deviation
+_TRACK_BYTES = 16  # of an observation
 
 
 class Block(NamedTuple):
@@ -86,10 +86,13 @@ class Source:
         few = self.shape[0] * min(points, self.shape[1]) <= _MOST_ON_HOST
         return replace(self, be=NUMPY, resident=None) if few else self
 
-    def _slices(self, point_bytes: int) -> list[slice]:
-        """Blocks of points, for work that holds so many bytes of a point in each frame."""
+    @property
+    def _slices(self) -> list[slice]:
+        """The blocks of points, the same in every pass."""
         least = max(1, min(64, 2**19 // self.shape[0]))  # narrow blocks are slow, unless very long
-        return self.be.slices(self.shape[1], point_bytes * self.shape[0], least, self.be.pass_bytes)
+        return self.be.slices(
+            self.shape[1], _TRACK_BYTES * self.shape[0], least, self.be.pass_bytes
+        )
 
     def _block(self, points: slice) -> Block:
         arrays = self.resident or self.arrays
@@ -112,9 +115,7 @@ class Source:
 
     def total(self, function: Callable[[Block, int], Sequence[Any]]) -> list[Any]:
         """The sums over blocks of `function(block, index of its first point)`."""
-        return self.be.sum(
-            lambda s: function(self._block(s), self.start + s.start), self._slices(_TRACK_BYTES)
-        )
+        return self.be.sum(lambda s: function(self._block(s), self.start + s.start), self._slices)
 
     def assemble(self, function: Filling, outputs: Sequence[Output]) -> list[Array]:
         """`function`'s results for every block, side by side."""
@@ -133,7 +134,7 @@ class Source:
                 elif part is not place:
                     array[:, points, ...] = be.xp.astype(part, array.dtype, copy=False)
 
-        be.map(write, self._slices(_RESULT_BYTES))
+        be.map(write, self._slices)
         return arrays
 
     def deliver(self, array: Array) -> Array:

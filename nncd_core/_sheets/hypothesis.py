@@ -145,9 +145,6 @@ def as_sheet(problem: Problem, rival: Judged) -> Judged:
         found = solve_sheet(problem, report)
         if found is None or not prevails((own := problem.judged(*found)).verdict, rival.verdict):
             return rival
-        assert isinstance(own.columns, Sheet)
-        sheet = own.columns.surveyed(problem.source, frames, sample)
-    loses_more = not set(sheet.lost) <= set(rival.columns.lost)
-    if len(sample.indices) <= FEW and not own.verdict.reliable and loses_more:
-        return rival  # a keypoint that follows no place on the sheet is more likely on a limb
-    return own._replace(columns=sheet, expand=sheet)
+    # A keypoint that follows no place on the sheet is more likely on a limb.
+    is_limb = len(sample.indices) <= FEW and not np.all(own.expand.at_sample.usable)
+    return rival if is_limb and not own.verdict.reliable else own

@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +10,7 @@ from nncd_kernels import Array
 from .._backend import backend_of
 from .._linalg import centred, quantile
 from .._prepare.expansion import Expansion
-from .._prepare.frames import Frames, Reading, Sample
-from .._prepare.source import Block, Source
+from .._prepare.frames import Reading
 from .._refine.procrustes import nearest_rotations
 from .._scene import Edges, Fit
 from .attachment import Attachment
@@ -53,19 +50,6 @@ def attachment_of(estimate: Estimate, offsets: Array, radii: Array) -> Attachmen
     )
 
 
-def _sums(points: Expansion, start: int) -> list[Any]:
-    """The sum of the usable points, their number, and the others' indices."""
-    be, usable = backend_of(points.points), points.usable
-    assert usable is not None
-    lost = (start + np.flatnonzero(~be.host(usable))).tolist()
-    total = points.points @ be.xp.astype(usable, be.xp.float64)[:, None]
-    return [total, usable.shape[0] - len(lost), (*lost,)]
-
-
-def _block_sums(frames: Frames, attach: Attachment, block: Block, start: int) -> list[Any]:
-    return _sums(attach(frames.read(block)[0]), start)
-
-
 @dataclass(frozen=True)
 class Sheet:
     """It stands where `Landmarks` does for other subjects, and is its own `Expander`."""
@@ -73,8 +57,6 @@ class Sheet:
     attach: Attachment
     at_sample: Expansion
     noise: float  # the variance of a tracked coordinate, in the solver's unit
-    centroids: Array = None  # (F, 3, 1). These two are known once it is `surveyed`.
-    lost: tuple[int, ...] = ()
     scale: float = 1.0
 
     @classmethod
@@ -86,16 +68,6 @@ class Sheet:
         usual = quantile(attach.place(sample.values, trusted)[1][trusted], 0.5)
         attach = replace(attach, tolerances=attach.tolerances + _OUTLYING**2 * usual)
         return cls(attach, attach(sample), miss**2 / math.log(4))
-
-    def surveyed(self, source: Source, frames: Frames, sample: Sample) -> Sheet:
-        if sample.whole:
-            total, count, astray = _sums(self.at_sample, 0)
-            solved = np.delete(sample.indices, astray)
-            lost = tuple(np.setdiff1d(np.arange(source.shape[1]), solved).tolist())
-        else:
-            sums = source.total(source.be.send(partial(_block_sums, frames, self.attach)))
-            total, count, lost = source.be.fetch(sums)
-        return replace(self, centroids=total / max(count, 1), lost=lost)
 
     def among_points(self, edges: Edges) -> Edges:
         return edges

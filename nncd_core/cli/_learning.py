@@ -1,8 +1,6 @@
 """`nncd learn`."""
 
-import os
 from argparse import Namespace
-from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +15,9 @@ from .._learn.model import Model
 from .._many import scheduler
 from .._tracks import Tracks
 from ._outcome import UNRELIABLE, Outcome, complain
-from ._reading import reading_options
+from ._reading import distinct_inputs, reading_options
 
 _MANY_FILES, _MANY_BYTES = 500, 2**26  # less than both is read sooner than workers start
-_LEAST_CLIPS = 3  # that are worth learning from
 
 
 @dataclass(frozen=True)
@@ -50,30 +47,15 @@ def describe(model: Model) -> Outcome:
     )
 
 
-def advice(records: list[dict[str, Any]]) -> list[str]:
-    """For a batch in which several clips of one skeleton showed no depth on their own."""
-    kinds = Counter(
-        (r["points"], r["names"]) for r in records if "names" in r and not r["reliable"]
-    )
-    count = max(kinds.values(), default=0)
-    return [
-        f"{count} clips with the same points are not reliable alone. Together they may be: run "
-        "`nncd learn FILES -o model.npz`, then solve them with --model model.npz"
-    ] * (count >= _LEAST_CLIPS)
-
-
 def learn(arguments: Namespace) -> Outcome:
-    files, target = {os.path.abspath(file): file for file in arguments.files}, arguments.output
+    files, target = distinct_inputs(arguments.files), arguments.output
     if not files and not arguments.poses:
         raise InputError("give track files, or true 3D examples with --poses")
-    inputs = [*files.values(), *arguments.poses, *filter(None, [arguments.visibility])]
+    inputs = [*files, *arguments.poses, *filter(None, [arguments.visibility])]
     io.check_target(target, arguments.force, inputs, (".npz",))
     options = reading_options(arguments)
-    clips = [
-        _File(Path(whole) if arguments.scheduler else file, options)
-        for whole, file in files.items()
-    ]
-    size = sum(file.stat().st_size for file in files.values() if file.exists())
+    clips = [_File(file.absolute() if arguments.scheduler else file, options) for file in files]
+    size = sum(file.stat().st_size for file in files if file.exists())
     many = len(clips) >= _MANY_FILES or size >= _MANY_BYTES
     workers = arguments.workers or (usable_cores() if many else None)
     with scheduler(arguments.scheduler) if arguments.scheduler else nullcontext() as executor:

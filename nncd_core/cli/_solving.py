@@ -14,9 +14,8 @@ from .._learn.model import Model
 from .._many import run_each, scheduler
 from .._progress import reporter
 from ..io._drafts import clear_drafts, draft_folder
-from ._learning import advice
 from ._outcome import SOME_FAILED, UNRELIABLE, Outcome, failure, strictly
-from ._reading import reading_options
+from ._reading import distinct_inputs, reading_options
 from ._receipts import Receipt, comparable, digest, is_empty, matching_receipt
 from ._writing import (
     VERDICT_LINE,
@@ -26,6 +25,8 @@ from ._writing import (
     require_extras,
     write_outputs,
 )
+
+_LEAST_CLIPS = 3  # that are worth learning from
 
 
 @dataclass(frozen=True)
@@ -140,13 +141,8 @@ def _targets(arguments: Namespace) -> list[list[Path]]:
 
 def _jobs(arguments: Namespace) -> list[_Job]:
     """The work, with every output checked before any of it starts."""
-    files = {os.path.abspath(file): file for file in arguments.files}
-    # A pattern that is run again also matches the first run's outputs.
-    made = {f"{base}.nncd" for path in files for base in (path, os.path.splitext(path)[0])}
-    arguments.files = [
-        file for path, file in files.items() if os.path.splitext(path)[0] not in made
-    ]
-    if len(files) == 1 and not arguments.files[0].exists():
+    arguments.files = distinct_inputs(arguments.files)
+    if len(arguments.files) == 1 and not arguments.files[0].exists():
         raise InputError(f"{arguments.files[0]}: no such file or folder")
     place = Path.absolute if arguments.scheduler else Path
     reading = reading_options(arguments)
@@ -159,6 +155,8 @@ def _jobs(arguments: Namespace) -> list[_Job]:
     solving["model"] = arguments.model and place(arguments.model)
     if arguments.model:
         Model.load(arguments.model)  # so that a bad one is refused once, and not for every file
+    if arguments.mirror and arguments.intrinsics is not None:
+        raise InputError("--mirror cannot go with --intrinsics: perspective has no mirror image")
     others = filter(None, [arguments.visibility, arguments.mask, arguments.model])
     inputs, jobs = [*arguments.files, *others], []
     by_identity = {
@@ -219,6 +217,18 @@ def _solve_one(job: _Job, arguments: Namespace) -> Outcome:
     return strictly(outcome, str(job.source)) if arguments.strict else outcome
 
 
+def _advice_to_learn(records: list[dict[str, Any]]) -> list[str]:
+    """For a batch in which several clips of one skeleton showed no depth on their own."""
+    kinds = Counter(
+        (r["points"], r["names"]) for r in records if "names" in r and not r["reliable"]
+    )
+    count = max(kinds.values(), default=0)
+    return [
+        f"{count} clips with the same points are not reliable alone. Together they may be: run "
+        "`nncd learn FILES -o model.npz`, then solve them with --model model.npz"
+    ] * (count >= _LEAST_CLIPS)
+
+
 def _solve_many(jobs: list[_Job], arguments: Namespace) -> Outcome:
     outcomes = _run_all(jobs, arguments)
     failed = sum(bool(outcome.code) for outcome in outcomes)
@@ -231,7 +241,7 @@ def _solve_many(jobs: list[_Job], arguments: Namespace) -> Outcome:
             lines += [f"{job.source}: {line}" for line in said]
         if arguments.strict and strictly(own, str(job.source)).code == UNRELIABLE:
             code = code or UNRELIABLE
-    lines += [] if arguments.model else advice([outcome.record for outcome in outcomes])
+    lines += [] if arguments.model else _advice_to_learn([outcome.record for outcome in outcomes])
     lines.append(f"{len(jobs) - skipped - failed} solved, {skipped} skipped, {failed} failed")
     return Outcome([outcome.record for outcome in outcomes], lines, code)
 

@@ -57,8 +57,14 @@ class Export:
     @property
     def row_rate(self) -> float:
         """Rows a second: the frame rate, less if only every few frames were tracked."""
-        stride = int(np.diff(self.frame_numbers[:2]).max(initial=1))
-        return (self.result.fps or DEFAULT_FPS) / stride
+        steps = np.diff(self.frame_numbers)
+        stride = float(np.median(steps)) if len(steps) else 1
+        return (self.result.fps or DEFAULT_FPS) / max(stride, 1)
+
+    @property
+    def times(self) -> np.ndarray:
+        """Of the rows, in seconds from the first."""
+        return (self.frame_numbers - self.frame_numbers[0]) / (self.result.fps or DEFAULT_FPS)
 
     def marks(self, y_up: bool = False) -> dict[str, Any]:
         """The verdict, and what the coordinates are, as named numbers and lines of ASCII."""

@@ -155,7 +155,7 @@ def write_trc(export: Export, path: Path) -> None:
         "Frame#\tTime\t" + "".join(f"{name}\t\t\t" for name in names),
         "\t\t" + "\t".join(f"{axis}{index + 1}" for index in range(points) for axis in "XYZ"),
     ]
-    numbers, times = text_cells([str(row + 1) for row in range(frames)]), np.arange(frames) / rate
+    numbers, times = text_cells([str(row + 1) for row in range(frames)]), export.times
 
     def cells(block: slice) -> list[np.ndarray]:
         coordinates = (export.points[block] * export.to_markers).reshape(-1, 3 * points)

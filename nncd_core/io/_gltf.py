@@ -89,7 +89,7 @@ def write_glb(export: Export, path: Path) -> None:
         marks["metres_per_track_unit"] = _ACROSS / size
         points, size = points * (_ACROSS / size), _ACROSS
     document, names = _Document(), export.names
-    times = document.add(rows / export.row_rate)
+    times = document.add(export.times[rows])
     primitive: dict[str, Any]
     triangles, colours = export.result.triangles, export.result.colours
     meshed = triangles is not None and len(triangles) > 0

@@ -6,27 +6,40 @@ import numpy as np
 
 from .._errors import InputError
 from ._files import PathLike, atomic, reading
+from ._readers.roles import Named
 from ._readers.sniffing import kind_of, readable
 from ._readers.spreadsheets import open_sheet
+from ._readers.subjects import one_subject
+from ._readers.tables import has_header, read_table
 from ._readers.text import Table
 from ._readers.variables import numeric, pick, variables
 
 MATRIX_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
+_POINTS = ("points", "truth", "s", "pgth")  # the usual names of their variable
 
 
-def _array(
-    path: Path, variable: str | None, usual: tuple[str, ...], what: str, exact_shape: bool
-) -> np.ndarray:
-    with readable("numbers"):
-        kind = kind_of(path)
-        if kind in ("text", "spreadsheet"):
-            table = Table.open(path) if kind == "text" else open_sheet(path, variable)[0]
-            return table.matrix(exact_shape)
-        if kind not in ("NumPy", "MATLAB", "result"):
-            raise InputError(f"{what} must be in a text, .xlsx, .npy, .npz or .mat file")
-        arrays = variables(path, kind)
-        name = pick(arrays, variable, usual, what)
-        return numeric(name, arrays[name])
+def _table(path: Path, variable: str | None) -> Table | None:
+    match kind_of(path):
+        case "text":
+            return Table.open(path)
+        case "spreadsheet":
+            return open_sheet(path, variable)[0]
+    return None
+
+
+def _array(path: Path, variable: str | None, usual: tuple[str, ...], what: str) -> np.ndarray:
+    if (kind := kind_of(path)) not in ("NumPy", "MATLAB", "result"):
+        raise InputError(f"{what} must be in a text, .xlsx, .npy, .npz or .mat file")
+    arrays = variables(path, kind)
+    name = pick(arrays, variable, usual, what)
+    return numeric(name, arrays[name])
+
+
+def _titled_points(table: Table) -> np.ndarray:
+    found = one_subject(read_table(table, None, Named({})), None)[1]
+    if found.depth_hint is None:
+        raise InputError("its points have x and y columns, but no z")
+    return np.dstack([found.tracks, found.depth_hint])
 
 
 def read_matrix(
@@ -34,19 +47,23 @@ def read_matrix(
 ) -> np.ndarray:
     """An array from a text, .xlsx, .npy, .npz or .mat file. Empty cells are NaN.
 
-    A wholly empty row or last column of text is refused. Without `exact_shape`, such a row is NaN
-    and such a column is dropped.
+    In text, an empty row between others, or an empty last column, is refused. Without
+    `exact_shape`, such a row is NaN and such a column is dropped.
     """
     path = Path(path)
-    with reading(path):
-        return _array(path, variable, ("matrix",), "the matrix", exact_shape)
+    with reading(path), readable("numbers"):
+        if table := _table(path, variable):
+            return table.matrix(exact_shape)
+        return _array(path, variable, ("matrix",), "the matrix")
 
 
 def read_points(path: PathLike, variable: str | None = None) -> np.ndarray:
-    """(F, P, 3) points from a file that has them so, or as (3F, P) or (3, P, F)."""
+    """(F, P, 3) points from a file that has them so, as (3F, P) or (3, P, F), or under titles."""
     path = Path(path)
-    with reading(path):
-        points = _array(path, variable, ("points", "truth", "s", "pgth"), "the 3D points", False)
+    with reading(path), readable("numbers"):
+        if (table := _table(path, variable)) and has_header(table):
+            return _titled_points(table)
+        points = table.matrix() if table else _array(path, variable, _POINTS, "the 3D points")
         if points.ndim == 2 and len(points) % 3 == 0:
             return points.reshape(-1, 3, points.shape[1]).mT
         for layout in (points, points.mT, points.T) if points.ndim == 3 else ():

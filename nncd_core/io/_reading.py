@@ -36,8 +36,6 @@ from ._video.tracking import tracks_in
 def _poses(
     path: Path, kind: str, variable: str | None, layout: Layout | None, named: Named
 ) -> list[Poses]:
-    if named and kind in ("folder", "JSON"):
-        raise InputError("it has no columns to name")
     match kind:
         case "folder":
             return read_folder(path)
@@ -100,6 +98,8 @@ def read_tracks(
     with reading(path), readable("tracks"):
         kind = kind_of(path)
         saved = kind == "result" and variable in (None, "tracks")  # which need no cleaning
+        if saved or kind in ("video", "folder", "JSON"):
+            named.refuse()
         if kind == "video":
             found, saved = tracks_in(path, box, mask, progress), True
         elif box is not None or mask is not None:

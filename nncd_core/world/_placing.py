@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from .._errors import InputError
-from .._labels import has_perspective, point_names
+from .._labels import SHOWN_AS_HELD_BACK, has_perspective, point_names
 from .._linalg import with_third_row
 from .._result import Reconstruction, check_result
 from ._person import Person, unit
@@ -42,7 +42,7 @@ class Placement:
 
 
 def _held_back(result: Reconstruction) -> bool:
-    return result.diagnostics.depth_scale < 1
+    return result.diagnostics.depth_scale < SHOWN_AS_HELD_BACK
 
 
 def _at_one_size(

@@ -37,6 +37,7 @@ _STEMS = {
 }
 _MOST_SUBJECTS = 20  # on the shortest axis of an array with four
 _MOST_CHANNELS = 4  # numbers for a point: x, y, z and a score
+_LOGIT = 2.0  # no probability, nor any peak of a heat map, is so far from 0
 _GLANCE = np.s_[:1, :100]  # rules out most arrays as masks without a pass over them
 
 
@@ -87,6 +88,12 @@ def _probability(name: str, values: np.ndarray, logits: bool = False) -> np.ndar
     if ((values > 2) & (values != 255)).any():  # COCO has 2, images 255
         raise InputError(f"{name} is no visibility: that is 0 or 1, a probability or a logit")
     return np.minimum(values, 1)
+
+
+def _scores(name: str, values: np.ndarray) -> np.ndarray:
+    """Logits as probabilities. A heat map's peak may be just below 0, and -1 marks a lost point."""
+    is_negative = ((values < 0) & (values != -1)).any()
+    return _probability(name, values) if is_negative and (abs(values) > _LOGIT).any() else values
 
 
 def with_visibility(found: Tracks, name: str, visible: np.ndarray) -> Tracks:
@@ -163,7 +170,7 @@ def _with_flags(
 
     for role, key in _describers(arrays, used[:], found, named).items():
         if role == "score":
-            found = replace(found, confidence=read(key))
+            found = replace(found, confidence=_scores(key, read(key)))
         elif role == "visible":
             found = with_visibility(found, key, read(key))
         elif doubt := find(arrays, ("expected_dist",)):  # TAPIR's two logits, joined as it does

@@ -195,11 +195,9 @@ def read_hdf5(path: Path, variable: str | None, layout: Layout | None, named: Na
                 "choose one of its tables with --variable (variable= in Python) "
                 f"among {', '.join(tables)}"
             )
-        if "node_names" in file and "tracks" in file:
-            return _sleap(file)
-        if "position" in file and "DIMENSION_LIST" in file["position"].attrs:
-            return _movement(file)
         marks = {
+            "sleap": "node_names" in file and "tracks" in file,
+            "movement": "position" in file and "DIMENSION_LIST" in file["position"].attrs,
             "slp": "videos_json" in file,
             "nwb": "nwb_version" in file.attrs,
             "jabs": "poseest" in file,
@@ -211,4 +209,7 @@ def read_hdf5(path: Path, variable: str | None, layout: Layout | None, named: Na
             if not readers:
                 raise InputError("this HDF5 file holds no arrays")
             return read_arrays(Variables(readers), variable, layout, named, edges=True)
-    return read_project(path, max(marks, key=marks.__getitem__))
+        named.refuse()
+        if (kind := max(marks, key=marks.__getitem__)) in ("sleap", "movement"):
+            return _sleap(file) if kind == "sleap" else _movement(file)
+    return read_project(path, kind)

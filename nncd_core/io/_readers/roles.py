@@ -139,6 +139,11 @@ class Named:
     def __bool__(self) -> bool:
         return bool(self.wanted)
 
+    def refuse(self) -> None:
+        """For a file that is no table."""
+        if self:
+            raise InputError("it has no columns to name")
+
     def find(self, role: str, titles: Sequence[str], what: str = "column") -> dict[int, str]:
         """The places of the titles given for this role, with what a `*` stood for in each."""
         found: dict[int, str] = {}

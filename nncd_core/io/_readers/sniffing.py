@@ -43,7 +43,8 @@ _NOT_TRACKS = {
 }
 _BY_START = {
     b"\x93NUMPY": "NumPy",
-    b"MATLAB": "MATLAB",
+    b"MATLAB 5.0 MAT-file": "MATLAB",
+    b"MATLAB 7.3 MAT-file": "MATLAB",
     b"\x89HDF": "HDF5",
     b"\xd0\xcf\x11\xe0": "spreadsheet",  # .xls
     b"\x1a\x45\xdf\xa3": "video",  # Matroska and WebM

@@ -142,17 +142,21 @@ def _choose(subjects: list[_Subject], individual: str | int | None) -> _Subject:
         for subject in subjects:
             if isinstance(individual, str) and same(subject.name) == same(individual):
                 return subject
-    is_index = isinstance(individual, Integral | str) and str(individual).isdecimal()
-    if is_index and int(str(individual)) < len(subjects):
+    # Typed numbers would reach one subject twice if some stood for names, and others for places.
+    names, places = [one.name for one in subjects], dict.fromkeys(map(str, range(len(subjects))))
+    clash = any(name in places and name != own for name, own in zip(names, places, strict=True))
+    if str(individual) in places and (isinstance(individual, Integral) or not clash):
         return subjects[int(str(individual))]
-    described = (f"{i}: {_describe(one)}" for i, one in enumerate(subjects[:_MOST_DESCRIBED]))
+    described = (
+        f"{i}: " * (not clash) + _describe(one) for i, one in enumerate(subjects[:_MOST_DESCRIBED])
+    )
     problem = (
         f"holds {len(subjects)} subjects"
         if individual is None
         else f"has no subject {individual!r}"
     )
     raise InputError(
-        f"{problem}; choose one by name or index with --individual "
+        f"{problem}; choose one by name{'' if clash else ' or index'} with --individual "
         f"(individual= in Python): {'; '.join(described)}"
     )
 

@@ -127,6 +127,12 @@ def _wide(body: Body, header: Header, used: set[int]) -> list[Poses]:
     shared: Point = {
         r: roles[r] for r in ("visible", "hidden") if r in roles and body.holds_numbers(roles[r])
     }
+    if "hidden" in shared:
+        flags, title = body.numbers(roles["hidden"]), header.titles[roles["hidden"]]
+        if (flags > 1).any():  # it counts the row's missing points
+            del shared["hidden"]
+        elif count := np.count_nonzero(flags > 0.5):
+            base = noted(base, f"Left out {count} rows that the column {title} marks.")
     if "visible" in shared and "score" in roles and not {"score", "rating"} & set(header.points[0]):
         shared["score"] = roles["score"]
     elif "rating" in roles and body.holds_numbers(roles["rating"]):
@@ -280,7 +286,7 @@ def numbered_header(width: int, named: Named) -> Header:
 
 def _find_header(table: Table, named: Named) -> tuple[Header, int] | None:
     """The header, and the index in the table's head of the row after it."""
-    rows = [cells for _, cells in table.head]
+    rows = [table.as_titles(cells) for _, cells in table.head]
     given = [title for titles in named.wanted.values() for title in titles]
     if "x" in named and all(map(str.isdecimal, given)):
         width = len(rows[-1])
@@ -290,7 +296,8 @@ def _find_header(table: Table, named: Named) -> tuple[Header, int] | None:
         return header, next(data, 0)
     problem = None
     for index, cells in enumerate(rows):
-        if 2 * sum(map(is_number, cells)) > len(cells) > 3 and is_number(cells[0]):
+        is_wide = len(cells) > max(3, len(rows[-1]) / 2)  # a preamble's numbers are fewer
+        if is_wide and 2 * sum(map(is_number, cells)) > len(cells) and is_number(cells[0]):
             if index + 1 == len(rows) or [c.casefold() for c in rows[index + 1]].count("x") < 2:
                 break
         elif index and [cell.casefold() for cell in cells].count("x") > 1:
@@ -325,9 +332,15 @@ def _under(table: Table, header: Header, start: int) -> tuple[Body, Header]:
         if (clock := header.roles.get("time", len(cells))) < len(cells):
             titles[clock] += f" {cells[clock]}"
     text = tuple(column for role, column in header.roles.items() if role in _LABELS)
-    counted = not {"frame", "time", "image"} & set(header.roles) and bool(titles[0])
+    is_indexed = not titles[0] and any(cells[0] for _, cells in table.head[start:])
+    counted = not ({"frame", "time", "image"} & set(header.roles) or is_indexed)
     body = table.body(first_line, len(titles), text, min(positions), counted)
     return body, replace(header, titles=titles)
+
+
+def has_header(table: Table) -> bool:
+    """Whether its titles name an x and a y."""
+    return _find_header(table, Named({})) is not None
 
 
 def read_table(table: Table, layout: Layout | None, named: Named) -> list[Poses]:

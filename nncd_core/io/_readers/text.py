@@ -20,6 +20,7 @@ from .timeline import frame_numbers
 _HEAD_LINES = 60  # enough to get past a preamble and a header, to rows of data
 _TRIED_LINES = 12  # the last of those, which are the likeliest to be data, tell the separator
 _TRIED_LETTERS = 20_000  # of each, as a row of dense tracks is slow to split whole
+_LEAST_NUMBERED = 3  # rows and columns; with fewer, numbers that count up may well be data
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "<na>")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 _SPACES = r"\s+"
@@ -40,11 +41,12 @@ def is_word(cell: str) -> bool:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = (
-        line.split()
-        if separator == _SPACES
-        else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    )
+    if separator != _SPACES:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    elif '"' in line:
+        cells = [quoted or plain for quoted, plain in re.findall(r'"([^"]*)"|(\S+)', line)]
+    else:
+        cells = line.split()
     return [cell.strip() for cell in cells]
 
 
@@ -93,6 +95,13 @@ class Table:
         head = [(number, _cells(line, separator)) for number, line in lines]
         return cls(source, separator, head, any(f"{separator} " in line for _, line in lines))
 
+    def as_titles(self, cells: list[str]) -> list[str]:
+        """A row of the head without the mark of a comment, which `np.savetxt` gives a header."""
+        if cells[0] != "#":
+            return [re.sub(r"^#\s*(?!N/A)", "", cells[0]), *cells[1:]]
+        is_extra = self.separator == _SPACES and len(cells) > len(self.head[-1][1])
+        return cells[is_extra:]
+
     def _decimal_comma(self, first_line: int, text: tuple[int, ...] = ()) -> bool:
         rows = [row for number, row in self.head if number >= first_line]
         cells = [c for row in rows for i, c in enumerate(row) if i not in text and is_number(c)]
@@ -120,14 +129,18 @@ class Table:
         ]
         wide = max([width, *(len(row) for number, row in self.head if number >= first_line)])
         try:
-            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+            with (
+                _opened(self.source) as file,
+                warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning),
+            ):
+                for _ in range(first_line):  # `skiprows` would take a title's two lines for one
+                    file.readline()
                 frame = pandas.read_csv(
-                    io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source,
+                    file,
                     sep=self.separator,
                     header=None,
                     names=range(wide),
                     index_col=False,
-                    skiprows=first_line,
                     decimal="," if comma else ".",
                     dtype=dict.fromkeys(worded, "category"),
                     keep_default_na=False,
@@ -136,7 +149,6 @@ class Table:
                     },
                     skipinitialspace=self.padded,
                     skip_blank_lines=False,
-                    encoding="utf-8-sig",
                 )
         except pandas.errors.ParserError as error:
             raise InputError(
@@ -165,14 +177,17 @@ class Table:
         """The body's rows that count. pandas pads a short row, which would shift its cells."""
         rows, last = [], 0
         usual = min(width, max((len(row) for n, row in self.head if n >= first_line), default=0))
+        if (is_spaced := self.separator == _SPACES) and 0 < usual < width:
+            raise InputError(
+                f"the header has {width} titles, and the rows have {usual} cells; "
+                "put quotes round a title that has spaces"
+            )
         for number, line in _lines(self.source, self.separator if counted else None):
             if number < first_line:
                 continue
             rows.append(number - first_line)
             last = len(rows) if line.strip(_NOTHING) else last
-            count = (
-                len(line.split()) if self.separator == _SPACES else line.count(self.separator) + 1
-            )
+            count = len(_cells(line, _SPACES)) if is_spaced else line.count(self.separator) + 1
             if count < usual and not all(map(is_blank, _cells(line, self.separator)[lead:])):
                 raise InputError(f"line {number + 1} has {count} cells, and the others {usual}")
         return np.array(rows[:last], int)
@@ -201,18 +216,27 @@ class Table:
             self._refuse_empty(lines)
         try:  # clean numbers, at NumPy's speed
             separator = None if self.separator == _SPACES else self.separator
-            return np.loadtxt(
-                [line for _, line in lines], delimiter=separator, comments=None, ndmin=2
-            )
+            texts = [line for _, line in lines]
+            matrix = np.loadtxt(texts, delimiter=separator, comments=None, ndmin=2)
         except ValueError:
             matrix = self._cell_by_cell(lines, self._decimal_comma(first))
-        counted = [(edge == np.arange(len(edge))).all() for edge in (matrix[0, 1:], matrix[1:, 0])]
-        # pandas numbers the rows and columns from 0, and leaves the corner empty.
-        return (
-            matrix[1:, 1:]
-            if np.isnan(matrix[0, 0]) and all(counted) and min(matrix.shape) > 2
-            else matrix
-        )
+        return self._unnumbered(matrix, [number for number, _ in self.head].index(first))
+
+    def _unnumbered(self, matrix: np.ndarray, first: int) -> np.ndarray:
+        """Without the numbers from 0 that pandas gives rows, under no title, and columns.
+
+        `first` is the index of the matrix's first row in the head.
+        """
+        if min(matrix.shape) < _LEAST_NUMBERED:
+            return matrix
+        row, titles = self.head[first][1], self.head[first - 1][1] if first else []
+        numbers = [str(column) for column in range(len(row))]
+        if row == ["", *numbers[:-1]] and _counts(matrix[1:, 0]):
+            return matrix[1:, 1:]
+        if row == numbers and (matrix[np.isfinite(matrix)] % 1).any():
+            return matrix[1:]
+        is_indexed = len(titles) == len(row) and not titles[0] and all(titles[1:])
+        return matrix[:, 1:] if is_indexed and _counts(matrix[:, 0]) else matrix
 
     def _refuse_empty(self, lines: list[tuple[int, str]]) -> None:
         advice = "is empty; delete it, or write NaN in it if it is unseen"
@@ -234,6 +258,10 @@ class Table:
                 raise InputError(f"line {line} has {len(row)} cells, and most lines have {width}")
             matrix[index] = [_number(cell, line, comma) for cell in row[:width]]
         return matrix
+
+
+def _counts(column: np.ndarray) -> bool:
+    return np.array_equal(column, np.arange(len(column)))
 
 
 def _number(cell: str, line: int, comma: bool) -> float:

@@ -17,6 +17,9 @@ _MOST_STRAYS, _LEAST_OTHERS = 2, 3  # frames; more that lie apart are a clip, an
 _LARGEST_NUMBER = 1e15  # a float holds every whole number up to here
 _LONGEST_GAP = 1e12  # frames between two times, so that their sum fits 64 bits
 _MOST_DIGITS = 18  # of a number in a file's name, so that it fits 64 bits
+_LEAST_LONG_STEPS = 3  # fewer may be frames that were dropped
+_ROUNDING = 1.01  # the last decimal's unit is no more than a step, but for floating point
+_ROUNDED_DRIFT = 1.6  # of that unit: one for the rounding, and some for the error of the mean step
 _RATES = (0.1, 2000)  # frames a second that a camera plausibly has
 
 
@@ -33,11 +36,22 @@ def frame_numbers(values: np.ndarray, lines: np.ndarray | None = None) -> np.nda
     return values.astype(np.int64)
 
 
+def _are_rounded(times: np.ndarray) -> bool:
+    """Whether rising times are even ones with too few decimals: long steps recur, evenly spread."""
+    steps, rows = np.diff(times), np.arange(len(times))
+    unit, long = np.ptp(steps), np.count_nonzero(steps > steps.mean())
+    if long < _LEAST_LONG_STEPS or unit > _ROUNDING * steps.min():
+        return False
+    return bool(np.ptp(times - times[0] - rows * steps.mean()) < _ROUNDED_DRIFT * unit)
+
+
 def frames_at(times: np.ndarray) -> np.ndarray:
     """Frame numbers for times, with a gap wherever a step is several of the usual one."""
     distinct, rows = np.unique(times, return_inverse=True)
+    if len(distinct) < 2 or _are_rounded(distinct):
+        return rows
     steps = np.diff(distinct)
-    counts = np.clip(np.round(steps / np.median(steps)), 1, _LONGEST_GAP) if len(steps) else steps
+    counts = np.clip(np.round(steps / np.median(steps)), 1, _LONGEST_GAP)
     return np.cumulative_sum(counts, include_initial=True).astype(np.int64)[rows]
 
 
