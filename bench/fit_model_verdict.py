@@ -26,6 +26,7 @@ from fit_verdict import (
     regression,
     write,
 )
+from nncd_core import metrics
 from nncd_core._learn.reasons import HOLDING
 from nncd_core._verdict import judge
 from nncd_core._verdict.reasons import flaw
@@ -34,12 +35,13 @@ SHARED = "model_error surprise ambiguity missing side_views relief tilt"
 MEASUREMENTS = {
     "clips": "held_out withheld free_turn deformation stretch slack foreshortening width relief "
     "clips",
-    "poses": "held_out",
+    "poses": "held_out recordings",
     "model_clip": f"{SHARED} rarity strain outliers deformation from_mean spin",
     "model_live": f"{SHARED} posterior from_search shortfall",
     "hint": "steadying from_hint turn width points deformation",
 }
 LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.08, "model_live": 0.08, "hint": 0.09}
+KINDS = [*herds.RECORDED, "people", *herds.GENERATED]
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
 
@@ -71,6 +73,35 @@ def first_frames(case, count):
     return replace(case, tracks=case.tracks[:count], truth=case.truth[:count], options=options)
 
 
+def invented(model, case, rng):
+    """A clip and its live frames with some points lost for long, and the error over all points."""
+    frames, count, _ = case.tracks.shape
+    tracks, lost = case.tracks.copy(), rng.permutation(count)[: rng.integers(1, count - 4)]
+    tracks[rng.integers(frames) * (rng.random() < 0.4) :, lost] = np.nan
+    if np.isfinite(tracks[-1, :, 0]).sum() < 5:
+        return []
+    result = nncd.solve(tracks, model=model, refine=AS_FOUND, **case.options)
+    pose = model.live(case.options.get("intrinsics")).push(tracks)
+    found = [
+        ("model_clip", result.diagnostics.evidence, result.points, case.truth),
+        ("model_live", pose.evidence[-1], pose.points[-1:], case.truth[-1:]),
+    ]
+    return [
+        (
+            name,
+            Row(
+                case.data_set,
+                False,
+                evidence,
+                metrics.e3d(points, truth),
+                metrics.flat_error(truth),
+            ),
+        )
+        for name, evidence, points, truth in found
+        if evidence
+    ]
+
+
 def try_model(model, own, new, recorded, rng):
     """The rows of one model, by the name of their verdict."""
     kind, species = "poses" if "poses" in model.evidence else "clips", new[0].data_set
@@ -98,7 +129,8 @@ def try_model(model, own, new, recorded, rng):
                     )
     flat = np.mean([case.error() for case in new])
     row = Row(species, recorded, model.evidence, np.mean(errors[: len(new)]), flat)
-    return rows | {"models": [(kind, row)]}
+    lacking = [] if recorded else invented(model, new[0], rng)
+    return rows | {"models": [(kind, row)], "invented": lacking}
 
 
 def hinted(case, rng):
@@ -118,8 +150,8 @@ def try_hint(case, hint, recorded):
 
 
 def try_filmed_herd(data, seed):
-    rng, kinds = np.random.default_rng(seed), [*herds.RECORDED, "people", *herds.GENERATED]
-    species, wanted = kinds[seed[1] % len(kinds)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
+    rng = np.random.default_rng(seed)
+    species, wanted = KINDS[seed[1] % len(KINDS)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
     frames = int(rng.integers(20, 40 if species == "cheetah" else 70))
     worlds = herds.motions(data, species, frames, wanted + 6, rng)
     cases = herds.film(species, worlds, setup := herds.Setup.drawn(rng), rng)
@@ -130,6 +162,17 @@ def try_filmed_herd(data, seed):
     return try_model(model, own, new, False, rng)
 
 
+def try_few_poses(data, seed):
+    """A model of one to three recordings, whose frames may all be alike."""
+    rng, species = np.random.default_rng(seed), KINDS[seed[1] % len(KINDS)]
+    frames = int(np.exp(rng.uniform(np.log(12), np.log(40 if species == "cheetah" else 200))))
+    worlds = rng.permutation(herds.motions(data, species, frames, rng.choice([5, 5, 6, 7]), rng))
+    if len(worlds) < 5:
+        return {}
+    new = herds.film(species, worlds[-4:, :40], herds.Setup.drawn(rng), rng)
+    return try_model(nncd.learn(poses=worlds[:-4]), [], new, False, rng)
+
+
 def try_real_herd(own, new, from_poses, seed):
     model = nncd.learn(poses=[case.truth for case in own]) if from_poses else herds.learned(own)
     return try_model(model, [] if from_poses else own, new, True, np.random.default_rng(seed))
@@ -138,6 +181,7 @@ def try_real_herd(own, new, from_poses, seed):
 def trials(data, count, seed):
     """Each is a function above, and its arguments."""
     yield from ((try_filmed_herd, data, (seed, index)) for index in range(count))
+    yield from ((try_few_poses, data, (seed, count + index)) for index in range(count // 6))
     for cases in herds.real(data):
         cut = len(cases) - max(1, len(cases) // 3)
         for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
@@ -154,10 +198,14 @@ def trials(data, count, seed):
 
 
 def gather(data, count, seed):
-    rows = {"models": [], "model_clip": [], "model_live": [], "hint": []}
+    rows = {"models": [], "model_clip": [], "model_live": [], "hint": [], "invented": []}
     for found in in_parallel(operator.call, trials(data, count, seed)):
         for name in ("model_clip", "model_live", "hint"):
             rows[name] += [row._replace(model=len(rows["models"])) for row in found.get(name, ())]
+        rows["invented"] += [
+            (name, row._replace(model=len(rows["models"])))
+            for name, row in found.get("invented", ())
+        ]
         rows["models"] += found.get("models", ())
     return rows
 
@@ -171,6 +219,12 @@ def fit(rows, name):
     return regression(as_solved(rows), errors, MEASUREMENTS[name].split(), LIMITS[name])
 
 
+def model_errors(gathered, found):
+    return [
+        judge.judge(row.evidence, found[kind]).expected_error for kind, row in gathered["models"]
+    ]
+
+
 def calibrate(gathered, left_out=None):
     """Each calibration, and its rows. A clip's evidence has its model's error, by the same fit."""
     rows = {
@@ -182,7 +236,7 @@ def calibrate(gathered, left_out=None):
         return fit([r for r in rows[name] if r.species != left_out and not flaw(r.evidence)], name)
 
     found = {name: fitted(name) for name in rows}
-    errors = [found[kind].expected_error(row.evidence) for kind, row in gathered["models"]]
+    errors = model_errors(gathered, found)
     for name in ("model_clip", "model_live"):
         rows[name] = [
             r._replace(evidence=r.evidence | {"model_error": errors[r.model]})
@@ -220,6 +274,29 @@ def report(gathered):
     table("each species left out", [*header, "error / expected, median", "95th percentile"], lines)
 
 
+def compare_invented(gathered, found):
+    """No calibration was fitted on these cases."""
+    errors, lines = model_errors(gathered, found), []
+    for name in ("model_clip", "model_live"):
+        rows = [
+            row for kind, row in gathered["invented"] if kind == name and not flaw(row.evidence)
+        ]
+        seen = [
+            found[name].expected_error(r.evidence | {"model_error": errors[r.model]}) for r in rows
+        ]
+        shares, actual, flat = np.transpose(
+            [(r.evidence["invented"], r.error, r.flat) for r in rows]
+        )
+        for weight in (0, 0.5, 1, 2, 4):
+            expected = np.vectorize(judge.with_invented)(seen, shares, weight)
+            reliable = expected <= LIMITS[name]
+            wrong = f"{np.sum(reliable & is_wrong(actual, flat))} of {reliable.sum()}"
+            ratios = [np.median((actual / expected)[own]) for own in (shares < 0.3, shares >= 0.3)]
+            lines.append([name, weight, wrong, *ratios])
+    header = ["verdict", "INVENTED", "wrong among reliable", "error / expected, few lost", "many"]
+    table("points that are lost for long", header, lines)
+
+
 def main():
     own = fitting_parser(__doc__, seed=3)
     own.add_argument("--herds", type=int, default=720, help="how many to film")
@@ -231,6 +308,7 @@ def main():
     )
     report(gathered)
     found, rows = calibrate(gathered)
+    compare_invented(gathered, found)
     compare_holdings(as_solved(rows["model_clip"]), found["model_clip"]._replace(holding=HOLDING))
     for name, calibration in found.items() if arguments.write else ():
         write(name, calibration)

@@ -129,7 +129,7 @@ def scale(seed):
 
 
 def main():
-    own = parser(__doc__, data=True)
+    own = parser(__doc__, data=True, backend=False)
     own.add_argument("parts", nargs="*", default=["scale", "speed", "accuracy"])
     own.add_argument("--vary", nargs="+", metavar="NAME=VALUE")
     own.add_argument("--seed", type=int, default=7)

@@ -116,7 +116,7 @@ def video(data):
 
 def main():
     tables = {"recorded": recorded_sheets, "fleeting": fleeting, "speed": speed, "video": video}
-    own = parser(__doc__, data=True)
+    own = parser(__doc__, data=True, backend=False)
     own.add_argument("tables", nargs="*", help=", ".join(tables))
     arguments = own.parse_args()
     nncd.solve(sheet_cases.sheet(8, 60).tracks)  # loads the kernels

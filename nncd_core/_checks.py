@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any
 
+import array_api_compat as compat
 import numpy as np
 
 from nncd_kernels import Array
@@ -12,14 +13,15 @@ from ._errors import InputError, SolverError, TooLargeError
 
 
 def is_lazy(array: Any) -> bool:
-    return hasattr(array, "__dask_graph__") and hasattr(array, "chunks")
+    return compat.is_dask_array(array)
 
 
 def as_array(
     name: str, values: Any, kinds: tuple[str, ...] = ("integral", "real floating")
 ) -> Array:
     """`values` as an array in its own library, with a dtype of one of these kinds."""
-    be, given = backend_of(values), values
+    values = given = values.data if hasattr(values, "dims") else values  # xarray wraps an array
+    be = backend_of(values)
     if not is_lazy(values):
         try:
             if isinstance(values, np.ma.MaskedArray):
@@ -36,6 +38,18 @@ def as_array(
 def host_array(name: str, values: Any) -> np.ndarray:
     """`as_array`, on the host."""
     return to_host(as_array(name, values))
+
+
+def computed(array: Array) -> Array:
+    return array.compute() if is_lazy(array) else array
+
+
+def check_shape(name: str, array: Array, shape: tuple[int | str, ...]) -> None:
+    """A letter stands for any size."""
+    sizes = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(a != b for a, b in sizes if not isinstance(a, str)):
+        wanted = ", ".join(map(str, shape))
+        raise InputError(f"{name} must have shape ({wanted}), not {tuple(array.shape)}")
 
 
 def as_mask(mask: Any) -> Array:

@@ -21,6 +21,10 @@ from ._progress import Callback, Report, reporter
 from .options import AdmmOptions
 from .penalties import FixedRank, Penalty
 
+_ADMM_BYTES, _TABLE_BYTES = 72, 64  # held at once for each entry, as measured
+# Bayesian PCA can take all of so few entries for noise, and leave nothing. ADMM then does better.
+_FEW, _NOTHING = 100, 0.01  # seen entries; and a share of the largest
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -112,18 +116,17 @@ def complete(
     be = choose_backend(backend, matrix)
     by_admm = method == "unified" or penalty is not None or admm is not None
     xp, dtype = be.xp, checks.float_type(be, matrix)
-    checks.check_memory(
-        be, (72 if by_admm else 64) * matrix.shape[0] * matrix.shape[1], "this matrix"
-    )
+    needed = (_ADMM_BYTES if by_admm else _TABLE_BYTES) * matrix.shape[0] * matrix.shape[1]
+    checks.check_memory(be, needed, "this matrix")
     with be.running(), reporter(progress) as callback:
         report = partial(callback, "completion")
-        entries = be.asarray(matrix, dtype)
+        entries = be.asarray(checks.computed(matrix), dtype)
         seen = ~xp.isnan(entries)
         if mask is not None:
             mask = checks.as_mask(mask)
             if mask.shape != matrix.shape:
                 raise InputError(f"mask has shape {mask.shape}, but matrix has {matrix.shape}")
-            seen &= checks.binary(be.asarray(mask))
+            seen &= checks.binary(be.asarray(checks.computed(mask)))
         count = int(xp.count_nonzero(seen))
         if not count:
             raise InputError("no entry of the matrix is seen")
@@ -136,11 +139,12 @@ def complete(
         entries /= unit or 1
         estimate, found, outliers = entries, int(unit > 0), xp.zeros_like(seen)
         if unit and (min(entries.shape) > 1 or penalty):  # a single row is its own best estimate
-            if by_admm:
+            if not by_admm:
+                estimate, found, outliers = fit_table(entries, seen, rank, seed, report)
+            if by_admm or (count < _FEW and xp.max(xp.abs(estimate)) < _NOTHING):
                 penalty = FixedRank(rank) if rank else penalty and penalty.scaled(1 / unit)
                 estimate, found = _by_admm(entries, seen, penalty, admm or AdmmOptions(), report)
-            else:
-                estimate, found, outliers = fit_table(entries, seen, rank, seed, report)
+                outliers = xp.zeros_like(seen)
         checks.check_finite("completion", estimate)
         misses = xp.where(seen & ~outliers, entries - estimate, 0.0)
         largest = float(xp.max(xp.abs(misses))) or 1.0  # their squares could underflow

@@ -113,11 +113,13 @@ def solve(
         learned.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape, start=start)
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
+    tracks = learned.as_frames(model, file.names, tracks) if model else tracks
     be = choose_backend(backend, tracks)
     confidence = file.confidence if confidence is None else confidence
     source = arguments.open_source(
         tracks, mask, confidence, be, 1 if model else arguments.MIN_FRAMES
     )
+    arguments.check_labels(file, *source.shape)
     if model:
         learned.check_skeleton(model, source, file.names)
     depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint

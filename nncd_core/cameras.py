@@ -11,6 +11,7 @@ from nncd_kernels import Adam, Array, LossWeights
 from nncd_kernels.definitions import triplet_gradient, triplet_loss
 
 from ._backend import backend_of
+from ._checks import check_shape
 from ._linalg import eigen, left_singular, spaced
 from .options import PUBLISHED_STEPS, CameraOptions
 
@@ -197,11 +198,13 @@ def estimate_cameras(
     The paper's 3500 steps of Adam stop short of the loss's minimum, so `newton_steps` take the
     chosen triplet the rest of the way. With 0, the cameras are Adam's alone.
     """
-    spectrum, basis = factorise(tracks)
-    rank, rng = rank or choose_rank(spectrum), np.random.default_rng(seed)
-    options = options or CameraOptions()
-    blocks = corrected_blocks(spectrum, basis, rank, options, rng, newton_steps=newton_steps)
-    return project(blocks, tracks)
+    check_shape("tracks", tracks, ("F", 2, "P"))
+    with backend_of(tracks).running():
+        spectrum, basis = factorise(tracks)
+        rank, rng = rank or choose_rank(spectrum), np.random.default_rng(seed)
+        options = options or CameraOptions()
+        blocks = corrected_blocks(spectrum, basis, rank, options, rng, newton_steps=newton_steps)
+        return project(blocks, tracks)
 
 
 def view_spread(rotations: Array) -> float:

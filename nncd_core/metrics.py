@@ -21,9 +21,10 @@ def _centred_pair(estimate: Any, truth: Any) -> list[np.ndarray]:
         raise InputError(f"expected two (F, P, 3) arrays, not {pair[0].shape} and {pair[1].shape}")
     known = np.isfinite(pair[0] + pair[1]).all(axis=2, keepdims=True)
     counts = known.sum(axis=1, keepdims=True)
-    frames = counts[:, 0, 0] > 1
+    given = np.ma.masked_array(pair[1], ~known.repeat(3, axis=2))
+    frames = given.ptp(axis=1).filled(0).any(axis=1)  # some files mark a missing frame with zeros
     if not frames.any():
-        raise InputError("no frame has two points that are known on both sides")
+        raise InputError("no frame has two points that are known on both sides, and apart in truth")
     known, pair = known[frames], [np.where(known, points, 0)[frames] for points in pair]
     return [
         known * (points - points.sum(axis=1, keepdims=True) / counts[frames]) for points in pair

@@ -10,10 +10,14 @@ from typing import NamedTuple
 from nncd_kernels import Array
 
 from ._backend import backend_of
+from ._checks import check_shape
 from ._linalg import double, singular_values
 from ._lowrank.spectral import Rule, Shrinker
 from .options import PUBLISHED_LAYERS, ShapeOptions
 from .penalties import Penalty, data_terms
+
+# A chosen penalty is flat far from a low rank, so `data_terms` lead there for most of the layers.
+_HELPED, _FIRST_LEVEL, _FADING = 0.9, 0.03, 0.01  # that share; their level; and its fall meanwhile
 
 
 class ShapeFit(NamedTuple):
@@ -55,10 +59,9 @@ class _Chosen:
         self.route = self.base.route(backend_of(start).shrinkage_route)
 
     def rule(self, layer: int) -> Rule:
-        share = layer / (0.9 * self.layers)
-        self.terms = (
-            data_terms(self.start, 0.03 * 0.01**share, self.base) if share < 1 else self.base
-        )
+        share = layer / (_HELPED * self.layers)
+        level = _FIRST_LEVEL * _FADING**share
+        self.terms = data_terms(self.start, level, self.base) if share < 1 else self.base
         return partial(self.terms.prox, rho=1 / self.options.step)
 
     def costs(self, spectrum: Array) -> Array:
@@ -82,8 +85,30 @@ def estimate_shapes(
     W's units, takes the place of the weighted sum, as ½ R_h(S♯). `start` is (F, 3, P) shapes to go
     on from, in place of Rᵀ W; the objective's weights still come from that.
     """
-    be, options = backend_of(tracks), options or ShapeOptions()
-    xp, frames = be.xp, tracks.shape[0]
+    check_shape("tracks", tracks, ("F", 2, "P"))
+    frames, _, points = tracks.shape
+    check_shape("rotations", rotations, (frames, 2, 3))
+    if weights is not None:
+        check_shape("weights", weights, (frames, points))
+    if start is not None:
+        check_shape("start", start, (frames, 3, points))
+    with backend_of(tracks).running():
+        return _descend(
+            tracks, rotations, weights, options or ShapeOptions(), penalty, report, start
+        )
+
+
+def _descend(
+    tracks: Array,
+    rotations: Array,
+    weights: Array | None,
+    options: ShapeOptions,
+    penalty: Penalty | None,
+    report: Callable[[float], None],
+    start: Array | None,
+) -> ShapeFit:
+    be, frames = backend_of(tracks), tracks.shape[0]
+    xp = be.xp
     layers = PUBLISHED_LAYERS if options.layers is None else options.layers
     unit = float(xp.linalg.vector_norm(tracks)) / options.data_norm
     tracks = tracks / unit

@@ -198,3 +198,17 @@ def test_a_model_is_not_taken_for_tracks(run):
     nncd.learn(poses=[WALK.points]).save("model.npz")
     code, _, err = run("solve", "model.npz")
     assert (code, "this is a model" in err, "--model" in err) == (2, True, True)
+
+
+def test_learning_leaves_out_what_solve_made_of_its_clips(run):
+    for index, clip in enumerate(nncd.datasets.herd(3, 12)):
+        np.save(f"clip{index}.npy", clip.tracks)
+    assert run("solve", "clip0.npy")[0] == 0
+    record = json.loads(run("learn", *Path().glob("clip*"), "-o", "m.npz", "--json")[1])
+    assert record["evidence"]["clips"] == 3
+
+
+def test_a_mirror_is_refused_with_intrinsics_before_the_solve(run):
+    options = "-o", "r.trc", "--mirror", "--intrinsics", "1000,1000,640,360"
+    code, _, err = run("solve", "walk.npy", *options)
+    assert (code, "--mirror cannot go with --intrinsics" in err) == (2, True)

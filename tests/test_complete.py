@@ -191,3 +191,17 @@ def test_any_small_table_gives_finite_numbers(seed, height, width):
     done = nncd.complete(matrix)
     assert np.isfinite(done.matrix).all()
     assert not np.any(done.outliers & np.isnan(matrix))
+
+
+@given(st.integers(0, 2**32), st.integers(2, 5), st.integers(3, 4))
+def test_a_tiny_table_is_not_taken_for_noise(seed, rows, columns):
+    matrix = np.random.default_rng(seed).integers(1, 6, (rows, columns)).astype(float)
+    matrix[0, 1] = matrix[1, 2] = np.nan
+    misses = nncd.complete(matrix).matrix - matrix
+    assert np.nanmean(misses**2) < 0.7 * np.nanmean(matrix**2)
+
+
+def test_a_dask_matrix_is_computed(rng):
+    matrix, mask, _ = problem(rng)
+    done = nncd.complete(*map(pytest.importorskip("dask.array").from_array, (matrix, mask)))
+    np.testing.assert_array_equal(done.matrix, nncd.complete(matrix, mask).matrix)

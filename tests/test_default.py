@@ -276,3 +276,13 @@ def test_gaps_with_a_period_are_filled_like_any_others(frames, points):
     result = nncd.solve(tracks)
     assert not result.outliers.any()
     assert np.sqrt(np.mean((result.images - sequence.tracks) ** 2)) < 0.005 * sequence.radius
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_dense_points_are_the_same_whether_or_not_the_census_is_kept(monkeypatch, missing):
+    tracks = datasets.sheet(20, 3000, "orbit").with_noise(0.002).with_missing(missing).tracks
+    kept = nncd.solve(tracks)
+    monkeypatch.setattr("nncd_core._prepare.census.most_kept", lambda observations: 0)
+    again = nncd.solve(tracks)
+    for name in ("points", "depth_std", "observed", "outliers"):
+        np.testing.assert_array_equal(getattr(kept, name), getattr(again, name))

@@ -92,3 +92,18 @@ def test_gradients_are_those_of_the_energies(seed, kind):
     shift = 1e-6 * state.sizes[:, None, None] * state.rotations @ moves
     more, less = (term.energy(replace(state, points=points + s * shift)) for s in (1, -1))
     np.testing.assert_allclose(np.sum(more - less) / 2e-6, np.sum(gradient * moves), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("stagger", "period"), [(0, 2), (1, 3)])
+def test_a_hint_with_many_gaps_still_gives_depth(rng, stagger, period):
+    places = np.indices((80, 19)).transpose(1, 2, 0) @ np.array([1, stagger])
+    hint = np.where(places % period, rough(STILL, rng, 0.05), np.nan)
+    assert error(nncd.solve(STILL.tracks, depth_hint=hint), STILL) < 0.4
+
+
+def test_points_that_have_no_hint_are_doubted():
+    result = nncd.solve(
+        STILL.tracks, depth_hint=STILL.points[..., 2] * np.r_[[1] * 13, [np.nan] * 6]
+    )
+    assert not result.reliable
+    assert result.diagnostics.expected_error > 0.7 * nncd.metrics.e3d(result.points, STILL.points)

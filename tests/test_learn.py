@@ -290,3 +290,37 @@ def test_other_files_are_refused(tmp_path):
     path.write_bytes(whole[:999])
     with pytest.raises(InputError, match="cannot be read"):
         Model.load(path)
+
+
+@pytest.mark.parametrize("frames", [np.arange(30), np.zeros(30, int)])
+def test_one_recording_of_poses_is_not_enough(frames):
+    poor = nncd.learn(poses=CLIPS[0].points[frames])
+    assert not poor.enough
+    assert "one recording" in poor.reason
+
+
+def test_poses_in_another_order_do_not_vouch_for_the_clips(rng):
+    poses, order = [clip.points for clip in CLIPS[8:20]], rng.permutation(19)
+    assert nncd.learn(FEW, poses).enough
+    assert not nncd.learn(FEW, [points[:, order] for points in poses]).enough
+
+
+def test_results_without_intrinsics_teach_no_hand():
+    results = [nncd.solve(clip.tracks, model=model()) for clip in CLIPS[:8]]
+    taught = nncd.learn(poses=[own.mirrored() if i % 3 else own for i, own in enumerate(results)])
+    assert not taught.anatomy.handed
+    assert error(nncd.solve(NEW[0].tracks, model=taught), NEW[0]) < 0.5
+
+
+def test_points_that_are_never_seen_are_doubted():
+    tracks = NEW[0].tracks.copy()
+    tracks[:, 8:] = np.nan
+    result, pose = nncd.solve(tracks, model=model()), model().live().push(tracks)
+    assert not result.reliable
+    assert not pose.reliable.any()
+    assert result.diagnostics.expected_error > 0.6 * e3d(result.points, NEW[0].points)
+
+
+def test_a_lone_frame_needs_no_axis_of_frames():
+    lone, batch = (nncd.solve(NEW[0].tracks[own], model=model()) for own in (0, [0]))
+    np.testing.assert_array_equal(lone.points, batch.points)

@@ -37,3 +37,9 @@ def test_what_cannot_be_compared_is_refused(figure):
         metrics.flat_error(figure.tracks)
     with pytest.raises(InputError, match="no frame"):
         metrics.rotation_error(np.nan * figure.rotations, figure.rotations)
+
+
+def test_a_true_frame_of_zeros_is_left_out(rng):
+    estimate, truth = rng.normal(size=(2, 6, 8, 3))
+    truth[0] = 0
+    assert metrics.e3d(estimate, truth) == pytest.approx(metrics.e3d(estimate[1:], truth[1:]))

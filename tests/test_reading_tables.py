@@ -1,5 +1,6 @@
 """Tables of many trackers: which columns are points, whose they are, and of which frame."""
 
+import csv
 import datetime
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 import nncd_core as nncd
 from nncd_core import InputError
 from nncd_core.io import read_tracks
+from nncd_core.io._readers.timeline import frames_at
 
 FRAMES, SIZE = 24, (1280, 720)
 FIGURE = nncd.datasets.figure(FRAMES, "fixed", extra=14).tracks
@@ -401,3 +403,85 @@ def test_spreadsheets(tmp_path):
     same(read_tracks(path, variable="top"))
     same(found := read_tracks(path, variable="Side"), OTHER)
     assert (found.fps, found.notes) == (pytest.approx(10), ("Left out the sheet Top.",))
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+@pytest.mark.parametrize("mark", ["# ", "#", ""])
+def test_a_header_from_savetxt_shifts_no_column(tmp_path, separator, mark):
+    table = wide()
+    header = separator.join(table.columns)
+    np.savetxt(tmp_path / "a.txt", table, delimiter=separator, header=header, comments=mark)
+    same(found := read_tracks(tmp_path / "a.txt"))
+    assert found.names == NAMES
+
+
+def test_spaced_titles_are_read_in_quotes_and_else_refused(tmp_path):
+    table, path = wide(**{"Time (s)": COUNT / 25}), tmp_path / "a.txt"
+    table.to_csv(path, sep=" ", index=False, quoting=csv.QUOTE_NONNUMERIC)
+    same(read_tracks(path))
+    path.write_text(path.read_text().replace('"', ""))
+    with pytest.raises(InputError, match="10 titles, and the rows have 9"):
+        read_tracks(path)
+
+
+@pytest.mark.parametrize("table", [wide(), long()])
+@pytest.mark.parametrize(
+    "title",
+    [['"Mouse 3', 'day 2"'], ["MATLAB export"], ["fps,width,height,points", "30,1920,1080,4"]],
+)
+def test_no_title_costs_a_row(read, table, title):
+    same(read(table, lambda lines: [*title, *lines]))
+
+
+def test_an_empty_first_column_loses_no_unseen_frame(read):
+    same(read(wide(without([3, 4])), lambda lines: [f",{line}" for line in lines]), without([3, 4]))
+
+
+@pytest.mark.parametrize("rate", [30, 40, 60, 75, 90, 100])
+def test_rounded_times_invent_no_frames(read, rate):
+    tracks = np.concatenate([OWN, OWN[::-1], OWN])
+    same(read(wide(tracks, time=np.round(np.arange(72) / rate, 2))), tracks)
+
+
+@given(st.sets(st.integers(1, 10), min_size=1, max_size=4))
+def test_dropped_frames_are_not_taken_for_rounding(dropped):
+    frames = np.delete(np.arange(60), [*dropped])
+    np.testing.assert_array_equal(frames_at(frames / 100), frames)
+
+
+def test_a_count_of_missing_points_hides_no_row_and_a_flag_is_noted(read):
+    same(read(wide(missing=COUNT % 3)))
+    same(found := read(wide(missing=1 * (COUNT == 5))), without(5))
+    assert "Left out 1 rows that the column missing marks." in found.notes
+
+
+def test_no_two_typed_numbers_choose_one_subject(read):
+    table = mixed(wide(frame=COUNT, track_id=1), wide(OTHER, frame=COUNT, track_id=2))
+    same(read(table, individual="1"))
+    same(read(table, individual="2"), OTHER)
+    with pytest.raises(InputError, match=r"by name with .*Python\): 1 \(in"):
+        read(table, individual="0")
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("titles", [None, [*"abcd"]])
+def test_pandas_numbers_are_no_part_of_a_matrix(tmp_path, index, titles):
+    pd.DataFrame(OWN[..., 0], columns=titles).to_csv(tmp_path / "m.csv", index=index)
+    np.testing.assert_allclose(nncd.io.read_matrix(tmp_path / "m.csv"), OWN[..., 0])
+
+
+@pytest.mark.parametrize("layout", [wide, long])
+def test_true_points_are_read_by_their_titles(tmp_path, layout):
+    points = np.dstack([OWN, OTHER[..., 1] - 200])
+    layout(points, axes="xyz").to_csv(tmp_path / "p.csv", index=False)
+    np.testing.assert_allclose(nncd.io.read_points(tmp_path / "p.csv"), points)
+
+
+def test_logits_are_scores_and_saved_tracks_have_no_columns(tmp_path, rng):
+    logits = rng.normal(2, 2, OWN.shape[:2])
+    np.savez(tmp_path / "a.npz", tracks=OWN, scores=logits)
+    same(found := read_tracks(tmp_path / "a.npz"))
+    np.testing.assert_allclose(found.confidence, 1 / (1 + np.exp(-logits)))
+    nncd.io.save_tracks(found, tmp_path / "b.npz")
+    with pytest.raises(InputError, match="no columns to name"):
+        read_tracks(tmp_path / "b.npz", columns="points=0")

@@ -274,3 +274,11 @@ def test_a_skeleton_before_a_fixed_camera_is_no_sheet_and_loses_no_point(data):
         result = nncd.solve((world - world.mean(axis=1, keepdims=True)) @ turn[:2].T)
         assert result.diagnostics.strain is None
         assert np.isfinite(result.points).all()
+
+
+def test_a_frame_of_three_points_spoils_no_other(paper, result):
+    tracks = paper.tracks.copy()
+    tracks[5, 3:] = np.nan
+    thin, others = nncd.solve(tracks, intrinsics=paper.intrinsics), np.arange(16)[:, None] != 5
+    assert error(thin, paper.points, others) < 1.5 * error(result, paper.points, others)
+    assert error(thin, paper.points, ~others) < 0.1

@@ -197,3 +197,16 @@ def test_real_walks_stand_within_five_degrees_on_average(data):
         assert 1.5 < np.nanmedian(placed.points[:, tracks.names.index("head"), 1]) < 1.75
     assert len(errors) == 6
     assert np.mean(errors) < 5
+
+
+def test_knees_overrule_an_estimated_lens():
+    true = filmed(walk(), "orthographic")[0]
+    lens = replace(true.diagnostics, focal_length=FOCAL, principal_point=CENTRE)
+    placed = place(replace(true.mirrored(), diagnostics=lens))
+    np.testing.assert_allclose(placed.points, place(true).points, atol=1e-6)
+
+
+def test_exports_time_their_rows_by_the_frame_numbers(tmp_path):
+    frames = np.r_[0, 5:124]
+    nncd.io.save(replace(filmed(walk())[0], frames=frames, fps=30.0), tmp_path / "a.trc")
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "a.trc", skiprows=6)[:, 1], frames / 30)

@@ -30,7 +30,7 @@ def _with_mirrored(state: State, wrong: np.ndarray, mean: np.ndarray) -> State:
     return aligned_afresh(points, state.camera, mean)
 
 
-def _by_shape(state: State, clips: np.ndarray) -> State:
+def by_shape(state: State, clips: np.ndarray) -> State:
     """With each clip as the mirror image that is more like the mean shape."""
     for _ in range(_MIRRORINGS):
         overlaps = state.shapes @ state.mean.T
@@ -106,7 +106,7 @@ def same_handed(state: State, clips: np.ndarray) -> State:
     """With the clips mirrored so that their shapes are alike, and share a vertical if they can."""
     state = _by_time(state, clips)
     upright = _by_vertical(state, clips)
-    trials = [_by_shape(state, clips), _by_shape(upright, clips), upright]
+    trials = [by_shape(state, clips), by_shape(upright, clips), upright]
     scatters, leans = np.transpose([(_scatter(own), lean_of(own.rotations)) for own in trials])
     is_near = scatters <= MOST_SCATTER * scatters.min()
     return trials[np.argmin(np.where(is_near, scatters * leans**LEAN_WEIGHT, np.inf))]

@@ -49,6 +49,7 @@ class Excerpt(NamedTuple):
     edges: Edges = ()
     radius: float = 1.0
     noise: float = 0.0
+    is_handed: bool = True  # whether 3D poses are known not to be the mirror image
 
     def before(self, priority: float) -> Excerpt:
         kept = self.priorities <= priority
@@ -87,6 +88,7 @@ def excerpt(intrinsics: np.ndarray | None, seed: int, numbered: tuple[int, Any])
         file, mask = _opened(given() if callable(given) else given)
         tracks = checks.as_array("W", file.tracks)
         source = arguments.open_source(tracks, mask, file.confidence, NUMPY, least_frames=1)
+        arguments.check_labels(file, *source.shape)
         if file.names is not None:
             places(file.names, source.shape[1], file.names, source.shape[1])
         edges = arguments.skeleton(file.edges, source.shape[1])

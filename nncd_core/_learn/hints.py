@@ -6,6 +6,7 @@ under which distances between points are steadiest, and the refinement starts fr
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from .._refine.schedule import FIRST, refine
 from .._refine.state import Posterior, State
 from .._refine.terms.hint import DepthHint, along_axis
 from .._scene import Fit, Scene, Settings
-from .._verdict.judge import calibration
+from .._verdict.judge import calibration, invented_share
 from ..options import RefineOptions
 from .reasons import by_hint
 
@@ -46,6 +47,8 @@ _LEAST_STEADYING = 0.03  # in the log of the pairs' unsteadiness, against no dep
 _CHANCE = 0.08  # the same, by which one jumble of depths can beat another
 _WILD = 8.0  # typical deviations from its frame's median, beyond which a value is left out
 _ROUNDS = 20  # set rounds skip the rehearsal for a lens, in which the prior would learn the hint
+_LEAST_TOGETHER = 8  # frames that hint at both ends of a pair; with fewer, bridged depths count too
+_LEVELLINGS = 4  # sweeps, in which the offsets of frames with gaps settle
 _FRAMES, _POINTS = 128, 40  # on which the scale is sought
 
 
@@ -98,34 +101,49 @@ def measured(hint: Hint, state: State, lasting: float = LASTING) -> tuple[DepthH
     return term, agreement
 
 
-def _unsteadiness(points: np.ndarray) -> float:
+def _unsteadiness(points: np.ndarray, known: np.ndarray) -> float:
     """The mean log of how much the pairs along the steadiest tree change their lengths."""
     first, second = np.triu_indices(points.shape[2], 1)
     lengths = np.linalg.norm(points[..., first] - points[..., second], axis=1) + 1e-12
     lengths /= lengths.mean(axis=1, keepdims=True)
-    strays = lengths.std(axis=0)
+    counted = known[:, first] & known[:, second]
+    counted |= counted.sum(axis=0) < _LEAST_TOGETHER
+    strays = lengths.std(axis=0, where=counted)
     tree = spanning_forest(np.c_[first, second], strays)
     return float(np.log(strays[tree] / lengths.mean(axis=0)[tree] + 1e-3).mean())
 
 
-def _steadiest_scale(images: Array, hint: Hint) -> tuple[float, float]:
-    """The hint's scale, and how much steadier the pairs are with it than flat."""
-    be, (frames, _, count) = backend_of(images), images.shape
-    some = be.xp.take(
-        be.xp.concat([images, hint.values[:, None, :]], axis=1),
-        spaced(frames, _FRAMES, images),
-        axis=0,
+def _bridged(hint: Hint) -> Array:
+    """Its values, with each point's gaps interpolated in time. Zeros would pass for a flat pose."""
+    values, known = np.array(to_host(hint.values)), to_host(hint.known)
+    for _ in range(_LEVELLINGS):  # frames that know other points have other means
+        usual = np.sum(known * values, axis=0) / np.maximum(known.sum(axis=0), 1)
+        shifts = np.sum(known * (values - usual), axis=1) / np.maximum(known.sum(axis=1), 1)
+        values -= known * shifts[:, None]
+    for point in np.flatnonzero(known.any(axis=0) & ~known.all(axis=0)):
+        frames = np.flatnonzero(known[:, point])
+        values[:, point] = np.interp(np.arange(len(values)), frames, values[frames, point])
+    return backend_of(hint.values).asarray(values)
+
+
+def _steadiest_scale(images: Array, depths: Array, known: np.ndarray) -> tuple[float, float]:
+    """The scale of a hint's (F, 1, P) depths, and how much steadier pairs are with it than flat."""
+    be, count = backend_of(images), images.shape[2]
+    frames, hinted = np.flatnonzero(known.any(axis=1)), np.flatnonzero(known.any(axis=0))
+    frames = frames[spaced(len(frames), _FRAMES, frames)]
+    hinted = hinted[spaced(len(hinted), _POINTS, hinted)]
+    points = centred(
+        be.host(be.take(be.xp.concat([images, depths], axis=1), frames, 0))[..., hinted]
     )
-    hinted = np.flatnonzero(be.host(be.xp.any(hint.known, axis=0)))
-    points = centred(be.host(some)[..., hinted[spaced(len(hinted), _POINTS, hinted)]])
+    unsteadiness = partial(_unsteadiness, known=known[np.ix_(frames, hinted)])
     width = float(np.linalg.svdvals(points[:, :2])[:, 1].mean()) / math.sqrt(points.shape[2])
     scales = RELIEFS / math.sqrt(count)
-    flat, *costs = (_unsteadiness(points * [[1], [1], [scale]]) for scale in (0, *scales))
+    flat, *costs = (unsteadiness(points * [[1], [1], [scale]]) for scale in (0, *scales))
     prices = RELIEF_PRICE * np.log(scales / (USUAL_RELIEF * width + 1e-12)) ** 2
     best = int(np.argmin(costs + prices))
     # Any depths steady the pairs that are short in the image, so the hint must beat its own jumble.
     points[:, 2] = scales[best] * np.random.default_rng(0).permuted(points[:, 2], axis=1)
-    beats_chance = _unsteadiness(points) - costs[best] > _CHANCE
+    beats_chance = unsteadiness(points) - costs[best] > _CHANCE
     return float(scales[best]), flat - costs[best] if beats_chance else 0.0
 
 
@@ -149,13 +167,18 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
         judged_by = plain.calibration
     else:
         lens = replace(lens, inverse_focal=camera.calibration or 0.0)
-        images = lens.face(scene.tracks)
-        scale, gain = _steadiest_scale(images, hint)
+        images, depths, known = (
+            lens.face(scene.tracks),
+            _bridged(hint)[:, None, :],
+            to_host(hint.known),
+        )
+        scale, gain = _steadiest_scale(images, depths, known)
         if gain < _LEAST_STEADYING:  # the hint explains nothing of how lengths change in the image
             return plain
-        state = aligned_afresh(lens.lift(images, scale * hint.values[:, None, :]), lens)
+        state = aligned_afresh(lens.lift(images, scale * depths), lens)
         term = DepthHint.of(scale * hint.values, hint.known, (START_ERROR * scale) ** 2)
         evidence["steadying"], judged_by = gain, calibration("hint", by_hint)
+        evidence["invented"] = invented_share(1 - known.mean(axis=0))
     run = Refinement.start(scene, state, Posterior.certain(state), FIRST).with_term(term)
     run, objective = refine(run, replace(options, rounds=options.rounds or _ROUNDS), report)
     evidence["from_hint"] = math.sqrt(max(1 - measured(hint, run.state)[1] ** 2, 0))

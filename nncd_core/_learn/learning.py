@@ -21,6 +21,7 @@ from .._tracks import Tracks
 from .._verdict.evidence import examine
 from .._verdict.judge import calibration, judge
 from . import reasons, tuning
+from .aligning import by_shape
 from .excerpts import Excerpt, Pooled, all_names, excerpt, pooled_scene, sample
 from .lifting import observations_of
 from .model import Model
@@ -140,8 +141,8 @@ def learn(
     Args:
         clips: each is tracks as `solve` takes them, a path for `io.read_tracks`, or a dict of W
             with its mask or confidence. Named points are matched by name. A generator is read once.
-        poses: true 3D examples, each (F, P, 3) in any frame and unit, NaN where unknown. Their
-            points are in the order of the clip that has most.
+        poses: true 3D examples, each (F, P, 3) in any right-handed axes and unit, NaN where
+            unknown. Their points are in the order of the clip that has most.
         intrinsics: the 3 x 3 camera matrix of all the clips, which turns on the perspective model.
         backend: "numpy", "cupy", or None to follow the first clip.
         seed: the same input and seed give the same model.
@@ -175,29 +176,31 @@ def learn(
         names, count = all_names(filmed + known)
         examples, verdicts = None, []
         edges: Edges = ()
+        is_handed = all(own.is_handed for own in known) if known else intrinsics is not None
         if known:
             pooled = Pooled.of(known, names, count)
             _check_enough_data("poses", pooled, names, True)
-            examples = Examples(
-                completed(pooled), pooled.clips, tuning.POSE_BIAS / count * np.eye(3 * count)
-            )
+            state = completed(pooled)
+            state = state if is_handed else by_shape(state, pooled.clips)
+            examples = Examples(state, pooled.clips, tuning.POSE_BIAS / count * np.eye(3 * count))
         if filmed:
             pooled = Pooled.of(filmed, names, count)
             _check_enough_data("clips", pooled, names, not known)
             edges = pooled.edges
-        teacher = Teacher(examples, edges, bool(known) or intrinsics is not None)
+        teacher = Teacher(examples, edges, is_handed)
         if filmed:
             focal = None if intrinsics is None else Lens.of(intrinsics, NUMPY).focal
             scene = pooled_scene(filmed, pooled, focal, be)
             learned = pool(scene, pooled.clips, _links(filmed), teacher, seed, stages)
             anatomy, evidence = learned.anatomy, _clip_evidence(learned, filmed, seed)
             verdicts.append((judge(evidence, calibration("clips", reasons.by_clips)), evidence))
-        if examples:
+        if examples and not (filmed and reasons.are_unlike_poses(evidence)):
             anatomy = anatomy if filmed else teacher.anatomy(None, pose_noise(examples))
             shapes = examples.state.shapes
             evidence = {
                 "held_out": held_out_poses(teacher, seed),
                 "poses": float(len(shapes)),
+                "recordings": float(len(known)),
                 "deformation": float(np.linalg.matrix_norm(shapes - shapes.mean(axis=0)).mean()),
                 "relief": 0.0,
             }

@@ -185,6 +185,7 @@ class Stream:
             "side_views": lifter.anatomy.side_views(rotations),
             "ambiguity": found.ambiguity,
             "missing": 1 - seen.mean(axis=1),
+            "invented": 1 - given[:, self._columns].mean(axis=1),
         }
         evidence = [
             dict(zip(columns, row, strict=True)) | self._model.doubts

@@ -160,6 +160,10 @@ def _folds(clips: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(np.flatnonzero(folds == f), np.flatnonzero(folds != f)) for f in range(_FOLDS)]
 
 
+def _surprise(run: Refinement) -> float:
+    return float(run.be.xp.mean(surprises(model_of(run).energy(run.state), run.seen)))
+
+
 def _held_out(
     scene: Scene, seen: Examples, teacher: Teacher, seed: int, report: Report
 ) -> tuple[Examples, float]:
@@ -171,7 +175,7 @@ def _held_out(
         run = lift(_in_frames(scene, own), lifter, seen.clips[own], _BRIEFLY).run
         points[own] = be.host(run.state.points)
         uncertainty += be.host(run.posterior.covariance) / _FOLDS
-        novelty += float(be.xp.mean(surprises(model_of(run).energy(run.state), run.seen))) / _FOLDS
+        novelty += _surprise(run) / _FOLDS
         report(done / _FOLDS)
     state = aligned_afresh(points, seen.state.camera, seen.state.mean)
     return Examples(state, seen.clips, np.asarray(uncertainty)), novelty
@@ -188,10 +192,12 @@ def pool(
 ) -> Learned:
     """`links` are (F − 1,) weights of the steps between frames: zero where a clip ends."""
     be, rounds = backend_of(scene.tracks), tuning.LEARNING_ROUNDS
+    evidence: dict[str, float] = {}
     with stages("start") as report:
         if teacher.poses:
             lifter = Lifter(teacher.anatomy(None, scene.noise), be)
-            seen = _examples(lift(_with_lens(scene), lifter, clips, _BRIEFLY).run, clips)
+            run = lift(_with_lens(scene), lifter, clips, _BRIEFLY).run
+            seen, evidence["from_poses"] = _examples(run, clips), _surprise(run)
         else:
             seen = _as_one_sequence(scene, clips, seed, report)
     scene = _with_lens(scene)
@@ -204,7 +210,7 @@ def pool(
         for done in range(rounds):
             run = with_rig(run, Lifter(anatomy, be))
             if done % _RENEWAL == 0:
-                strength = tuning.LEARNING_PAIR_STRENGTHS[min(done // _RENEWAL, 2)]
+                strength = tuning.LEARNING_PAIR_STRENGTHS[: done // _RENEWAL + 1][-1]
                 run = (
                     _with_new_skeleton(run, anatomy, clips, teacher, strength)
                     if done
@@ -223,7 +229,7 @@ def pool(
         name: disagreement(centred(before.state.points), centred(seen.state.points))
         for name, before in (("from_start", start), ("held_out", held_out))
     }
-    return Learned(anatomy, run, changes | {"novelty": novelty})
+    return Learned(anatomy, run, evidence | changes | {"novelty": novelty})
 
 
 def _with_new_skeleton(

@@ -11,6 +11,7 @@ from .._prepare.input import MIN_POINTS
 from .._refine.coarse import orthographic
 from .._refine.procrustes import aligned_afresh, nearest_rotations
 from .._refine.state import State
+from .._result import Reconstruction
 from .clips import about, check_points
 from .excerpts import Excerpt, Pooled, priorities
 from .following import LEAST_SEEN
@@ -44,7 +45,10 @@ def pose_excerpt(seed: int, numbered: tuple[int, Any]) -> Excerpt:
     values, known = values[kept], known[kept]
     values /= np.sqrt(np.sum(values**2) / known.mean() / len(kept))
     order, offsets = priorities(len(kept), index, seed), np.zeros((len(kept), 2, 1))
-    return Excerpt(label, index, order, kept, values, 1.0 * known, offsets, names and tuple(names))
+    own = Excerpt(label, index, order, kept, values, 1.0 * known, offsets, names and tuple(names))
+    return own._replace(
+        is_handed=not isinstance(given, Reconstruction) or given.intrinsics is not None
+    )
 
 
 def _filled(

@@ -9,8 +9,9 @@ from .._verdict.reasons import Evidence
 # body that is seen head-on keeps its depth. bench/fit_model_verdict.py compares other values.
 HOLDING = Holding(first=0.11, last=0.26, least=0.35, deepest=10.0, wide=0.0)
 
-# These only choose among sentences.
 _ODD = 3.0  # times the usual squared distance from the model
+
+# These only choose among sentences.
 _POOR_MODEL, _NOISY, _PATCHY, _AMBIGUOUS = 0.13, 0.06, 0.3, 0.5
 _NARROW, _UNSEEN_HEADINGS = 90.0, 120.0  # degrees
 _FEW_CLIPS = 12
@@ -37,10 +38,20 @@ def by_model(evidence: Evidence, reliable: bool) -> str:
     )
 
 
+def are_unlike_poses(evidence: Evidence) -> bool:
+    """Whether the clips show another subject than the true poses, which then vouch for nothing."""
+    return evidence.get("from_poses", 0) > _ODD
+
+
 def by_clips(evidence: Evidence, enough: bool) -> str:
     clips = f"{evidence['clips']:.0f} clip{'s' * (evidence['clips'] != 1)}"
     if enough:
         return f"what is learned from some of the {clips} predicts the others"
+    if are_unlike_poses(evidence):
+        return (
+            "the clips are unlike the true poses; check that both have the same points in the "
+            "same order, or leave the poses out"
+        )
     if evidence["unseen_headings"] > _UNSEEN_HEADINGS or evidence["turn"] < _NARROW:
         return (
             "the subject is seen from too few sides; add clips in which it faces other ways, "

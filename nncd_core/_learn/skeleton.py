@@ -36,7 +36,9 @@ def _measure(points: Array, edges: Array) -> tuple[Array, Array]:
 
 
 def against_skeleton(skeleton: Skeleton, points: Array) -> dict[str, Array]:
-    """(F,) evidence in (F, 3, P) points. A pair whose depth is too small comes out short."""
+    """(F,) evidence in (F, 3, P) points: how unlike the skeleton's their proportions are, as half
+    the mean absolute log of the ratio; and how far its pairs point along the view.
+    """
     be, pairs = backend_of(points), len(skeleton.edges)
     directions, lengths = be.kernels.measure_pairs(points, be.asarray(skeleton.edges))
     xp, logs = be.xp, be.xp.log((lengths + _TINY) / be.asarray(skeleton.lengths + _TINY))

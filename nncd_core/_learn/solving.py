@@ -20,6 +20,7 @@ from .._progress import Stages
 from .._refine.terms.pairs import Pairs
 from .._scene import Edges, Fit, Scene, Settings
 from .._tracks import Tracks
+from .._verdict.judge import invented_share
 from ..cameras import view_spread
 from ..options import RefineOptions
 from .clips import MOST_NOISE, Clip, radius_of, weights_of
@@ -32,7 +33,14 @@ from .skeleton import against_skeleton
 if TYPE_CHECKING:
     from .model import Model
 
+_USUAL_STRAIN = 0.5  # stands in where rigid pairs are turned off, and neither helps nor harms
 _NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
+
+
+def as_frames(model: Model, names: Names, tracks: Array) -> Array:
+    """A lone (P, 2) frame as (1, P, 2)."""
+    is_lone = tuple(tracks.shape) == (len(names or model.mean_shape), 2)
+    return tracks[None, ...] if is_lone else tracks
 
 
 def check_skeleton(model: Model, source: Source, names: Names) -> None:
@@ -70,7 +78,9 @@ def _evidence(lifted: Lifted, lifter: Lifter, model: Model) -> dict[str, float]:
         "rarity": surprises(lifter.whole_prior.energy(unadapted.state), unadapted.seen),
         "from_search": relative(state.depths - centred(found.guess.points[:, 2, :])),
         "from_mixture": relative(state.depths - unadapted.state.depths),
-        "strain": pairs.energy(state) / pairs.lengths.shape[0] if pairs else 0 * norms + 0.5,
+        "strain": pairs.energy(state) / pairs.lengths.shape[0]
+        if pairs
+        else 0 * norms + _USUAL_STRAIN,
         "deformation": xp.linalg.matrix_norm(state.shapes - mean),
         "from_mean": xp.linalg.matrix_norm(state.mean - mean) + 0 * norms,
         "spin": xp.linalg.vector_norm(views - earlier, axis=1),
@@ -146,6 +156,8 @@ def fit_clip(
         lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
     rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
     evidence, judged_by = _evidence(lifted, lifter, model), model_calibration("clip")
+    unseen = be.host(xp.mean(1 - xp.sign(scene.confidence), axis=0))
+    evidence["invented"] = invented_share(unseen[columns])
     fit = fit_of(lifted.run, rank, objective, judged_by, evidence, options.hold_back)
     arrays = {
         name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)

@@ -13,6 +13,10 @@ from ..options import AdmmOptions, Route
 from ..penalties import Penalty, Terms, data_terms
 from .spectral import Shrinker
 
+_SETBACK = 1.02  # a step that grows by more than this restarts the momentum
+_ROUGH = 0.03  # of a level: its tolerance, since it only has to lead to the next
+_NEAR = 1.5  # times the threshold at which continuation ends; the next level would be below that
+_LEAST_LEVELS = 3  # before these are done, the residual is signal, and would pass for noise
 _CHECK_EVERY = 5  # iterations between convergence tests, each of which waits for the device
 
 
@@ -110,7 +114,7 @@ class _Iteration:
             move = self.data.prox(2 * x - self.v, rho)
             move -= x
             before, gap = gap, double(xp.linalg.vector_norm(move))
-            age = xp.where((gap < 1.02 * before) & self.options.momentum, age + 1, 0.0)
+            age = xp.where((gap < _SETBACK * before) & self.options.momentum, age + 1, 0.0)
             move += self.v
             self.v, plain = move - plain, move
             self.v *= xp.astype(age / (age + 3), move.dtype)
@@ -145,12 +149,13 @@ def minimise(
     for index in range(levels):
         level = max(0.5 ** (index + 1), options.least_level)
         terms = data_terms(spectrum, level, base)
-        fit = iteration.run(terms, max(options.tolerance, 3e-2 * level), options.iterations)
+        fit = iteration.run(terms, max(options.tolerance, _ROUGH * level), options.iterations)
         report((index + 1) / (levels + 1))
         threshold = float(terms.thresholds[min(fit.rank, last)])
-        if base is None and threshold < 1.5 * data.noise_edge(fit.matrix, fit.rank) and index > 2:
+        is_late = base is None and index >= _LEAST_LEVELS
+        if is_late and threshold < _NEAR * data.noise_edge(fit.matrix, fit.rank):
             break
-        if base is not None and threshold < 1.5 * float(base.thresholds[min(fit.rank, last)]):
+        if base is not None and threshold < _NEAR * float(base.thresholds[min(fit.rank, last)]):
             break
     return iteration.run(
         base or data_terms(spectrum, level), options.tolerance, options.final_iterations

@@ -133,6 +133,11 @@ class Split(NamedTuple):
         return strength * min(np.count_nonzero(~self.group) / _FOLLOWING, 1)
 
 
+class _Scatter(NamedTuple):
+    spread: float  # how far apart most of a group's points are
+    radius: float  # that of the other points
+
+
 class _Points(NamedTuple):
     paths: np.ndarray
     complete: np.ndarray
@@ -160,21 +165,26 @@ class _Points(NamedTuple):
     def _is_still(self, group: np.ndarray, link: float) -> bool:
         return bool(usual(self.movements[group], share=0.8) < _TIGHT * link)
 
-    def _spread(self, group: np.ndarray) -> float:
-        """How far apart most of its points are."""
-        return float(usual(_among(self.distances, group), share=0.25))
+    def _scatter(self, group: np.ndarray) -> _Scatter | None:
+        """None for a group that is close together, as a hand's points are."""
+        spread, radius = (
+            float(usual(_among(self.distances, group), share=0.25)),
+            self.radius(~group),
+        )
+        return _Scatter(spread, radius) if spread > _SPREAD * radius else None
 
-    def is_scenery(self, group: np.ndarray) -> bool:
-        """Scenery is scattered, and still or rigid. A hand's points are not scattered."""
-        count, spread, radius = group.sum(), self._spread(group), self.radius(~group)
-        if not spread > _SPREAD * radius:
-            return False
+    def _link(self, group: np.ndarray) -> float:
+        """Its least slip on the rest."""
+        return float(_between(self.slip, group, ~group).min())
+
+    def _is_scenery(self, group: np.ndarray, scatter: _Scatter, link: float) -> bool:
+        """Whether a scattered group is evenly so, and still or rigid."""
+        count, (spread, radius) = group.sum(), scatter
         if count < _MANY:
             nearest = np.sort(_between(self.distances, group, group))[:, 1]
             if not usual(nearest) > _SPACING * radius:
                 return False
-        link, own = _between(self.slip, group, ~group).min(), self.complete[:, group]
-        slip = usual(_among(self.slip, group), share=0.8)
+        own, slip = self.complete[:, group], usual(_among(self.slip, group), share=0.8)
         if slip < min((1 if self._is_still(group, link) else _TIGHT) * link, _RIGID * spread):
             return True
         if count > 2 and _distortion(own) < min(_RIGID * link, _SIMILAR * spread):
@@ -185,9 +195,9 @@ class _Points(NamedTuple):
 
     def kind(self, group: np.ndarray) -> str:
         """A key of `_LIMITS`."""
-        count, link = group.sum(), _between(self.slip, group, ~group).min()
-        if self._spread(group) > _SPREAD * self.radius(~group):
-            if self.is_scenery(group):
+        count, link = group.sum(), self._link(group)
+        if scatter := self._scatter(group):
+            if self._is_scenery(group, scatter, link):
                 return "scenery"
             # Hands and feet are no body: they keep with the trunk better than with each other.
             if count >= MIN_POINTS and _tree(_between(self.slip, group, group))[1][-1] < link:
@@ -197,7 +207,8 @@ class _Points(NamedTuple):
     def lesser(self, group: np.ndarray) -> np.ndarray:
         """The group or the rest: the fewer points, unless the others are the scenery round them."""
         few = group if 2 * group.sum() <= len(group) else ~group
-        if few.sum() < MIN_POINTS or not self.is_scenery(~few):
+        scatter = self._scatter(~few) if few.sum() >= MIN_POINTS else None
+        if not (scatter and self._is_scenery(~few, scatter, self._link(few))):
             return few
         own, others = self.complete[:, few], self.complete[:, ~few]
         if not keep_together(own, others):

@@ -9,6 +9,7 @@ from nncd_kernels import Array
 from .. import _checks as checks
 from .._backend import Backend, backend_of
 from .._errors import DegenerateInputError, InputError
+from .._tracks import Tracks
 from .source import Block, Source
 
 MIN_POINTS, MIN_FRAMES = 5, 3
@@ -60,6 +61,16 @@ def open_source(
 
         return DaskSource.open(arrays, be)
     return Source(arrays, be)
+
+
+def check_labels(file: Tracks, frames: int, points: int) -> None:
+    """What a `Tracks` says of its frames and points must fit them."""
+    shapes = {"names": (points,), "frames": (frames,), "colours": (points, 3), "image_size": (2,)}
+    for name, shape in shapes.items():
+        if (given := getattr(file, name)) is not None and np.shape(given) != shape:
+            wanted = "be a width and a height" if name == "image_size" else f"have shape {shape}"
+            held = repr(given) if name == "image_size" else np.shape(given)
+            raise InputError(f"the tracks' {name} must {wanted}, not {held}")
 
 
 def check_rank(rank: int | None, frames: int, points: int) -> None:

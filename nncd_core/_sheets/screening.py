@@ -12,6 +12,7 @@ from .warps import TINY, Patches, blamed
 
 _NEIGHBOURS = 18  # three times a quadratic's coefficients, so that half of them may be unseen
 _FEWEST = 4  # with fewer seen, neighbours say nothing
+_FEWEST_CARRYING = 3  # they give an affine map, and every frame that is solved has so many
 _PASSES = 4  # an outlier spoils its neighbours' predictions, and may be a reference
 _OUTLYING = 7.0  # an outlier misses by this many times what is usual around it
 LEAST_MISS = 0.02  # and by this share of the subject's radius
@@ -156,7 +157,7 @@ def _carried(
         lost = np.flatnonzero(~seen[frame, chosen] & np.isfinite(variances[last]))
         shared = np.flatnonzero(seen[last] & seen[frame])
         covariances[seen[last, chosen]], slips[seen[last, chosen]] = 0, 0
-        if len(lost) and len(shared) >= _FEWEST:
+        if len(lost) and len(shared) >= _FEWEST_CARRYING:
             before, after, start = images[last, shared], images[frame, shared], places[last, lost]
             rows = nearest(start, before, min(_NEIGHBOURS, len(shared)))
             move, variance, maps, misfits = _moved(
@@ -169,7 +170,7 @@ def _carried(
             variances[frame, lost] = (
                 np.abs(np.linalg.trace(covariances[lost])) + slips[lost] ** 2 + TINY
             )
-        if len(shared) >= _FEWEST or seen[frame].sum() >= seen[last].sum() / 2:
+        if len(shared) >= _FEWEST_CARRYING or seen[frame].sum() >= seen[last].sum() / 2:
             last = frame  # else the next frame steps over this nearly empty one
     return places, variances
 

@@ -47,7 +47,7 @@ class Patches(NamedTuple):
 
 
 def least(values: Array, count: int) -> tuple[Array, Array]:
-    """The columns of each row's `count` least values: in rising order, and as a mask.
+    """The columns of each row's `count` least values: as rising indices, and as a mask.
 
     Each value carries its column through a plain sort, so that equal values keep an order.
     """

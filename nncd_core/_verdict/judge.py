@@ -7,12 +7,18 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from .reasons import LEAST_CHANGE, Evidence, by_lives, flaw
+import numpy as np
+
+from .reasons import LEAST_CHANGE, Evidence, by_invention, by_lives, flaw
 
 OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on tiny errors
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
 FLAWED_ERROR = 0.2  # the least that is expected of tracks with a flaw: about the flat answer's
+_LEAST_SEEN = 0.01  # of the points; it keeps the odds against being seen finite
 _MISSED = 0.85  # a result errs by at least this share of how far it misses its own tracks
+# Calibrations are fitted on the points that are seen. This weighs the odds against a point's being
+# seen; bench/fit_model_verdict.py compares other values.
+INVENTED = 1.0
 RMS_OVER_TYPICAL = 1.15  # errors scatter round the expected one, and `depth_std` is their RMS
 
 
@@ -82,18 +88,33 @@ class Verdict(NamedTuple):
     depth_scale: float  # by how much to hold the depths back
 
 
+def invented_share(unseen: np.ndarray) -> float:
+    """From the share of its frames in which each point is unseen. Brief gaps hardly count."""
+    return float(np.mean(unseen**2))
+
+
+def with_invented(expected_error: float, share: float, weight: float = INVENTED) -> float:
+    """The error over all points, if so many rest on the model or the prior alone."""
+    return expected_error * math.sqrt(1 + weight * share / max(1 - share, _LEAST_SEEN))
+
+
 def judge(
     evidence: Evidence, calibration: Calibration, drift: Calibration | None = None
 ) -> Verdict:
     """Short-lived tracks get a second opinion, by a calibration of their `drift`.
 
     They are filled in along a rigid shape, so they agree with any result and with any other start.
-    Holding back does not lessen that error.
+    Holding back does not lessen that error, nor that of `invented` points.
     """
     expected, explain = calibration.expected_error(evidence), calibration.explain
     reliable, drift = expected <= calibration.limit, drift or _of_drift()
     relief, turn = evidence["relief"], evidence.get("turn", math.inf)
     scale = 1.0 if reliable else calibration.holding.scale(expected, relief, turn)
+    share = evidence.get("invented", 0.0)
+    unhinted = math.sqrt(share) * evidence.get("plain_error", 0.0)  # they err as if with no hint
+    expected = min(math.hypot(with_invented(expected, share), unhinted), 1.0)
+    if reliable and expected > calibration.limit:
+        reliable, explain = False, by_invention
     if drift.factors.keys() <= evidence.keys():
         expected = max(expected, drifted := drift.expected_error(evidence))
         if reliable and drifted > drift.limit:

@@ -53,6 +53,11 @@ def flaw(evidence: Evidence, least_change: float = LEAST_CHANGE) -> str | None:
             "the model's clips show the subject from one side only; add clips in which it faces "
             "other ways, towards the camera, away from it and across, or clips from another camera"
         )
+    if evidence.get("recordings") == 1:  # its parts predict each other, however little it shows
+        return (
+            "one recording of poses cannot show how the subject varies; give several, or cut a "
+            "long one where its movement changes"
+        )
     if evidence.get("own_turn", 0) > _MOST_OWN_TURN:
         return (
             "the given rotations do not explain how the view changes; check their order, and that "
@@ -110,6 +115,15 @@ def by_lives(evidence: Evidence, reliable: bool) -> str:
     return (
         "the tracks are too short-lived to tie the frames of a deforming or shallow subject "
         "together; track the points for longer, or solve shorter clips"
+    )
+
+
+def by_invention(evidence: Evidence, reliable: bool) -> str:
+    """The reason for doubting points of which a model's clip, or a hint, says nothing."""
+    lacking = "have no depth hint" if "from_hint" in evidence else "are unseen for long"
+    return (
+        f"about {evidence['invented']:.0%} of the points {lacking}, so they are only guessed; "
+        "the others are likely right, and can be solved without them"
     )
 
 

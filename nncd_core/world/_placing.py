@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from .._errors import InputError
-from .._labels import SHOWN_AS_HELD_BACK, has_perspective, point_names
+from .._labels import SHOWN_AS_HELD_BACK, point_names
 from .._linalg import with_third_row
 from .._result import Reconstruction, check_result
 from ._person import Person, unit
@@ -45,6 +45,11 @@ def _held_back(result: Reconstruction) -> bool:
     return result.diagnostics.depth_scale < SHOWN_AS_HELD_BACK
 
 
+def _shows_distance(result: Reconstruction) -> bool:
+    """An estimated lens that has been mirrored was none."""
+    return result.intrinsics is not None or (result.diagnostics.focal_length or 0) > 0
+
+
 def _at_one_size(
     result: Reconstruction, points: np.ndarray, solved: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -52,10 +57,11 @@ def _at_one_size(
     if result.intrinsics is not None:
         return points, np.ones(len(points))
     sizes, diagnostics = zoom(points[:, solved]), result.diagnostics
-    if diagnostics.focal_length is None or diagnostics.principal_point is None:
-        camera = points.mean(axis=(0, 1), where=solved[:, None])  # its distance is unknown
+    focal, centre = diagnostics.focal_length or 0, diagnostics.principal_point
+    if focal > 0 and centre is not None:
+        camera = np.array([*centre, -focal])
     else:
-        camera = np.array([*diagnostics.principal_point, -diagnostics.focal_length])
+        camera = points.mean(axis=(0, 1), where=solved[:, None])  # its distance is unknown
     return (points - camera) / sizes[:, None, None], sizes
 
 
@@ -66,7 +72,7 @@ def _mirrored(
     if mirror is not None:
         return (result.mirrored(), ["depth mirrored, as asked"]) if mirror else (result, [])
     bend = person.knee_bend(result.points[rows]) if person else 0.0
-    if has_perspective(result):
+    if result.intrinsics is not None:  # deformation can pass for an estimated lens, of either sign
         doubt = "the knees bend backwards, so left and right or near and far are swapped"
         return result, [doubt] * (bend < -_CLEAR_BEND)
     if abs(bend) < _CLEAR_BEND:
@@ -180,7 +186,7 @@ def place(
     if frame == "subject":
         points = (points - centres[:, None]) @ rotations
     # A subject's travel shows the level only if its distance is known and the camera is still.
-    travels = frame != "subject" and has_perspective(result) and not _held_back(result)
+    travels = frame != "subject" and _shows_distance(result) and not _held_back(result)
     turns = rotations if frame == "subject" else np.eye(3)[None]  # from the points to the camera
     if request.up:
         upward = unit(unit(_span(points, request.up, "up")).mean(axis=0))
@@ -203,13 +209,13 @@ def place(
             right = np.cross(upward, person.rightward(points).mean(axis=0))
         points = (points - points[0, solved].mean(axis=0)) @ _level(upward, right).T
         touching = np.array(request.floor or np.flatnonzero(solved))
-        drifts = frame == "floor" and not has_perspective(result)
+        drifts = frame == "floor" and not _shows_distance(result)
         follows = frame == "subject" and bool(person or request.floor)
         level, how = _floor(points, touching, person, sizes if drifts else None, follows)
         points[..., 1] -= level[:, None]
         under = ", ".join(names[index] for index in request.floor) or "the points"
         notes += [found, f"floor under the lowest of {under}{how}"]
-    if frame != "subject" and not has_perspective(result):
+    if frame != "subject" and not _shows_distance(result):
         notes.append("travel towards the camera is unknown without perspective, and is left out")
 
     placed = np.full(result.points.shape, np.nan)

@@ -4,6 +4,9 @@ typedef long long whole;
 // Shares range(count) among a block's threads.
 #define EACH(index, count) for (whole index = threadIdx.x; index < (count); index += THREADS)
 
+// This thread's place in a grid that has one for each item.
+__device__ inline whole item() { return (whole)blockIdx.x * THREADS + threadIdx.x; }
+
 // The sum over a warp, in its first lane.
 __device__ inline double warp_sum(double value) {
     for (int offset = 16; offset > 0; offset /= 2) {

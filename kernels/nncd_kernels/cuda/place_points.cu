@@ -1,9 +1,8 @@
-// Points scaled, shifted and written in the caller's layout: one block a frame.
+// Points scaled, shifted and written in the caller's layout: one thread a coordinate.
 extern "C" __global__ void place_points(const real* points, const real* gains, const real* offsets,
-                                        whole count, real* placed) {
-    const whole f = blockIdx.x;
-    EACH(i, 3 * count) {
-        const whole row = 3 * f + i % 3;
-        placed[3 * f * count + i] = gains[i % 3] * points[row * count + i / 3] + offsets[row];
-    }
+                                        whole frames, whole count, real* placed) {
+    const whole i = item();
+    if (i >= 3 * frames * count) return;
+    const whole row = i / (3 * count) * 3 + i % 3;
+    placed[i] = gains[i % 3] * points[row * count + i / 3 % count] + offsets[row];
 }

@@ -1,7 +1,7 @@
 // Which tracks a tracker may have lost: one thread a track.
 extern "C" __global__ void signs_of_loss(const real* tracks, double low, double high, whole frames,
                                          whole count, real* signs) {
-    const whole p = (whole)blockIdx.x * THREADS + threadIdx.x;
+    const whole p = item();
     if (p >= count) return;
     bool equal = false, odd = false;
     for (whole f = 0; f < frames; ++f) {

@@ -3,19 +3,25 @@
 from .. import Array, Mixtures, cuda, definitions
 
 
+def _blocks(items: int) -> int:
+    """For a thread an item."""
+    return -(-items // cuda.THREADS)
+
+
 def read_tracks(
     tracks: Array, shown: Array | None, origins: Array, gain: float
 ) -> tuple[Array, Array, Array]:
     """(F, n, 2) tracks as (F, 2, n) values about origins; which are seen; and two counts.
 
-    One launch, with a thread block for each frame, and a sum.
+    One launch, with a thread for each observation, and a sum.
     `definitions.read_tracks` gives the arguments.
     """
     cupy, (frames, count, _), dtype = cuda.library(), tracks.shape, tracks.dtype
-    values, counts = cupy.empty((frames, 2, count), dtype), cupy.empty((2, frames), dtype)
+    blocks = _blocks(frames * count)
+    values, counts = cupy.empty((frames, 2, count), dtype), cupy.empty((2, blocks), dtype)
     seen = cupy.ones((frames, count), dtype) if shown is None else shown.astype(dtype, order="C")
-    inputs = tracks, origins, float(gain), frames, count
-    cuda.launch("read_tracks", dtype, frames, *inputs, values, seen, counts)
+    inputs = tracks, origins, float(gain), frames, count, blocks
+    cuda.launch("read_tracks", dtype, blocks, *inputs, values, seen, counts)
     return values, seen != 0, counts.sum(axis=1)
 
 
@@ -41,30 +47,31 @@ def signs_of_loss(tracks: Array, low: float, high: float) -> Array:
         cuda.library().empty((2, count), tracks.dtype),
         (float(low), float(high), frames, count),
     )
-    cuda.launch("signs_of_loss", tracks.dtype, -(-count // cuda.THREADS), tracks, *inputs, signs)
+    cuda.launch("signs_of_loss", tracks.dtype, _blocks(count), tracks, *inputs, signs)
     return signs != 0
 
 
 def fill_gaps(values: Array, estimate: Array, weights: Array) -> tuple[Array, ...]:
     """(F, 2, n) values moved to an estimate as far as they are not trusted, and their misses.
 
-    One launch, with a thread block for each frame.
+    One launch, with a thread for each observation.
     `definitions.fill_gaps` gives the arguments.
     """
-    outputs, (frames, count) = cuda.like(values, weights), weights.shape
-    cuda.launch("fill_gaps", values.dtype, frames, values, estimate, weights, count, *outputs)
+    outputs, inputs = cuda.like(values, weights), (values, estimate, weights, *weights.shape)
+    cuda.launch("fill_gaps", values.dtype, _blocks(weights.size), *inputs, *outputs)
     return tuple(outputs)
 
 
 def place_points(points: Array, gains: Array, offsets: Array) -> Array:
     """(F, 3, n) points, times (3,) gains and plus (F, 3, 1) offsets, as (F, n, 3).
 
-    One launch, with a thread block for each frame.
+    One launch, with a thread for each coordinate.
     `definitions.place_points` gives the arguments.
     """
     frames, _, count = points.shape
     placed = cuda.library().empty((frames, count, 3), points.dtype)
-    cuda.launch("place_points", points.dtype, frames, points, gains, offsets, count, placed)
+    inputs = points, gains, offsets, frames, count
+    cuda.launch("place_points", points.dtype, _blocks(points.size), *inputs, placed)
     return placed
 
 

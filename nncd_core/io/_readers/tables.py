@@ -284,6 +284,10 @@ def numbered_header(width: int, named: Named) -> Header:
     return header
 
 
+def _is_data(cells: list[str]) -> bool:
+    return 2 * sum(map(is_number, cells)) > len(cells) > 3 and is_number(cells[0])
+
+
 def _find_header(table: Table, named: Named) -> tuple[Header, int] | None:
     """The header, and the index in the table's head of the row after it."""
     rows = [table.as_titles(cells) for _, cells in table.head]
@@ -296,9 +300,8 @@ def _find_header(table: Table, named: Named) -> tuple[Header, int] | None:
         return header, next(data, 0)
     problem = None
     for index, cells in enumerate(rows):
-        is_wide = len(cells) > max(3, len(rows[-1]) / 2)  # a preamble's numbers are fewer
-        if is_wide and 2 * sum(map(is_number, cells)) > len(cells) and is_number(cells[0]):
-            if index + 1 == len(rows) or [c.casefold() for c in rows[index + 1]].count("x") < 2:
+        if _is_data(cells):
+            if all(map(_is_data, rows[index + 1 : index + 2])):  # a lone such row is a preamble's
                 break
         elif index and [cell.casefold() for cell in cells].count("x") > 1:
             above = {row[0].casefold(): row for row in rows[:index]}
