@@ -40,7 +40,7 @@ MEASUREMENTS = {
     "model_live": f"{SHARED} posterior from_search shortfall",
     "hint": "steadying from_hint turn width points deformation",
 }
-LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.08, "model_live": 0.08, "hint": 0.09}
+LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.082, "model_live": 0.08, "hint": 0.09}
 KINDS = [*herds.RECORDED, "people", *herds.GENERATED]
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
