@@ -23,7 +23,7 @@ class Diagnostics:
 
     reason: str  # for `reliable`, in plain words
     method: str
-    rank: int  # K of the camera stage
+    rank: int  # K of the camera stage; with a model, its number of Gaussians
     view_turn: float  # degrees: the width of an even sweep with the same spread of views
     noise: float  # the estimated standard deviation of a tracked coordinate
     reprojection_error: float  # RMS distance over the seen points that are not outliers

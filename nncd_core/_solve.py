@@ -165,7 +165,7 @@ def solve(
             with stages("hint") as report:
                 fit = hints.with_hint(scene, settings, hint, be.send(judged), report)
                 judged = problem.judged(columns, fit)
-        if method == "auto" and not (model or edges) and start is None:
+        if method == "auto" and not (model or edges):
             judged = as_sheet(problem, judged)
         with stages("points"):
             result = output.reconstruction(

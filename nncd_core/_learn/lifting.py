@@ -147,7 +147,7 @@ def _own_noise(run: Refinement) -> float:
     return max(min(noise, tuning.NOISE_SHARE * run.scene.noise), _LEAST_NOISE / own.tracks.shape[2])
 
 
-def stepped(run: Refinement, momentum: float = 0.0) -> Refinement:
+def after_round(run: Refinement, momentum: float = 0.0) -> Refinement:
     """One round. Shapes are aligned with the model's mean, not with their own."""
     mean = model_of(run).mixture.mean
     state, first = run.state.aligned(mean), run.previous is None
@@ -214,15 +214,20 @@ def is_mirrored(run: Refinement) -> bool:
     return newton_step(replace(run, scene=replace(run.scene, tracks=images), state=state))[0] < 0
 
 
+def with_lens(scene: Scene) -> Scene:
+    """Seen through the caller's lens, if there is one."""
+    camera = replace(scene.camera, inverse_focal=scene.camera.calibration or 0.0)
+    return replace(scene, camera=camera)
+
+
 def in_perspective(scene: Scene, lifter: Lifter) -> tuple[Scene, Lifter]:
     """With the caller's lens, if any, and the mirror image of the model that it sees."""
     if not scene.camera.calibration:
         return scene, lifter
     if not lifter.anatomy.handed:
-        run = stepped(stepped(searched(scene, lifter)[0]))
+        run = after_round(after_round(searched(scene, lifter)[0]))
         lifter = lifter.mirrored if is_mirrored(run.with_term(lifter.whole_prior)) else lifter
-    camera = replace(scene.camera, inverse_focal=scene.camera.calibration)
-    return replace(scene, camera=camera), lifter
+    return with_lens(scene), lifter
 
 
 class Lifted(NamedTuple):
@@ -242,8 +247,8 @@ def lift(
 ) -> Lifted:
     """`clips` numbers each frame's clip. The model adapts to a single one."""
     (run, found), single = searched(scene, lifter, np.diff(clips) != 0), clips[0] == clips[-1]
-    run = stepped(stepped(run))
-    run = unadapted = stepped(with_rig(run, lifter) if found.on_rig.all() else run)
+    run = after_round(after_round(run))
+    run = unadapted = after_round(with_rig(run, lifter) if found.on_rig.all() else run)
     if hint and (term := measured(hint, run.state, lasting=1.0)[0]):
         run = run.with_term(term)
     if options.rigid_pairs:
@@ -255,7 +260,7 @@ def lift(
             run = with_time(run)
         if single and done and done % 2 == 0:
             run = adapted(run, lifter)
-        run = stepped(run, tuning.MOMENTUM * (done < rounds - 1))
+        run = after_round(run, tuning.MOMENTUM * (done < rounds - 1))
         objective.append(lifter.be.xp.mean(model_of(run).energy(run.state)))
         report((done + 1) / rounds)
     return Lifted(run, found, unadapted, objective)

@@ -188,7 +188,7 @@ class Stream:
             "invented": 1 - given[:, self._columns].mean(axis=1),
         }
         evidence = [
-            dict(zip(columns, row, strict=True)) | self._model.doubts
+            dict(zip(columns, row, strict=True)) | self._model.own_evidence
             for row in np.array([*columns.values()]).T.tolist()
         ]
         verdicts = [judge(own, model_calibration("live")) for own in evidence]

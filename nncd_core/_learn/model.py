@@ -42,7 +42,7 @@ class Model:
         return self.anatomy.mixture.mean.T.copy()
 
     @property
-    def doubts(self) -> dict[str, float]:
+    def own_evidence(self) -> dict[str, float]:
         """For the solver: the model's own part of the evidence on a clip or a frame."""
         sides = self.evidence.get("model_side_views", 1.0)  # true poses show every side
         return {"model_error": self.expected_error, "model_side_views": sides}

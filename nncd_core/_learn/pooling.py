@@ -31,12 +31,13 @@ from .aligning import same_handed
 from .anatomy import Anatomy, Rig, fit_mixture
 from .lifting import (
     Lifter,
+    after_round,
     is_mirrored,
     lift,
     model_of,
     observations_of,
-    stepped,
     surprises,
+    with_lens,
     with_model,
     with_rig,
     with_skeleton,
@@ -124,12 +125,6 @@ def _examples(run: Refinement, clips: np.ndarray) -> Examples:
     return Examples(run.be.fetch(run.state), clips, run.be.host(run.posterior.covariance))
 
 
-def _with_lens(scene: Scene) -> Scene:
-    return replace(
-        scene, camera=replace(scene.camera, inverse_focal=scene.camera.calibration or 0.0)
-    )
-
-
 def _as_one_sequence(scene: Scene, clips: np.ndarray, seed: int, report: Report) -> Examples:
     be, tracks = backend_of(scene.tracks), scene.tracks
     if scene.weights is not None:
@@ -146,7 +141,7 @@ def _as_one_sequence(scene: Scene, clips: np.ndarray, seed: int, report: Report)
         if is_mirrored(again):
             signs = np.repeat([1, 1, -1], tracks.shape[2])
             state, uncertainty = state.mirrored(), uncertainty * np.outer(signs, signs)
-    camera = _with_lens(scene).camera
+    camera = with_lens(scene).camera
     state = replace(state, points=camera.lift(images, state.points[:, 2:, :]), camera=camera)
     return Examples(be.fetch(state), clips, uncertainty)
 
@@ -196,11 +191,11 @@ def pool(
     with stages("start") as report:
         if teacher.poses:
             lifter = Lifter(teacher.anatomy(None, scene.noise), be)
-            run = lift(_with_lens(scene), lifter, clips, _BRIEFLY).run
+            run = lift(with_lens(scene), lifter, clips, _BRIEFLY).run
             seen, evidence["from_poses"] = _examples(run, clips), _surprise(run)
         else:
             seen = _as_one_sequence(scene, clips, seed, report)
-    scene = _with_lens(scene)
+    scene = with_lens(scene)
     with stages("views") as report:
         start, (held_out, novelty) = seen, _held_out(scene, seen, teacher, seed, report)
         seen = held_out
@@ -219,7 +214,7 @@ def pool(
             if done == _RENEWAL:
                 run = with_time(run, be.asarray(links))
             last = done == rounds - 1
-            run = stepped(run, 0.0 if last else tuning.MOMENTUM)
+            run = after_round(run, 0.0 if last else tuning.MOMENTUM)
             seen, noise = _examples(run, clips), observations_of(run).noise
             isotropy = tuning.ISOTROPY if last else tuning.LEARNING_ISOTROPY
             components, kept = None if done >= _RENEWAL else 1, None if last else anatomy.skeleton
@@ -236,7 +231,7 @@ def _with_new_skeleton(
     run: Refinement, anatomy: Anatomy, clips: np.ndarray, teacher: Teacher, strength: float
 ) -> Refinement:
     """Pairs are measured after a step without them, or they would confirm themselves."""
-    free = stepped(run.without(Pairs))
+    free = after_round(run.without(Pairs))
     anatomy = teacher.anatomy(_examples(free, clips), anatomy.noise, components=1)
     free = with_skeleton(free, anatomy, clips, strength)
     return replace(run, state=run.state.with_zoom(free.state.camera.zoom)).with_term(

@@ -89,7 +89,7 @@ def _evidence(lifted: Lifted, lifter: Lifter, model: Model) -> dict[str, float]:
     means = backend_of(norms).host(xp.mean(xp.stack(list(by_frame.values())), axis=1))
     return (
         dict(zip(by_frame, means.tolist(), strict=True))
-        | model.doubts
+        | model.own_evidence
         | {
             "side_views": float(lifter.anatomy.side_views(lifter.be.host(state.rotations)).mean()),
             "length": float(points.shape[0]),

@@ -77,10 +77,13 @@ class Projection(NamedTuple):
 
 
 def projected(block: Block, origins: Array, unit: float, matrix: Array) -> Projection | None:
-    """It saves forming what `read` gives. None if the block may have gaps or weights."""
-    if block.mask is not None or block.confidence is not None:
-        return None
+    """It saves forming what `read` gives. None if the block may have gaps or weights.
+
+    None on a GPU too, which would find a gap only after the whole pass.
+    """
     be = backend_of(block.tracks)
+    if block.mask is not None or block.confidence is not None or be.is_wide:
+        return None
     *own, total = be.kernels.project_tracks(double(block.tracks), origins, 1 / unit, matrix)
     return Projection(*own) if math.isfinite(be.xp.sum(total)) else None
 

@@ -39,7 +39,7 @@ def refocus(estimate: Estimate, radius: float, stride: float) -> float:
         if own <= min(below, above):
             shift = (below - above) / (2 * (below + above - 2 * own) + 1e-300)
             return start * stride ** (best + shift)
-        if not low <= (lower := best + (1 if above < below else -1)) <= high:
+        if not low <= (downhill := best + (1 if above < below else -1)) <= high:
             break
-        best = lower
+        best = downhill
     return start * stride**best

@@ -137,7 +137,8 @@ def solve_sheet(problem: Problem, report: Report) -> tuple[Sheet, Fit] | None:
 def as_sheet(problem: Problem, rival: Judged) -> Judged:
     """The subject solved as a sheet, if that promises less error than the `rival`; else that."""
     frames, sample, settings = problem.frames, problem.sample, problem.settings
-    wanted = settings.rotations is None and (settings.refine or RefineOptions()).isometry
+    is_posed = settings.rotations is not None or settings.start is not None
+    wanted = not is_posed and (settings.refine or RefineOptions()).isometry
     # Bones show only where there is no perspective, and a sheet's lengths need some.
     if not wanted or rival.fit.bones or not is_worth_trying(frames, sample, rival.verdict):
         return rival

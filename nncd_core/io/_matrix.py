@@ -6,8 +6,9 @@ import numpy as np
 
 from .._errors import InputError
 from ._files import PathLike, atomic, reading
+from ._readers.damage import readable
 from ._readers.roles import Named
-from ._readers.sniffing import kind_of, readable
+from ._readers.sniffing import kind_of
 from ._readers.spreadsheets import open_sheet
 from ._readers.subjects import one_subject
 from ._readers.tables import has_header, read_table

@@ -17,6 +17,7 @@ from ._files import PathLike, reading
 from ._matrix import read_matrix
 from ._readers.arrays import read_arrays, with_visibility
 from ._readers.cleaning import in_pixels, seen_points
+from ._readers.damage import readable
 from ._readers.detections import read_json
 from ._readers.folders import read_folder
 from ._readers.hdf5 import read_hdf5
@@ -24,7 +25,7 @@ from ._readers.layouts import LAYOUTS, Layout
 from ._readers.poses import Poses, noted
 from ._readers.roles import Columns, Named
 from ._readers.skeletons import with_skeleton
-from ._readers.sniffing import kind_of, readable
+from ._readers.sniffing import kind_of
 from ._readers.spreadsheets import open_sheet
 from ._readers.subjects import one_subject
 from ._readers.tables import read_table

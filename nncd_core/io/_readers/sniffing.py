@@ -1,13 +1,10 @@
-"""What kind of file this is, and what to say when it is damaged or declares too much."""
+"""What kind of file this is."""
 
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from ..._backend import NUMPY
-from ..._checks import check_memory
-from ..._errors import InputError, TooLargeError
+from ..._errors import InputError
+from .damage import readable
 
 VIDEO_SUFFIXES = (
     ".mp4",
@@ -51,9 +48,6 @@ _BY_START = {
     b"\x00\x00\x01\xba": "video",  # MPEG
 }
 
-_BEST_COMPRESSION = 2000  # twice what deflate can reach
-_SMALL = 2**27  # bytes that any file may declare
-
 
 def kind_of(path: Path) -> str:
     """By its content, and by its suffix only where that has no mark."""
@@ -86,31 +80,3 @@ def kind_of(path: Path) -> str:
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     is_json = text[:1] in (b"{", b"[") and text[1:].lstrip()[:1] in (b"{", b"[", b'"')
     return "JSON" if is_json or suffix == ".json" else "text"
-
-
-@contextmanager
-def readable(kind: str) -> Iterator[None]:
-    """Parsers meet damage with errors of many kinds, which mean nothing to a user."""
-    try:
-        yield
-    except InputError, ImportError, UnicodeDecodeError, MemoryError:
-        raise
-    except Exception as error:
-        cause = "it is damaged, cut short, or laid out in a way that nncd does not know"
-        cause = "permission is denied" if isinstance(error, PermissionError) else cause
-        raise InputError(f"cannot be read as {kind}: {cause}") from error
-
-
-def check_declared(path: Path, name: str, shape: tuple[int, ...], itemsize: int = 8) -> None:
-    """Refuse, before it is read, an array that the file cannot hold or the memory cannot take."""
-    needed = float(itemsize)
-    for side in shape:
-        needed *= side
-    size = path.stat().st_size
-    if needed > max(_SMALL, _BEST_COMPRESSION * size):
-        raise TooLargeError(
-            f"{name} declares the shape {shape}, which takes {needed / 1e9:.1f} GB, but the file "
-            f"has only {size:,} bytes; it is damaged, or almost empty"
-        )
-    if needed > _SMALL:
-        check_memory(NUMPY, needed, f"{name}, of shape {shape},")

@@ -7,8 +7,8 @@ import zipfile
 from pathlib import Path
 
 from ..._errors import InputError, require
+from .damage import check_declared
 from .poses import left_out
-from .sniffing import check_declared
 from .text import Table
 
 _CELL_BYTES = 40  # in the reader and in Python's list, even for an empty cell

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from ..._errors import InputError, require
-from .sniffing import check_declared
+from .damage import check_declared
 
 
 class Variables(Mapping[str, Any]):
