@@ -5,6 +5,7 @@ nncd_core/_mend/objects.py were set on the first table; the second holds the dat
 """
 
 import itertools
+import re
 from collections import Counter
 
 import numpy as np
@@ -19,6 +20,14 @@ from nncd_core._prepare.input import open_source
 CAMERAS = ("still", "pinned", "shaking", "panning", "circling")
 OTHERS = ("none", "background", "another subject")
 MOST_FRAMES = 300
+LIMBS = {
+    "wrists": "wrist|hand$",
+    "legs": "knee|ankle|foot|toe|heel|[*]leg|mtp|lisfranc",
+    "arms": "elbow|wrist|hand|forearm|forepaw|thumb",
+    "whole body": "",
+}
+SWAPPED = ("herds/people", "herds/rat", "herds/mouse", "footage/humaneva", "footage/mediapipe")
+SWAPS = 60  # trials for each of those, and each limb
 ALONE = 2000  # clips of one subject
 
 
@@ -110,6 +119,45 @@ def own_mistakes(data, index):
     return bool(report.strays), report.counts.get("swapped", 0) > 0.02 * case.tracks[..., 0].size
 
 
+def sides(names, limb):
+    """(2, n): the left points whose names match a pattern, and the right ones."""
+    keys = [re.sub(r"^(Left|L(?=[A-Z])|l_)|_?L$", "*", name) for name in names]
+    others = [re.sub(r"^(Right|R(?=[A-Z])|r_)|_?R$", "*", name) for name in names]
+    left = [i for i, key in enumerate(keys) if "*" in key in others and re.search(limb, key, re.I)]
+    return np.array([left, [others.index(keys[i]) for i in left]], int)
+
+
+def swap_trial(data, pattern, limb, index):
+    """The squared misplacement before and after mending, once a limb has changed sides."""
+    rng = np.random.default_rng([2, index])
+    clip = np.load(rng.choice(sorted(data.glob(f"{pattern}/*.npz"))))
+    tracks = clip["tracks" if "tracks" in clip else "points"].astype(float)
+    tracks = tracks[rng.integers(max(len(tracks) - 150, 1)) :][:150]
+    if "tracks" not in clip:
+        tracks = filmed(tracks, rng.choice(["still", "shaking", "circling"]), rng)
+        tracks = footage.detected(tracks, rng.uniform(0.003, 0.02), 0.5, rng) + 1000
+    swapped, pairs, length = tracks.copy(), sides(clip["names"], limb), rng.choice([1, 3, 8, 20])
+    frames = rng.integers(1, len(tracks) - length) + np.arange(length)[:, None, None]
+    swapped[frames, pairs] = tracks[frames, pairs[::-1]]
+    clean, mended = (
+        mend(open_source(own, None, None, NUMPY), True, one_object=True)[0]
+        .take(np.arange(tracks.shape[1]))
+        .tracks
+        for own in (tracks, swapped)
+    )
+    return np.nansum((swapped - tracks) ** 2), np.nansum((mended - clean) ** 2)
+
+
+def swap_rows(data):
+    for pattern in SWAPPED:
+        cells = []
+        for limb in LIMBS.values():
+            trials = in_parallel(swap_trial, ((data, pattern, limb, i) for i in range(SWAPS)))
+            before, after = np.transpose(trials)
+            cells.append(f"{np.mean(after < 0.2 * before):.0%}")
+        yield pattern, *cells
+
+
 if __name__ == "__main__":
     data = parser(__doc__, data=True, backend=False).parse_args().data
     header = ("other tracks", "camera", "clips", "share left out", "clips that lost own points")
@@ -117,6 +165,7 @@ if __name__ == "__main__":
         "Used to set the limits", header, rows(data, ("motion/*", "herds/people/*", "herds/rat/*"))
     )
     table("Left out", header, rows(data, ("herds/labrador/*", "herds/mouse/*", "herds/cheetah/*")))
+    table("Sides swapped, and mended", ("data", *LIMBS), swap_rows(data))
     table("Real tracks", ("data", "clips", "clips that lost points"), real(data))
     harmed = np.sum(in_parallel(own_mistakes, ((data, index) for index in range(ALONE))), axis=0)
     table("Filmed alone", ("clips", "lost points", "over 2% renamed"), [[ALONE, *harmed]])

@@ -20,6 +20,8 @@ def as_array(
     name: str, values: Any, kinds: tuple[str, ...] = ("integral", "real floating")
 ) -> Array:
     """`values` as an array in its own library, with a dtype of one of these kinds."""
+    if hasattr(values, "data_vars"):
+        raise InputError(f"{name} is an xarray Dataset; give one of its variables")
     values = given = values.data if hasattr(values, "dims") else values  # xarray wraps an array
     be = backend_of(values)
     if not is_lazy(values):
@@ -44,12 +46,14 @@ def computed(array: Array) -> Array:
     return array.compute() if is_lazy(array) else array
 
 
-def check_shape(name: str, array: Array, shape: tuple[int | str, ...]) -> None:
-    """A letter stands for any size."""
+def shaped(name: str, values: Any, shape: tuple[int | str, ...]) -> Array:
+    """`as_array`, of this shape. A letter stands for any size."""
+    array = as_array(name, values, ("bool", "integral", "real floating"))
     sizes = zip(shape, array.shape, strict=False)
     if array.ndim != len(shape) or any(a != b for a, b in sizes if not isinstance(a, str)):
         wanted = ", ".join(map(str, shape))
         raise InputError(f"{name} must have shape ({wanted}), not {tuple(array.shape)}")
+    return array
 
 
 def as_mask(mask: Any) -> Array:

@@ -113,16 +113,18 @@ def solve(
         learned.refuse(rank=rank, rotations=rotations, camera=camera, shape=shape, start=start)
     file = W if isinstance(W, Tracks) else Tracks(W)
     tracks = checks.as_array("W", file.tracks)
-    tracks = learned.as_frames(model, file.names, tracks) if model else tracks
     be = choose_backend(backend, tracks)
     confidence = file.confidence if confidence is None else confidence
+    depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint
+    if model:
+        arrays = tracks, mask, confidence, depth_hint
+        tracks, mask, confidence, depth_hint = learned.with_frame_axis(model, file.names, *arrays)
     source = arguments.open_source(
         tracks, mask, confidence, be, 1 if model else arguments.MIN_FRAMES
     )
     arguments.check_labels(file, *source.shape)
     if model:
         learned.check_skeleton(model, source, file.names)
-    depth_hint = file.depth_hint if depth_hint is None and method == "auto" else depth_hint
     depth_hint = hints.checked_hint(depth_hint, source.shape)
     start = checked_start(start, source.shape)
     arguments.check_rank(rank, *source.shape)
@@ -151,7 +153,7 @@ def solve(
         start = start_depths(start, frames, columns)
         settings = Settings(rank, exact, penalty, seed, dtype, **options, start=start)
         problem = Problem(source, frames, sample, settings, stages)
-        hint = hints.read_hint(depth_hint, frames, columns)
+        hint = hints.read_hint(mending.of_hint(depth_hint), frames, columns)
         scene, settings, hint = be.send((columns.scene, settings, hint))
         fit = be.fetch(
             learned.fit_clip(model, scene, file.names, hint, settings, stages)

@@ -11,7 +11,7 @@ from nncd_kernels import Adam, Array, LossWeights
 from nncd_kernels.definitions import triplet_gradient, triplet_loss
 
 from ._backend import backend_of
-from ._checks import check_shape
+from ._checks import shaped
 from ._linalg import eigen, left_singular, spaced
 from .options import PUBLISHED_STEPS, CameraOptions
 
@@ -198,7 +198,7 @@ def estimate_cameras(
     The paper's 3500 steps of Adam stop short of the loss's minimum, so `newton_steps` take the
     chosen triplet the rest of the way. With 0, the cameras are Adam's alone.
     """
-    check_shape("tracks", tracks, ("F", 2, "P"))
+    tracks = shaped("tracks", tracks, ("F", 2, "P"))
     with backend_of(tracks).running():
         spectrum, basis = factorise(tracks)
         rank, rng = rank or choose_rank(spectrum), np.random.default_rng(seed)

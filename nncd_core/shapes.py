@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nncd_kernels import Array
 
 from ._backend import backend_of
-from ._checks import check_shape
+from ._checks import shaped
 from ._linalg import double, singular_values
 from ._lowrank.spectral import Rule, Shrinker
 from .options import PUBLISHED_LAYERS, ShapeOptions
@@ -85,13 +85,13 @@ def estimate_shapes(
     W's units, takes the place of the weighted sum, as ½ R_h(S♯). `start` is (F, 3, P) shapes to go
     on from, in place of Rᵀ W; the objective's weights still come from that.
     """
-    check_shape("tracks", tracks, ("F", 2, "P"))
+    tracks = shaped("tracks", tracks, ("F", 2, "P"))
     frames, _, points = tracks.shape
-    check_shape("rotations", rotations, (frames, 2, 3))
+    rotations = shaped("rotations", rotations, (frames, 2, 3))
     if weights is not None:
-        check_shape("weights", weights, (frames, points))
+        weights = shaped("weights", weights, (frames, points))
     if start is not None:
-        check_shape("start", start, (frames, 3, points))
+        start = shaped("start", start, (frames, 3, points))
     with backend_of(tracks).running():
         return _descend(
             tracks, rotations, weights, options or ShapeOptions(), penalty, report, start

@@ -107,3 +107,8 @@ def test_points_that_have_no_hint_are_doubted():
     )
     assert not result.reliable
     assert result.diagnostics.expected_error > 0.7 * nncd.metrics.e3d(result.points, STILL.points)
+
+
+def test_the_reason_says_when_a_hint_is_ignored(rng):
+    result = nncd.solve(STILL.tracks, depth_hint=rng.normal(size=(80, 19)))
+    assert result.diagnostics.reason.startswith("the depth hint was ignored")

@@ -322,5 +322,6 @@ def test_points_that_are_never_seen_are_doubted():
 
 
 def test_a_lone_frame_needs_no_axis_of_frames():
-    lone, batch = (nncd.solve(NEW[0].tracks[own], model=model()) for own in (0, [0]))
+    mask, tracks = np.arange(19)[None] > 0, NEW[0].tracks
+    lone, batch = (nncd.solve(tracks[own], mask[own], model=model()) for own in (0, [0]))
     np.testing.assert_array_equal(lone.points, batch.points)

@@ -292,3 +292,21 @@ def test_real_footage_loses_no_points_and_no_frames(data):
         assert not report.strays, path.name
         assert "absent" not in report.counts, path.name
         assert "cheetah" in str(path) or sum(report.counts.values()) < 10, path.name
+
+
+@pytest.mark.parametrize("first", [5, 9], ids=["whole body", "legs"])
+@given(seeds, st.sampled_from([1, 4, 20]))
+@settings(max_examples=15)
+def test_a_limb_or_a_whole_body_that_changes_sides_is_put_right(first, seed, length):
+    clip = nncd.datasets.figure(80, "fixed", seed).with_noise(0.005, seed)
+    wrong, right = clip.tracks + 500, np.arange(first, 12)
+    wrong[30 : 30 + length, [right, right + 7]] = wrong[30 : 30 + length, [right + 7, right]]
+    np.testing.assert_allclose(mended(wrong)[0], clip.tracks + 500, atol=0.3 * clip.radius)
+
+
+def test_a_hint_follows_its_points_back():
+    wrong = np.dstack([FIGURE.tracks + 500, FIGURE.points[..., 2]])
+    wrong[30:42, [7, 14]], wrong[50:60, 3, :2] = wrong[30:42, [14, 7]], 0
+    expected = FIGURE.points[..., 2].copy()
+    expected[50:60, 3] = np.nan
+    np.testing.assert_array_equal(mended(wrong[..., :2])[2].of_hint(wrong[..., 2]), expected)

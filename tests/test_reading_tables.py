@@ -6,7 +6,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import nncd_core as nncd
@@ -443,10 +443,20 @@ def test_rounded_times_invent_no_frames(read, rate):
     same(read(wide(tracks, time=np.round(np.arange(72) / rate, 2))), tracks)
 
 
-@given(st.sets(st.integers(1, 10), min_size=1, max_size=4))
-def test_dropped_frames_are_not_taken_for_rounding(dropped):
-    frames = np.delete(np.arange(60), [*dropped])
-    np.testing.assert_array_equal(frames_at(frames / 100), frames)
+@given(st.sets(st.integers(1, 78), min_size=1, max_size=5), st.sampled_from([1, 25, 30]))
+@example({20, 41, 60}, 30)
+def test_dropped_frames_are_not_taken_for_rounding(dropped, rate):
+    frames = np.delete(np.arange(80), [*dropped])
+    np.testing.assert_array_equal(frames_at(frames / rate), frames)
+
+
+@pytest.mark.parametrize("lost", [-999, -0.01])
+def test_a_negative_score_makes_no_logits_of_the_others(tmp_path, rng, lost):
+    scores = rng.uniform(0, 8, OWN.shape[:2])
+    scores[3], scores[5] = lost, 0
+    np.savez(tmp_path / "a.npz", tracks=OWN, scores=scores)
+    same(found := read_tracks(tmp_path / "a.npz"), without([3, 5]))
+    np.testing.assert_allclose(found.confidence, scores.clip(0))
 
 
 def test_a_count_of_missing_points_hides_no_row_and_a_flag_is_noted(read):

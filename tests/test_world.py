@@ -206,7 +206,9 @@ def test_knees_overrule_an_estimated_lens():
     np.testing.assert_allclose(placed.points, place(true).points, atol=1e-6)
 
 
-def test_exports_time_their_rows_by_the_frame_numbers(tmp_path):
-    frames = np.r_[0, 5:124]
+@pytest.mark.parametrize(
+    ("frames", "steps"), [(np.r_[0, 5:124], np.r_[0, 5:124]), (np.r_[:60, :60], np.r_[:120])]
+)
+def test_exports_time_their_rows_by_frame_numbers_that_rise(tmp_path, frames, steps):
     nncd.io.save(replace(filmed(walk())[0], frames=frames, fps=30.0), tmp_path / "a.trc")
-    np.testing.assert_allclose(np.loadtxt(tmp_path / "a.trc", skiprows=6)[:, 1], frames / 30)
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "a.trc", skiprows=6)[:, 1], steps / 30)

@@ -32,7 +32,7 @@ from .._refine.terms.hint import DepthHint, along_axis
 from .._scene import Fit, Scene, Settings
 from .._verdict.judge import calibration, invented_share
 from ..options import RefineOptions
-from .reasons import by_hint
+from .reasons import by_hint, despite_hint
 
 RELIEFS = np.geomspace(0.05, 1.6, 31)  # that are tried, as shares of the image's norm
 USUAL_RELIEF = 1.0  # times the width of the image: a body is about as deep as it is wide
@@ -174,11 +174,11 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
         )
         scale, gain = _steadiest_scale(images, depths, known)
         if gain < _LEAST_STEADYING:  # the hint explains nothing of how lengths change in the image
-            return plain
+            return plain._replace(calibration=plain.calibration._replace(explain=despite_hint))
         state = aligned_afresh(lens.lift(images, scale * depths), lens)
         term = DepthHint.of(scale * hint.values, hint.known, (START_ERROR * scale) ** 2)
         evidence["steadying"], judged_by = gain, calibration("hint", by_hint)
-        evidence["invented"] = invented_share(1 - known.mean(axis=0))
+        evidence["invented"] = invented_share(known)
     run = Refinement.start(scene, state, Posterior.certain(state), FIRST).with_term(term)
     run, objective = refine(run, replace(options, rounds=options.rounds or _ROUNDS), report)
     evidence["from_hint"] = math.sqrt(max(1 - measured(hint, run.state)[1] ** 2, 0))

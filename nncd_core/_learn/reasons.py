@@ -3,7 +3,7 @@
 from functools import cache
 
 from .._verdict.judge import Calibration, Holding, calibration
-from .._verdict.reasons import Evidence
+from .._verdict.reasons import Evidence, by_motion
 
 # A model's depths are already drawn towards its mean, so their size is not capped: a long
 # body that is seen head-on keeps its depth. bench/fit_model_verdict.py compares other values.
@@ -88,6 +88,11 @@ def by_hint(evidence: Evidence, reliable: bool) -> str:
         "the depth rests on the hint, which the tracks cannot confirm; move the camera around the "
         "subject, or learn a model from many clips"
     )
+
+
+def despite_hint(evidence: Evidence, reliable: bool) -> str:
+    ignored = "the depth hint was ignored, as it does not explain how lengths change in the image"
+    return f"{ignored}; {by_motion(evidence, reliable)}"
 
 
 @cache

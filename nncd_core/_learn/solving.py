@@ -8,7 +8,7 @@ import numpy as np
 
 from nncd_kernels import Array
 
-from .._backend import backend_of
+from .._backend import backend_of, to_host
 from .._errors import InputError
 from .._linalg import centred
 from .._methods.auto import fit_of
@@ -37,10 +37,12 @@ _USUAL_STRAIN = 0.5  # stands in where rigid pairs are turned off, and neither h
 _NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
 
 
-def as_frames(model: Model, names: Names, tracks: Array) -> Array:
-    """A lone (P, 2) frame as (1, P, 2)."""
-    is_lone = tuple(tracks.shape) == (len(names or model.mean_shape), 2)
-    return tracks[None, ...] if is_lone else tracks
+def with_frame_axis(model: Model, names: Names, tracks: Array, *by_point: Any) -> list[Any]:
+    """A lone (P, 2) frame as (1, P, 2), and its (P,) mask, scores or hint as (1, P)."""
+    if tuple(tracks.shape) != (len(names or model.mean_shape), 2):
+        return [tracks, *by_point]
+    arrays = (None if own is None else to_host(own).reshape(1, -1) for own in by_point)
+    return [tracks[None, ...], *arrays]
 
 
 def check_skeleton(model: Model, source: Source, names: Names) -> None:
@@ -156,8 +158,7 @@ def fit_clip(
         lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
     rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
     evidence, judged_by = _evidence(lifted, lifter, model), model_calibration("clip")
-    unseen = be.host(xp.mean(1 - xp.sign(scene.confidence), axis=0))
-    evidence["invented"] = invented_share(unseen[columns])
+    evidence["invented"] = invented_share(be.host(scene.confidence)[:, columns] > 0)
     fit = fit_of(lifted.run, rank, objective, judged_by, evidence, options.hold_back)
     arrays = {
         name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)

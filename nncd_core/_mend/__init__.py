@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._prepare.source import Source, drawn
+from .._prepare.source import SAMPLE, SMALL_SAMPLE, Source, drawn
 from .._scene import Edges
 from .blocks import mend_dense
 from .keypoints import mend_keypoints
 from .rules import Mending
 
-_SAMPLE = 1024  # points; the solver's own sample is the same, and is not fetched again
 _MOST_KEYPOINTS = 160  # more points are dense tracks, which have no names to trade
 
 
@@ -23,7 +22,9 @@ def mend(
     are known to be all the subject's, as a model's are.
     """
     points, joined = source.shape[1], [end for edge in edges for end in edge]
-    sample = drawn(points, _SAMPLE, joined) if fully else drawn(points, _SAMPLE // 4)
+    sample = (
+        drawn(points, SAMPLE, joined) if fully else drawn(points, SMALL_SAMPLE)
+    )  # as the solver's
     block = source.for_sample(len(sample)).take(sample)
     with np.errstate(all="ignore"):
         if points <= _MOST_KEYPOINTS:

@@ -45,4 +45,6 @@ def mend_keypoints(
     rejected = np.any([strays, *faults.values()], axis=0)
     table = without(block.each(to_host), rejected).each(lambda array: array[frames, names])
     table = table._replace(mended=(rejected[frames, names] | swapped)[..., None])
-    return partial(_looked_up, table), mending
+    return partial(_looked_up, table), mending._replace(
+        names=np.where(rejected[frames, names], -1, names)
+    )

@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import backend_of
+from nncd_kernels import Array
+
+from .._backend import backend_of, to_host
+from .._checks import computed
 from .._linalg import double
 from .._prepare.source import Block
 from .._result import Diagnostics
@@ -25,6 +28,14 @@ class Mending(NamedTuple):
 
     counts: dict[str, int]  # of observations, by the kind of mistake
     strays: tuple[int, ...]  # the points that were left out
+    names: np.ndarray | None = None  # (F, P) columns of the keypoints; -1 where one was rejected
+
+    def of_hint(self, depths: Array | None) -> Array | None:
+        """A detector's (F, P) depths are wrong where its x and y are."""
+        if depths is None or self.names is None:
+            return depths
+        renamed = np.take_along_axis(to_host(computed(depths)), self.names, axis=1)
+        return np.where(self.names < 0, np.nan, renamed)
 
     def reported(self, diagnostics: Diagnostics) -> Diagnostics:
         return replace(diagnostics, mended=self.counts, stray_points=self.strays)

@@ -28,7 +28,7 @@ class Cleaned:
 
     given: Reading
     values: Array
-    is_whole: bool  # whether there are no other points
+    is_whole: bool  # whether every point was drawn
     outliers: Array | None = None
     filler: Filler | None = None
 

@@ -46,13 +46,7 @@ def open_source(
         if tuple(mask.shape) not in shapes:
             raise InputError(f"mask must have shape {shapes[0]} or {shapes[1]}, not {mask.shape}")
     if confidence is not None:
-        confidence = checks.as_array(
-            "confidence", confidence, ("bool", "integral", "real floating")
-        )
-        if tuple(confidence.shape) != (frames, points):
-            raise InputError(
-                f"confidence must have shape {(frames, points)}, not {confidence.shape}"
-            )
+        confidence = checks.shaped("confidence", confidence, (frames, points))
     arrays = Block(tracks, mask, confidence).each(
         lambda a: a if a.ndim == 3 else _by_point(a, frames)
     )
@@ -71,6 +65,8 @@ def check_labels(file: Tracks, frames: int, points: int) -> None:
             wanted = "be a width and a height" if name == "image_size" else f"have shape {shape}"
             held = repr(given) if name == "image_size" else np.shape(given)
             raise InputError(f"the tracks' {name} must {wanted}, not {held}")
+    if file.frames is not None:
+        checks.as_array("the tracks' frames", file.frames)
 
 
 def check_rank(rank: int | None, frames: int, points: int) -> None:

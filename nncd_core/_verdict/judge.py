@@ -8,12 +8,14 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .reasons import LEAST_CHANGE, Evidence, by_invention, by_lives, flaw
 
 OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on tiny errors
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
 FLAWED_ERROR = 0.2  # the least that is expected of tracks with a flaw: about the flat answer's
+_BRIDGED = 2  # frames; a point that is known so near in time is not lost
 _LEAST_SEEN = 0.01  # of the points; it keeps the odds against being seen finite
 _MISSED = 0.85  # a result errs by at least this share of how far it misses its own tracks
 # Calibrations are fitted on the points that are seen. This weighs the odds against a point's being
@@ -88,9 +90,11 @@ class Verdict(NamedTuple):
     depth_scale: float  # by how much to hold the depths back
 
 
-def invented_share(unseen: np.ndarray) -> float:
-    """From the share of its frames in which each point is unseen. Brief gaps hardly count."""
-    return float(np.mean(unseen**2))
+def invented_share(known: np.ndarray) -> float:
+    """From (F, P) booleans: the mean square of the share of its frames in which a point is lost."""
+    padded = np.pad(known, [(_BRIDGED, _BRIDGED), (0, 0)])
+    is_near = sliding_window_view(padded, 2 * _BRIDGED + 1, axis=0).any(axis=2)
+    return float(np.mean((1 - is_near.mean(axis=0)) ** 2))
 
 
 def with_invented(expected_error: float, share: float, weight: float = INVENTED) -> float:

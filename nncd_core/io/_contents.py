@@ -64,7 +64,10 @@ class Export:
     @property
     def times(self) -> np.ndarray:
         """Of the rows, in seconds from the first."""
-        return (self.frame_numbers - self.frame_numbers[0]) / (self.result.fps or DEFAULT_FPS)
+        numbers = self.frame_numbers
+        if (np.diff(numbers) <= 0).any():  # as of clips that were joined
+            return np.arange(len(numbers)) / self.row_rate
+        return (numbers - numbers[0]) / (self.result.fps or DEFAULT_FPS)
 
     def marks(self, y_up: bool = False) -> dict[str, Any]:
         """The verdict, and what the coordinates are, as named numbers and lines of ASCII."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._backend import to_host
-from .._checks import check_shape, host_array
+from .._checks import host_array, shaped
 from .._errors import InputError
 from .._result import Reconstruction, check_result
 from .._tracks import Tracks
@@ -74,7 +74,7 @@ def contents(result: Reconstruction | Placement, tracks: Any, title: str | None 
         tracks = tracks if isinstance(tracks, Tracks) else Tracks(tracks)
         scores = None if tracks.confidence is None else to_host(tracks.confidence)
         tracks = replace(tracks, tracks=host_array("tracks", tracks.tracks), confidence=scores)
-        check_shape("tracks", tracks.tracks, (*solved.points.shape[:2], 2))
+        shaped("tracks", tracks.tracks, (*solved.points.shape[:2], 2))
     return Export(solved, placement, tracks, title)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import check_shape, host_array
+from .._checks import host_array, shaped
 from .._labels import DEFAULT_FPS, has_perspective, point_names
 from .._result import Reconstruction
 from .._tracks import Tracks
@@ -133,8 +133,7 @@ def _choose_columns(unsolved: np.ndarray, most: int) -> np.ndarray:
 
 def _checked_tracks(tracks: Any, shape: tuple[int, ...]) -> np.ndarray:
     tracks = host_array("tracks", tracks.tracks if isinstance(tracks, Tracks) else tracks)
-    check_shape("tracks", tracks, shape)
-    return tracks
+    return shaped("tracks", tracks, shape)
 
 
 def scene_of(

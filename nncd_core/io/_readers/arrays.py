@@ -37,7 +37,7 @@ _STEMS = {
 }
 _MOST_SUBJECTS = 20  # on the shortest axis of an array with four
 _MOST_CHANNELS = 4  # numbers for a point: x, y, z and a score
-_LOGIT = 2.0  # no probability, nor any peak of a heat map, is so far from 0
+_LEAST_LOGITS, _BELOW_PEAKS = 5, 0.3  # scores are logits if so many differ, and lie so far below 0
 _GLANCE = np.s_[:1, :100]  # rules out most arrays as masks without a pass over them
 
 
@@ -91,9 +91,11 @@ def _probability(name: str, values: np.ndarray, logits: bool = False) -> np.ndar
 
 
 def _scores(name: str, values: np.ndarray) -> np.ndarray:
-    """Logits as probabilities. A heat map's peak may be just below 0, and -1 marks a lost point."""
-    is_negative = ((values < 0) & (values != -1)).any()
-    return _probability(name, values) if is_negative and (abs(values) > _LOGIT).any() else values
+    """Logits as probabilities. A heat map's peak may be just below 0, and a sentinel recurs."""
+    negative = np.unique(values[values < -_BELOW_PEAKS])
+    if len(negative) < _LEAST_LOGITS:
+        return values
+    return np.where((values == 0) | (values == -1), 0, _probability(name, values))
 
 
 def with_visibility(found: Tracks, name: str, visible: np.ndarray) -> Tracks:

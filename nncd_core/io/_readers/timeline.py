@@ -18,7 +18,7 @@ _LARGEST_NUMBER = 1e15  # a float holds every whole number up to here
 _LONGEST_GAP = 1e12  # frames between two times, so that their sum fits 64 bits
 _MOST_DIGITS = 18  # of a number in a file's name, so that it fits 64 bits
 _LEAST_LONG_STEPS = 3  # fewer may be frames that were dropped
-_ROUNDING = 1.01  # the last decimal's unit is no more than a step, but for floating point
+_EXACT = 1e-3  # of the last decimal's unit: floating point's error, even in seconds since 1970
 _ROUNDED_DRIFT = 1.6  # of that unit: one for the rounding, and some for the error of the mean step
 _RATES = (0.1, 2000)  # frames a second that a camera plausibly has
 
@@ -39,8 +39,12 @@ def frame_numbers(values: np.ndarray, lines: np.ndarray | None = None) -> np.nda
 def _are_rounded(times: np.ndarray) -> bool:
     """Whether rising times are even ones with too few decimals: long steps recur, evenly spread."""
     steps, rows = np.diff(times), np.arange(len(times))
-    unit, long = np.ptp(steps), np.count_nonzero(steps > steps.mean())
-    if long < _LEAST_LONG_STEPS or unit > _ROUNDING * steps.min():
+    if np.count_nonzero(steps > steps.mean()) < _LEAST_LONG_STEPS:
+        return False
+    unit = 10.0 ** np.round(np.log10(np.ptp(steps)))  # of the last decimal
+    if unit >= 1 or not np.allclose(steps / unit, np.round(steps / unit), 0, _EXACT):
+        return False
+    if round(np.ptp(steps) / unit) > 1:
         return False
     return bool(np.ptp(times - times[0] - rows * steps.mean()) < _ROUNDED_DRIFT * unit)
 
