@@ -287,7 +287,7 @@ def compare_invented(gathered, found):
         shares, actual, flat = np.transpose(
             [(r.evidence["invented"], r.error, r.flat) for r in rows]
         )
-        for weight in (0, 0.5, 1, 2, 4):
+        for weight in (0, 0.1, 0.15, 0.2, 0.3):
             expected = np.vectorize(judge.with_invented)(seen, shares, weight)
             reliable = expected <= LIMITS[name]
             wrong = f"{np.sum(reliable & is_wrong(actual, flat))} of {reliable.sum()}"

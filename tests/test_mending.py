@@ -59,7 +59,7 @@ def with_background(tracks, count, seed=0):
 )
 def test_sound_keypoints_are_left_alone(seed, path, noise, extra):
     sequence = nncd.datasets.figure(60, path, seed, extra).with_noise(noise, seed)
-    assert mended(sequence.tracks)[2] == ({}, ())
+    assert mended(sequence.tracks)[2][:2] == ({}, ())
     # In whole pixels, a point may just stay for three frames and then leap.
     assert mended(np.round(in_pixels(sequence.with_gaps(0.2, seed))))[1].sum() <= 3
 
@@ -68,7 +68,7 @@ def test_sound_keypoints_are_left_alone(seed, path, noise, extra):
 @given(seeds, st.sampled_from(["orbit", "handheld", "fixed"]), st.sampled_from([0, 0.01]))
 def test_sound_dense_tracks_are_left_alone(seed, path, noise):
     sequence = nncd.datasets.sheet(30, 600, path, seed).with_noise(noise, seed)
-    assert mended(sequence.with_missing(0.1 * (seed % 2)).tracks)[2] == ({}, ())
+    assert mended(sequence.with_missing(0.1 * (seed % 2)).tracks)[2][:2] == ({}, ())
 
 
 @given(seeds, st.sampled_from([0, -1, -999]), st.sampled_from([FIGURE, SHEET]), st.booleans())
@@ -84,12 +84,12 @@ def test_sentinels(seed, value, sequence, centred):
 def test_a_root_at_the_origin_is_kept_and_a_point_that_is_never_found_is_not():
     for root in (0, 10):
         tracks = FIGURE.tracks - FIGURE.tracks[:, [root]]
-        assert mended(tracks)[2] == ({}, ())
+        assert mended(tracks)[2][:2] == ({}, ())
         tracks[20:30, 4] = 0
-        assert mended(tracks)[2] == ({"sentinel": 10}, ())
+        assert mended(tracks)[2][:2] == ({"sentinel": 10}, ())
     tracks = in_pixels(FIGURE)
     tracks[:, 3] = 0
-    assert mended(tracks)[2] == ({"sentinel": 80}, ())
+    assert mended(tracks)[2][:2] == ({"sentinel": 80}, ())
 
 
 @given(seeds, st.sampled_from([FIGURE, SHEET]), st.booleans())
@@ -104,10 +104,10 @@ def test_frozen_points(seed, sequence, rounded):
 
 
 def test_repeated_frames_and_a_foot_that_rests_are_not_frozen():
-    assert mended(np.repeat(in_pixels(FIGURE), 2, axis=0))[2] == ({}, ())
+    assert mended(np.repeat(in_pixels(FIGURE), 2, axis=0))[2][:2] == ({}, ())
     stride = np.cumsum(np.maximum(np.sin(np.arange(80) / 5), 0) ** 2)
     stepping = FIGURE.tracks - FIGURE.tracks[:, [10]] + 3 * stride[:, None, None] + 50
-    assert mended(stepping)[2] == ({}, ())
+    assert mended(stepping)[2][:2] == ({}, ())
 
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
@@ -180,7 +180,7 @@ def test_wild_detections_anywhere_in_dense_tracks(value):
 def test_a_point_that_is_wild_half_the_time():
     tracks = in_pixels(FIGURE)
     tracks[::2, 5] += 2000
-    assert mended(tracks)[2] == ({"wild": 40}, ())
+    assert mended(tracks)[2][:2] == ({"wild": 40}, ())
 
 
 @pytest.mark.parametrize("moving", [False, True], ids=["still", "moving"])
@@ -221,13 +221,13 @@ def test_a_subject_keeps_its_own_still_points():
     tracks = nncd.datasets.figure(120, "fixed").tracks
     tracks = tracks - tracks[:, [10]] + 500
     tracks[:, 11] = tracks[0, 11]
-    assert mended(tracks)[2] == ({}, ())
+    assert mended(tracks)[2][:2] == ({}, ())
     sheet = nncd.datasets.sheet(30, 1500, "fixed").tracks
     free = np.maximum(sheet[0, :, :1] / 100, 0)  # half of it is pinned down
     flapping = sheet[0] + free * (
         5 * (sheet - sheet[0]) + 30 * np.sin(np.arange(30))[:, None, None]
     )
-    assert mended(flapping)[2] == ({}, ())
+    assert mended(flapping)[2][:2] == ({}, ())
 
 
 def test_an_edge_keeps_a_point():
@@ -291,7 +291,16 @@ def test_real_footage_loses_no_points_and_no_frames(data):
             report = mended(clip["tracks"], clip.get("confidence"))[2]
         assert not report.strays, path.name
         assert "absent" not in report.counts, path.name
-        assert "cheetah" in str(path) or sum(report.counts.values()) < 10, path.name
+        is_faulty = "cheetah" in str(path) or path.match("mediapipe/cam2.npz")
+        assert is_faulty or sum(report.counts.values()) < 10, path.name
+
+
+def test_a_detectors_own_change_of_sides_is_put_right(data):
+    with np.load(data / "footage/mediapipe/cam2.npz") as clip:
+        given, rays = clip["tracks"], clip["points"] @ clip["intrinsics"].T
+    (tracks, marked, _), truth = mended(given), rays[..., :2] / rays[..., 2:]
+    before, after = (np.nanmean(np.abs(own - truth)[marked]) for own in (given, tracks))
+    assert after < before / 5
 
 
 @pytest.mark.parametrize("first", [5, 9], ids=["whole body", "legs"])

@@ -16,11 +16,10 @@ OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on 
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
 FLAWED_ERROR = 0.2  # the least that is expected of tracks with a flaw: about the flat answer's
 _BRIDGED = 2  # frames; a point that is known so near in time is not lost
-_LEAST_SEEN = 0.01  # of the points; it keeps the odds against being seen finite
 _MISSED = 0.85  # a result errs by at least this share of how far it misses its own tracks
-# Calibrations are fitted on the points that are seen. This weighs the odds against a point's being
-# seen; bench/fit_model_verdict.py compares other values.
-INVENTED = 1.0
+# Calibrations are fitted on the points that are seen. The others add this error times their share,
+# even under a good model, when whole limbs are lost. bench/fit_model_verdict.py compares values.
+INVENTED = 0.2
 RMS_OVER_TYPICAL = 1.15  # errors scatter round the expected one, and `depth_std` is their RMS
 
 
@@ -99,7 +98,7 @@ def invented_share(known: np.ndarray) -> float:
 
 def with_invented(expected_error: float, share: float, weight: float = INVENTED) -> float:
     """The error over all points, if so many rest on the model or the prior alone."""
-    return expected_error * math.sqrt(1 + weight * share / max(1 - share, _LEAST_SEEN))
+    return math.hypot(expected_error, weight * share)
 
 
 def judge(
