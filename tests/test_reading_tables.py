@@ -433,6 +433,11 @@ def test_no_title_costs_a_row(read, table, title):
     same(read(table, lambda lines: [*title, *lines]))
 
 
+def test_a_title_whose_quote_is_never_closed_is_named(read):
+    with pytest.raises(InputError, match="quote above line 3 is never closed"):
+        read(wide(), lambda lines: ['"Mouse 3', *lines])
+
+
 def test_an_empty_first_column_loses_no_unseen_frame(read):
     same(read(wide(without([3, 4])), lambda lines: [f",{line}" for line in lines]), without([3, 4]))
 

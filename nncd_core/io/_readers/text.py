@@ -108,6 +108,15 @@ class Table:
         marks = "".join(cells)
         return self.separator != "," and marks.count(",") > marks.count(".")
 
+    def _records_before(self, line: int) -> int:
+        """What pandas counts: the lines of a quoted title are one record."""
+        delimiter = " " if self.separator == _SPACES else self.separator
+        with _opened(self.source) as file:
+            *records, last = csv.reader([*islice(file, line), "end"], delimiter=delimiter)
+        if last != ["end"]:
+            raise InputError(f"a quote above line {line + 1} is never closed")
+        return len(records)
+
     def body(
         self, first_line: int, width: int, text: tuple[int, ...], lead: int, counted: bool
     ) -> Body:
@@ -129,18 +138,14 @@ class Table:
         ]
         wide = max([width, *(len(row) for number, row in self.head if number >= first_line)])
         try:
-            with (
-                _opened(self.source) as file,
-                warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning),
-            ):
-                for _ in range(first_line):  # `skiprows` would take a title's two lines for one
-                    file.readline()
+            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
                 frame = pandas.read_csv(
-                    file,
+                    io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source,
                     sep=self.separator,
                     header=None,
                     names=range(wide),
                     index_col=False,
+                    skiprows=self._records_before(first_line),
                     decimal="," if comma else ".",
                     dtype=dict.fromkeys(worded, "category"),
                     keep_default_na=False,
@@ -149,6 +154,7 @@ class Table:
                     },
                     skipinitialspace=self.padded,
                     skip_blank_lines=False,
+                    encoding="utf-8-sig",
                 )
         except pandas.errors.ParserError as error:
             raise InputError(
