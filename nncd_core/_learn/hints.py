@@ -132,9 +132,8 @@ def _steadiest_scale(images: Array, depths: Array, known: np.ndarray) -> tuple[f
     frames, hinted = np.flatnonzero(known.any(axis=1)), np.flatnonzero(known.any(axis=0))
     frames = frames[spaced(len(frames), _FRAMES, frames)]
     hinted = hinted[spaced(len(hinted), _POINTS, hinted)]
-    points = centred(
-        be.host(be.take(be.xp.concat([images, depths], axis=1), frames, 0))[..., hinted]
-    )
+    some = be.take(be.xp.concat([images, depths], axis=1), frames, 0)
+    points = centred(be.host(some)[..., hinted])
     unsteadiness = partial(_unsteadiness, known=known[np.ix_(frames, hinted)])
     width = float(np.linalg.svdvals(points[:, :2])[:, 1].mean()) / math.sqrt(points.shape[2])
     scales = RELIEFS / math.sqrt(count)
@@ -167,11 +166,8 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
         judged_by = plain.calibration
     else:
         lens = replace(lens, inverse_focal=camera.calibration or 0.0)
-        images, depths, known = (
-            lens.face(scene.tracks),
-            _bridged(hint)[:, None, :],
-            to_host(hint.known),
-        )
+        images, depths = lens.face(scene.tracks), _bridged(hint)[:, None, :]
+        known = to_host(hint.known)
         scale, gain = _steadiest_scale(images, depths, known)
         if gain < _LEAST_STEADYING:  # the hint explains nothing of how lengths change in the image
             return plain._replace(calibration=plain.calibration._replace(explain=despite_hint))

@@ -65,9 +65,8 @@ def take_census(source: Source, frames: Frames, sample: Sample, expand: Expander
         (total, astray), kept = _sums(expand.at_sample), []
         lost = np.setdiff1d(np.arange(count), np.delete(sample.indices, astray)).tolist()
     else:
-        is_small = isinstance(expand, Mixer) and expand.point_bytes * count <= most_kept(
-            length * count
-        )
+        most = most_kept(length * count)
+        is_small = isinstance(expand, Mixer) and expand.point_bytes * count <= most
         counter = partial(_count, frames, expand, is_small and not source.is_lazy)
         total, lost, kept = source.total(source.be.send(counter))
     return Census(source.be.fetch(total) / max(count - len(lost), 1), tuple(lost), dict(kept))
