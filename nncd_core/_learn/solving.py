@@ -33,7 +33,7 @@ from .skeleton import against_skeleton
 if TYPE_CHECKING:
     from .model import Model
 
-_USUAL_STRAIN = 0.5  # stands in where rigid pairs are turned off, and neither helps nor harms
+_USUAL_STRAIN = 0.5  # the verdict needs a value even where rigid pairs are turned off
 _NOISIER = 4.0  # a clip too short to show its noise has at most this many times the model's
 
 

@@ -22,9 +22,8 @@ def mend(
     are known to be all the subject's, as a model's are.
     """
     points, joined = source.shape[1], [end for edge in edges for end in edge]
-    sample = (
-        drawn(points, SAMPLE, joined) if fully else drawn(points, SMALL_SAMPLE)
-    )  # as the solver's
+    # The solver's own sample is the same, and is not fetched again.
+    sample = drawn(points, SAMPLE, joined) if fully else drawn(points, SMALL_SAMPLE)
     block = source.for_sample(len(sample)).take(sample)
     with np.errstate(all="ignore"):
         if points <= _MOST_KEYPOINTS:

@@ -169,6 +169,13 @@ class Frames:
         return scatter(array, self.kept, self.count, 0, filler)
 
 
+def places_among(indices: Array, wanted: Array) -> tuple[Array, Array]:
+    """Each wanted index's place among sorted ones, and whether it is there."""
+    xp = backend_of(indices).xp
+    places = xp.minimum(xp.searchsorted(indices, wanted), indices.shape[0] - 1)
+    return places, xp.take(indices, places) == wanted
+
+
 def scatter(array: Array, kept: Array, count: int, axis: int, filler: float | bool) -> Array:
     """`array` at the sorted indices `kept` along an axis of this length, and `filler` elsewhere."""
     be = backend_of(array)
@@ -176,9 +183,8 @@ def scatter(array: Array, kept: Array, count: int, axis: int, filler: float | bo
         return array
     xp, shape = be.xp, [1] * array.ndim
     shape[axis] = count
-    nearest = xp.minimum(xp.searchsorted(kept, be.arange(count)), kept.shape[0] - 1)
-    present = xp.reshape(xp.take(kept, nearest) == be.arange(count), tuple(shape))
-    return xp.where(present, xp.take(array, nearest, axis=axis), filler)
+    nearest, present = places_among(kept, be.arange(count))
+    return xp.where(xp.reshape(present, tuple(shape)), xp.take(array, nearest, axis=axis), filler)
 
 
 class Sample(NamedTuple):

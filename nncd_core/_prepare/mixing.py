@@ -10,7 +10,7 @@ from .._backend import backend_of
 from .._lowrank.landmarks import regression
 from .._scene import Fit
 from .expansion import Expansion, Factored
-from .frames import Frames, Reading
+from .frames import Frames, Reading, places_among
 from .noise import least_squared_jump
 from .source import Block
 
@@ -20,13 +20,6 @@ if TYPE_CHECKING:
 _MOTION = 2.0  # times the noise: if the mixtures leave more, it is motion, and tracks stay as given
 _ROUNDING = 1e-14  # of a variance of order one, from a difference of squares
 _STRANGE = 3.0  # times the most that they leave of a sampled track: more may be an outlier
-
-
-def _places(indices: Array, points: Array) -> tuple[Array, Array]:
-    """Each point's place among sorted indices, and whether it is there."""
-    xp = backend_of(indices).xp
-    places = xp.minimum(xp.searchsorted(indices, points), indices.shape[0] - 1)
-    return places, xp.take(indices, places) == points
 
 
 def _as_columns(values: Array) -> Array:
@@ -109,7 +102,7 @@ class Mixer:
     def _with_landmarks(self, rest: Expansion) -> Expansion:
         """The sample's points, with the landmarks among them as they were fitted."""
         xp = backend_of(rest.points).xp
-        places, present = _places(self.landmarks.indices, self.landmarks.sampled)
+        places, present = places_among(self.landmarks.indices, self.landmarks.sampled)
 
         def merged(own: Array | None, other: Array | None) -> Array | None:
             if own is None:
@@ -158,6 +151,8 @@ class Mixer:
             if reading.weights is None or be.xp.all(usable := reading.usable):
                 return fitted
             return fitted._replace(usable=usable)
-        places, present = _places(own.sampled, be.arange(start, start + reading.values.shape[2]))
+        places, present = places_among(
+            own.sampled, be.arange(start, start + reading.values.shape[2])
+        )
         arrays = (None if a is None else be.xp.take(a, places, axis=-1) for a in self.at_sample[:3])
         return Expansion(*arrays)._replace(usable=present if own.has_unsampled else None)
