@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from nncd_core import RefineOptions
 from nncd_core._camera import Camera
 from nncd_core._graphs import spanning_forest, spanning_tree
-from nncd_core._refine import schedule, step
+from nncd_core._refine import plain, schedule, step
 from nncd_core._refine.coarse import as_points
 from nncd_core._refine.refinement import Effort, Refinement
 from nncd_core._refine.state import Posterior, State
@@ -191,9 +191,38 @@ def test_spanning_trees_are_the_shortest(seed, count):
     assert (np.argsort(order)[parents] <= np.argsort(order)).all()
 
 
-@given(st.integers(1, 50), st.sampled_from([schedule.USUAL, schedule.QUICK, schedule.BRIEF]))
+@given(st.integers(1, 50), st.sampled_from([schedule.USUAL, schedule.QUICK]))
 def test_any_number_of_rounds_has_every_stage(rounds, course):
     plan = schedule.plan(course._replace(rounds=rounds), RefineOptions())
     wanted = {change for stage in course.stages for change in stage.opening}
     assert len(plan) == rounds
     assert wanted <= {change for changes in plan for change in changes}
+
+
+@settings(max_examples=15)
+@given(seeds, st.lists(st.tuples(st.integers(1, 3), st.floats(0, 0.8), st.booleans()), max_size=5))
+def test_fused_plain_rounds_are_the_refinements_own(seed, rest):
+    rng, steps = np.random.default_rng(seed), [(1, 0.5, True), *rest, (1, 0.0, True)]
+    state = a_state(rng, 0.0)
+    annealings = schedule.between(Annealing(1e-2, 0.1), Annealing(1e-4, 0.01), len(steps))
+    rounds = [plain.Round(own, *rest) for own, rest in zip(annealings, steps, strict=True)]
+    terms = {ShapePrior: shape_prior(state, rng)}
+    run = first = Refinement(None, state, Posterior.certain(state), annealings[0], terms)
+    surprises, points = [], state.points.copy()
+    for annealing, alignments, momentum, is_full in rounds:
+        for _ in range(alignments):
+            run = run.refitted(annealing)
+        surprises.append(run.surprise)
+        logdet = run.trial().logdet
+        run = run.stepped(momentum, Effort.FULL if is_full else Effort.DEPTHS)
+
+    cut = seed % len(rounds)
+    begun = plain.after(rounds[:cut], first)
+    fused = plain.after(rounds[cut:], begun.run)
+    np.testing.assert_allclose([*begun.surprises, *fused.surprises], surprises, rtol=1e-7)
+    assert fused.logdet == pytest.approx(logdet, rel=1e-7)
+    for name in ("points", "rotations", "sizes"):
+        assert getattr(fused.run.state, name) == pytest.approx(getattr(run.state, name), abs=1e-7)
+    assert fused.run.posterior.covariance == pytest.approx(run.posterior.covariance, abs=1e-7)
+    assert fused.run.prior.covariance == pytest.approx(run.prior.covariance, abs=1e-7)
+    assert np.array_equal(first.state.points, points)

@@ -47,6 +47,8 @@ JACOBI_EPSILONS, JACOBI_SWEEPS = 16.0, 40
 
 NEAREST = 0.2  # no point comes nearer to the camera than this share of the subject's distance
 LONGEST_STEP = 0.5  # as a share of the shape's norm: no quadratic model holds further
+FREE_VARIANCE = 1.0  # the whole shape's squared norm: as good as free, and invertible
+AXIS_PAIRS = (0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)  # a symmetric 3 x 3 matrix's entries
 LEAST_LIKENESS = 0.3  # a shape counts as at least this like the mean, to keep its size positive
 ALIGNMENT_DAMPING = 1e-6  # keeps the rotation of points on a line finite
 DEPENDENT = 1e-10  # a unit move that others leave a smaller square of is no move of its own

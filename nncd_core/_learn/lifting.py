@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from nncd_kernels import Array
+from nncd_kernels import FREE_VARIANCE, Array
 
 from .._backend import Backend, backend_of
 from .._camera import Camera
@@ -20,7 +20,7 @@ from .._refine.state import Posterior, State
 from .._refine.terms import Term
 from .._refine.terms.model import Mixture, ModelPrior, leans
 from .._refine.terms.observations import Observations
-from .._refine.terms.shape import FREE, ShapePrior, without
+from .._refine.terms.shape import ShapePrior, without
 from .._refine.terms.time import Smoothness, order_for
 from .._refine.terms.turning import Turning
 from .._scene import Scene
@@ -82,8 +82,8 @@ class Lifter:
     def whole_prior(self) -> ShapePrior:
         """The mixture as one Gaussian."""
         free, size = self.free_prior.free, self.free_prior.free.shape[0]
-        covariance = self.be.kernels.project_out(free, self.mixture.covariance, FREE)
-        return ShapePrior.of(self.mixture.mean, covariance + self.floor * self.be.eye(size))
+        covariance = self.be.kernels.project_out(free, self.mixture.covariance, FREE_VARIANCE)
+        return ShapePrior(self.mixture.mean, covariance + self.floor * self.be.eye(size))
 
     @cached_property
     def mirrored(self) -> Lifter:

@@ -20,6 +20,7 @@ from .step import Depths, assemble
 from .terms import Gaussian
 from .terms.observations import Observations
 from .terms.pairs import Pairs
+from .terms.shape import ShapePrior
 
 FRAMES = 64  # are enough for one number
 USUAL_STRENGTH = 0.15  # the prior's standard deviation: a person four metres away
@@ -58,13 +59,13 @@ def newton_step(run: Refinement) -> tuple[float, float]:
     state, tracks = run.state.in_frames(chosen), run.be.xp.take(run.scene.tracks, chosen, axis=0)
     size = prior.covariance.shape[0]
     blur = run.scene.noise + BLUR * run.annealing.isotropy / size
-    covariance = prior.covariance + blur * run.be.eye(size)
-    return run.be.on_host(_newton_step, state, tracks, prior.mean, covariance)
+    blurred = ShapePrior(prior.mean, prior.covariance + blur * run.be.eye(size))
+    return run.be.on_host(_newton_step, state, tracks, blurred)
 
 
-def _pulls(change: Array, precision: Array, state: State, frees_mean: bool) -> Array:
+def _pulls(change: Array, prior: ShapePrior, state: State, frees_mean: bool) -> Array:
     """The prior's gradient at an (n, 3, P) change of the shapes, once the depths have followed."""
-    unknowns = Depths(state.rotations)
+    unknowns, precision = Depths(state.rotations), prior.precision
 
     def weighted(moves: Array) -> Array:
         return (moves.reshape(-1, len(precision)) @ precision).reshape(moves.shape)
@@ -72,20 +73,17 @@ def _pulls(change: Array, precision: Array, state: State, frees_mean: bool) -> A
     systems, gradient = assemble([Gaussian(pulls := weighted(change), precision)], unknowns, state)
     if frees_mean:  # by the Schur complement of the depths
         solved = NUMPY.kernels.solve_frames(systems, gradient)
-        total = weighted(np.sum(change - unknowns.to_shapes(solved.solutions), axis=0))
-        stiffness = (1 + _MEAN_RIDGE) * len(change) * precision
-        stiffness -= precision @ unknowns.covariance(solved.moments) @ precision
-        pulls -= weighted(np.linalg.solve(stiffness, total.ravel())).reshape(total.shape)
+        total = np.sum(change - unknowns.to_shapes(solved.solutions), axis=0)
+        spread = (1 + _MEAN_RIDGE) * len(change) * prior.covariance
+        spread -= unknowns.covariance(solved.moments)
+        pulls -= np.linalg.solve(spread, total.ravel()).reshape(total.shape)
     moves = NUMPY.kernels.frame_solutions(systems, unknowns.from_shapes(pulls))
     return pulls - weighted(unknowns.to_shapes(moves))
 
 
-def _newton_step(
-    state: State, tracks: Array, mean: Array, covariance: Array
-) -> tuple[float, float]:
+def _newton_step(state: State, tracks: Array, prior: ShapePrior) -> tuple[float, float]:
     """It runs on the host."""
     now, count = state.camera.inverse_focal, tracks.shape[2]
-    precision = NUMPY.kernels.invert_positive(covariance[None])[0][0]
 
     def through(inverse_focal: float) -> State:
         camera = replace(state.camera, inverse_focal=inverse_focal)
@@ -94,17 +92,17 @@ def _newton_step(
         )
 
     present, nudged = through(now), through(now + _NUDGE)
-    deviations, change = present.shapes - mean, (nudged.shapes - present.shapes) / _NUDGE
+    deviations, change = present.shapes - prior.mean, (nudged.shapes - present.shapes) / _NUDGE
     # Away from the optical axis a lens shrinks the shapes, and their deviations, which is no gain.
     shrinking = np.log(nudged.camera.obliquity / present.camera.obliquity) * (_SHRINKING / _NUDGE)
     change += shrinking * present.shapes
     is_weak = not state.camera.calibration and abs(now) < STRONG * math.sqrt(count)
-    pulls = _pulls(change, precision, state, frees_mean=is_weak)
+    pulls = _pulls(change, prior, state, frees_mean=is_weak)
     slope, curvature = (float(np.vdot(pulls, move)) for move in (deviations, change))
-    prior = 1 / (USUAL_STRENGTH**2 * count)
+    stiffness = 1 / (USUAL_STRENGTH**2 * count)
     farthest = float(quantile(np.linalg.vector_norm(state.camera.offsets, axis=1), _MOST_FRAMES))
     most = 1 / max(farthest / WIDEST, 1 / (MOST_STRENGTH * math.sqrt(count)))
-    return -(slope + prior * now) / (max(curvature, 0.0) + prior), most
+    return -(slope + stiffness * now) / (max(curvature, 0.0) + stiffness), most
 
 
 def with_inverse_focal(run: Refinement, inverse_focal: float) -> Refinement:

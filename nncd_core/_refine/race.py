@@ -11,6 +11,7 @@ from .._backend import backend_of
 from .._linalg import centred, with_third_row
 from .._scene import Scene, Settings
 from .coarse import coarsened, orthographic, restored, restored_posterior
+from .plain import Round, after
 from .refinement import Effort, Refinement
 from .schedule import DENSE, MANY, between
 from .starts import Start, starts_for
@@ -27,6 +28,7 @@ FIRST, LAST = Annealing(floor=1e-3, isotropy=0.03), Annealing(floor=1e-5, isotro
 HANDICAP = 0.5
 _RIDGE = 1e-3  # of the regression of cameras on tracks
 _EXTENDING_ROUNDS = 3
+_FIRST_ALIGNMENTS = 3  # a start has no sizes yet, and its cameras fit its shapes only roughly
 
 
 class Runner(NamedTuple):
@@ -43,15 +45,16 @@ class Outcome(NamedTuple):
 
 def run_from(tracks: Array, start: Start, rounds: int) -> Runner:
     """A few rounds under the shape prior alone, on orthographic tracks."""
-    xp, scene = backend_of(tracks).xp, orthographic(tracks)
+    scene = orthographic(tracks)
     points = scene.camera.lift(tracks, centred(start.depths))
-    state = State(points, start.rotations, scene.camera.zoom, scene.camera).aligned().aligned()
-    run = Refinement.start(scene, state, Posterior.certain(state), FIRST)
-    for annealing in between(FIRST, LAST, rounds)[1:]:
-        run = run.stepped().refitted(annealing)
-    state, posterior, logdet = run.trial()
-    cost = run.surprise + logdet / 2 + 2 * tracks.shape[2] * xp.mean(xp.log(state.sizes))
-    return Runner(replace(run, state=state, posterior=posterior), float(cost))
+    state = State(points, start.rotations, scene.camera.zoom, scene.camera)
+    first, *rest = between(FIRST, LAST, rounds)
+    plan = [Round(first, _FIRST_ALIGNMENTS), *map(Round, rest)]
+    run, surprises, logdet = after(
+        plan, Refinement(scene, state, Posterior.certain(state), FIRST, {})
+    )
+    cost = surprises[-1] + logdet / 2 + 2 * tracks.shape[2] * np.log(run.state.sizes).mean()
+    return Runner(run, float(cost))
 
 
 def extended(run: Refinement, tracks: Array) -> State:
@@ -85,7 +88,7 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     tracks = xp.take(whole, frames, axis=0)
     rank, starts = starts_for(tracks, settings, scene.own_share <= DENSE)
     rounds = ROUNDS_OF_MANY if scene.own_share < MANY else ROUNDS
-    paper, rigid, *zoomed = (run_from(tracks, start, rounds) for start in starts)
+    paper, rigid, *zoomed = be.map(lambda start: run_from(tracks, start(), rounds), starts)
     # Rigid starts agree whatever the truth, so only one of them goes on.
     rigid = next((runner for runner in zoomed if runner.cost < rigid.cost - HANDICAP), rigid)
     (best, _), (rival, _) = (rigid, paper) if rigid.cost < paper.cost - HANDICAP else (paper, rigid)

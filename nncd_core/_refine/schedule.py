@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from nncd_kernels import Array
 
 from .._linalg import centred
@@ -22,6 +24,8 @@ from .changes import (
 )
 from .coarse import coarsened, orthographic, reduced, restored, restored_posterior
 from .focal import is_orthographic, paused, refocus, resume_focus, settle_focus, shows_no_lens
+from .handedness import same_handed
+from .plain import Round, after
 from .refinement import Effort, Refinement
 from .terms import Annealing
 from .terms.observations import Observations
@@ -95,7 +99,7 @@ QUICK = Course(
 )
 # If they are also nearly rigid, they gain little from any term but the shape prior.
 BRIEF = Course(
-    (Stage(6, (settle_focus,)), Stage(4, (mend_mirrors,))),
+    (),
     Annealing(floor=1e-5, isotropy=2e-3),
     Annealing(floor=3e-6, isotropy=2e-3),
     rounds=10,
@@ -203,23 +207,36 @@ def _followed(
     return replace(run, waypoints=tuple(waypoints)), xp.stack(objective)
 
 
-def _followed_coarsely(
-    run: Refinement, course: Course, options: RefineOptions, report: Report
-) -> tuple[Refinement, Array]:
-    """The shape prior alone treats mixtures of points as it does points, so a few will do."""
+def _plain_rounds(course: Course) -> list[Round]:
+    rounds = [
+        Round(annealing, 1, course.momentum if left else 0.0, not left % POSTERIOR_EVERY)
+        for left, annealing in zip(range(course.rounds)[::-1], course.annealings, strict=True)
+    ]
+    return [rounds[0]._replace(alignments=2, is_full=True), *rounds[1:]]
+
+
+def _followed_coarsely(run: Refinement, course: Course) -> tuple[Refinement, Array]:
+    """The shape prior alone treats mixtures of points as it does points, so a few will do.
+
+    Mirrors are mended half way.
+    """
     images = run.state.points[:, :2, :]
     tracks, basis = coarsened(centred(images), MODES_OF_PLAIN)
     scene, share = orthographic(tracks), basis.shape[1] / len(basis)
-    state, posterior = reduced(run.state, run.posterior, basis, scene.camera)
+    outset, posterior = reduced(run.state, run.posterior, basis, scene.camera)
     # The floor is shared out among the columns, and each is to keep its own.
     first, last = (end._replace(floor=share * end.floor) for end in (course.first, course.last))
-    own = Refinement.start(scene, state, posterior, first)
-    own, objective = _followed(own, course._replace(first=first, last=last), options, report)
+    rounds, half = _plain_rounds(course._replace(first=first, last=last)), course.rounds // 2
+    halfway, before, _ = after(rounds[:half], Refinement(scene, outset, posterior, first, {}))
+    mended = same_handed(halfway.state)
+    own = replace(halfway, state=mended, previous=None) if mended else halfway
+    own, since, _ = after(rounds[half:], own)
     state = restored(own.state, basis, images, replace(run.state.camera, settled=True))
     posterior = restored_posterior(own.posterior, basis, state)
     rest = state.depths - own.state.depths @ basis.T
+    waypoints = tuple(passed.depths @ basis.T + rest for passed in (outset, halfway.state))
     run = Refinement.start(run.scene, state, posterior, course.last).stepped()
-    return replace(run, waypoints=tuple(w @ basis.T + rest for w in own.waypoints)), objective
+    return replace(run, waypoints=waypoints), np.concatenate([before, since])
 
 
 def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Refinement, Array]:
@@ -227,5 +244,5 @@ def refine(run: Refinement, options: RefineOptions, report: Report) -> tuple[Ref
     chosen, run, opened = _course_for(run, options)
     course = chosen._replace(rounds=options.rounds or chosen.rounds)
     if chosen is BRIEF:
-        return run.be.on_host(_followed_coarsely, run, course, options, report)
+        return run.be.on_host(_followed_coarsely, run, course)
     return _followed(run, course, options, report, opened)

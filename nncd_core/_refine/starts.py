@@ -1,6 +1,8 @@
 """Starting estimates, for complete, centred (F, 2, P) tracks."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,8 +68,13 @@ def _paper_start(tracks: Array, rotations: Array, options: ShapeOptions, is_dens
     return Start(full, sizes * (full[:, 2:, :] @ shapes))
 
 
-def starts_for(tracks: Array, settings: Settings, is_dense: bool) -> tuple[int, list[Start]]:
-    """K; the paper's two stages; a rigid shape; and that under zoom, if the size varies."""
+def starts_for(
+    tracks: Array, settings: Settings, is_dense: bool
+) -> tuple[int, list[Callable[[], Start]]]:
+    """K, and the makers of the starts, which may run at the same time.
+
+    They are the paper's two stages; a rigid shape; and that under zoom, if the size varies.
+    """
     xp, rng = backend_of(tracks).xp, np.random.default_rng(settings.seed)
     spectrum, basis = cameras.factorise(tracks)
     rank, rotations = settings.rank or cameras.choose_rank(spectrum, _MOST_RANK), settings.rotations
@@ -78,11 +85,11 @@ def starts_for(tracks: Array, settings: Settings, is_dense: bool) -> tuple[int, 
             spectrum, basis, rank, options, rng, _CAMERA_FRAMES, unit=unit
         )
         rotations = cameras.project(blocks, tracks)
-    paper = _paper_start(tracks, rotations, settings.shape or ShapeOptions(), is_dense)
+    paper = partial(_paper_start, tracks, rotations, settings.shape or ShapeOptions(), is_dense)
     if settings.rotations is not None:
-        return rank, [paper, _rigid(tracks, rotations)]
-    starts = [paper, _under_triplet(tracks, basis, unit)]
+        return rank, [paper, partial(_rigid, tracks, rotations)]
+    starts: list[Callable[[], Start]] = [paper, partial(_under_triplet, tracks, basis, unit)]
     sizes = _sizes(tracks, rotations)
     if float(xp.std(sizes)) > _LEAST_ZOOM:
-        starts.append(rigid_start(tracks, basis / sizes, rng))
+        starts.append(partial(rigid_start, tracks, basis / sizes, rng))
     return rank, starts

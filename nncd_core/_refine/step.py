@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncd_kernels import Array, Chains, FrameSystems
+from nncd_kernels import AXIS_PAIRS, Array, Chains, FrameSystems
 
 from .._backend import Backend, backend_of
 from .._linalg import joined
@@ -20,14 +20,13 @@ from .terms import Blend, Gaussian, Springs, Term
 from .windows import batches
 
 CG_STEPS = 4  # for frames that are joined; each round starts from the last, so few are needed
-_UPPER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 
 
 @cache
 def _pairs_of_axes(be: Backend) -> tuple[Array, Array]:
     """(9, 6): what picks a symmetric 3 x 3 matrix's own entries, and what gives it from those."""
     picks = np.zeros((3, 3, 6))
-    picks[*np.transpose(_UPPER), np.arange(6)] = 1
+    picks[*np.transpose(AXIS_PAIRS), np.arange(6)] = 1
     both = np.maximum(picks, picks.swapaxes(0, 1))
     return be.asarray(picks.reshape(9, 6)), be.asarray(both.reshape(9, 6))
 

@@ -23,7 +23,7 @@ def _turn_back(turn: Array, gain: float, source: Array, centre: bool, target: Ar
 
 
 @kernel
-def _body_shapes(
+def body_shapes_into(
     start: int, stop: int, points: Array, rotations: Array, sizes: Array, shapes: Array
 ) -> None:
     for f in range(start, stop):
@@ -37,7 +37,9 @@ def body_shapes(points: Array, rotations: Array, sizes: Array) -> Array:
     `definitions.body_shapes` gives the arguments.
     """
     shapes = np.empty(points.shape, points.dtype)
-    split(_body_shapes, len(points), 50.0 * points.size, *plain(points, rotations, sizes), shapes)
+    split(
+        body_shapes_into, len(points), 50.0 * points.size, *plain(points, rotations, sizes), shapes
+    )
     return shapes
 
 
@@ -78,7 +80,7 @@ def _cayley(second: Array, u: float, v: float, w: float, turn: Array) -> None:
 
 
 @kernel
-def _align(
+def align_into(
     start: int,
     stop: int,
     shapes: Array,
@@ -123,5 +125,5 @@ def align_shapes(
     """
     first, second, third = (np.empty(a.shape, a.dtype) for a in (shapes, rotations, sizes))
     inputs = plain(shapes, rotations, sizes, mean)
-    split(_align, len(shapes), 100.0 * shapes.size, *inputs, (first, second, third))
+    split(align_into, len(shapes), 100.0 * shapes.size, *inputs, (first, second, third))
     return first, second, third

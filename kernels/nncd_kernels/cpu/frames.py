@@ -30,7 +30,7 @@ _SUMMED = 8  # groups of inverses whose lanes are added up together
 
 
 @kernel
-def _tiles(basis: Array) -> Array:
+def tiles_of(basis: Array) -> Array:
     """(tiles, M, 16): the basis in the order of a factor's registers."""
     terms, n = basis.shape[:2]
     tiles = np.zeros((place(tiled(n), 0) // 16, terms, 16), basis.dtype)
@@ -112,7 +112,7 @@ def _point_blocks(inverse: Array, axes: int, own: Array) -> None:
 
 
 @helper
-def _solve_alone(
+def solve_alone(
     start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, kept: bool
 ) -> tuple[Array, Array]:
     """Some frames' (M, registers) moments, and any factors `kept`. Empty outputs are skipped."""
@@ -158,14 +158,14 @@ def _solve_alone(
 
 @kernel
 def _solve(start: int, stop: int, axes: int, inputs: tuple, outputs: tuple, chains: tuple) -> Array:
-    sums, factors = _solve_alone(start, stop, axes, inputs, outputs, chains[0] > 0)
+    sums, factors = solve_alone(start, stop, axes, inputs, outputs, chains[0] > 0)
     if chains[0]:
         conjugate_gradients(factors, chains, start, stop, inputs[5], outputs[0])
     return sums
 
 
 @kernel
-def _whole(sums: Array, moments: Array) -> None:
+def unpack_moments(sums: Array, moments: Array) -> None:
     for m in range(len(sums)):
         unpack(sums[m].reshape(-1, 1), 0, moments[m])
 
@@ -184,13 +184,13 @@ def _run(
     (frames, axes, _), n, dtype = right.shape, systems.basis.shape[1], right.dtype
     mix, basis, *blocks, edges, flat = plain(*systems, right.reshape(frames, n))
     own, links = (block.reshape(frames, block.size // max(frames, 1)) for block in blocks)
-    inputs = mix, _tiles(basis), own, links, edges, flat
+    inputs = mix, tiles_of(basis), own, links, edges, flat
     shapes = flat.shape, frames, (frames * summarised, own.shape[1]), (frames * keep, n, n)
     outputs, joins = (*(np.empty(shape, dtype) for shape in shapes),), stacked(chains, dtype)
     parts = list(pairwise(chains.cuts if chains else _cuts(frames, n, dtype.itemsize, summarised)))
     sums = thread_map(lambda part: _solve(*part, axes, inputs, outputs, joins), parts)
     moments = np.empty((len(basis) * summarised, n, n), dtype)
-    _whole(sum(sums[1:], sums[0]), moments)
+    unpack_moments(sum(sums[1:], sums[0]), moments)
     solutions, logdets, point_blocks, inverses = outputs
     point_blocks = point_blocks.reshape(len(point_blocks), *systems.point_blocks.shape[1:])
     return FrameSolutions(solutions.reshape(right.shape), point_blocks, moments, logdets, inverses)

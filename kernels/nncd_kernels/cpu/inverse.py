@@ -90,7 +90,7 @@ def _update(lower: Array, n: int, rows: Array, scaled: Array) -> None:
 
 
 @kernel
-def _invert_alone(matrix: Array, inverse: Array) -> float:
+def invert_alone(matrix: Array, inverse: Array) -> float:
     """The sweep operator, on the lower triangle, with the lanes along its rows."""
     n, lanes, logdet = len(matrix), BYTES // matrix.itemsize, 0.0
     size = -(-n // max(lanes, _PIVOTS)) * max(lanes, _PIVOTS)
@@ -122,7 +122,7 @@ def invert_positive(matrices: Array) -> tuple[Array, Array]:
     (matrices,) = plain(matrices)
     inverses, logdets = np.empty_like(matrices), np.empty(len(matrices), matrices.dtype)
     if len(matrices) == 1 and matrices.shape[1] >= _LEAST_ALONE:
-        logdets[0] = _invert_alone(matrices[0], inverses[0])
+        logdets[0] = invert_alone(matrices[0], inverses[0])
     else:
         groups = -(-len(matrices) // (BYTES // matrices.itemsize))
         flops = float(matrices.size) * (matrices.shape[1] + 20)

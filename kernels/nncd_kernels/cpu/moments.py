@@ -23,7 +23,7 @@ def _add(target: Array, gain: float, source: Array) -> None:
 
 
 @kernel
-def _free_directions(mean: Array, moves: Array) -> None:
+def free_directions_into(mean: Array, moves: Array) -> None:
     count = len(mean) // 3
     scale = 1 / math.sqrt(_dot(mean, mean))
     for a in range(3):
@@ -47,12 +47,12 @@ def free_directions(mean: Array) -> Array:
     `definitions.free_directions` gives the arguments.
     """
     moves = np.zeros((7, mean.size), mean.dtype)
-    _free_directions(*plain(mean.ravel()), moves)
+    free_directions_into(*plain(mean.ravel()), moves)
     return moves.T
 
 
 @kernel
-def _project_out(free: Array, matrix: Array, left: float, out: Array) -> None:
+def project_out_into(free: Array, matrix: Array, left: float, out: Array) -> None:
     (count, size), along = free.shape, np.zeros(free.shape, free.dtype)
     for i in range(size):
         for k in range(count):
@@ -76,12 +76,12 @@ def project_out(free: Array, matrix: Array, left: float = 0.0) -> Array:
     `definitions.project_out` gives the arguments.
     """
     out = np.empty(matrix.shape, matrix.dtype)
-    _project_out(*plain(free.T, matrix), float(left), out)
+    project_out_into(*plain(free.T, matrix), float(left), out)
     return out
 
 
 @kernel
-def _blend(covariance: Array, share: float, floor: float, blended: Array) -> None:
+def blend_into(covariance: Array, share: float, floor: float, blended: Array) -> None:
     size, n = np.uint64(len(covariance)), np.uint64(len(covariance) // 3)
     alike = np.empty(len(covariance) // 3)
     for p in range(n):
@@ -103,7 +103,7 @@ def blend_axes(covariance: Array, share: float, floor: float) -> Array:
     `definitions.blend_axes` gives the arguments.
     """
     blended = np.empty(covariance.shape, covariance.dtype)
-    _blend(*plain(covariance), float(share), float(floor), blended)
+    blend_into(*plain(covariance), float(share), float(floor), blended)
     return blended
 
 

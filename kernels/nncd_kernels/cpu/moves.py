@@ -64,7 +64,7 @@ def _variances(inputs: tuple[Array, ...], k: float, variances: Array) -> None:
 
 
 @kernel
-def _move(inputs: tuple[Array, ...], k: float, moved: Array) -> None:
+def move_into(inputs: tuple[Array, ...], k: float, moved: Array) -> None:
     points, rotations, sizes, moves = inputs
     frames, axes, count = moves.shape
     for f in range(frames):
@@ -109,7 +109,7 @@ def move_points(
     """
     moved = np.empty(points.shape, points.dtype)
     variances = np.zeros((2, len(points), points.shape[2]), points.dtype)
-    _move((*plain(points, rotations, sizes, moves),), float(inverse_focal), moved)
+    move_into((*plain(points, rotations, sizes, moves),), float(inverse_focal), moved)
     if blocks is not None:
         _variances((*plain(points, rotations, sizes, blocks),), float(inverse_focal), variances)
     return moved, variances[0], variances[1]

@@ -8,13 +8,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nncd_kernels import Array
+from nncd_kernels import FREE_VARIANCE, Array
 
 from ..._backend import backend_of
 from ..._linalg import cross, crossing
 from ..state import Posterior, State, free_directions
 from . import Annealing, Blend, Quadratic
-from .shape import FREE, without
+from .shape import without
 
 _FREEDOM = 10.0  # of the Student-t distribution by which components share a frame
 _IN_IMAGE = 2 / 3  # of a shape's coordinates; only those tell its component
@@ -86,7 +86,7 @@ class ModelPrior:
         be, free = backend_of(mixture.mean), unconstrained(mixture.mean, up)
         xp, centres = be.xp, mixture.centres - mixture.centres @ free @ free.T
         covariances = xp.stack([without(free, own) for own in xp.unstack(mixture.covariances)])
-        loose = covariances + (FREE * free @ free.T + floor * be.eye(free.shape[0]))
+        loose = covariances + (FREE_VARIANCE * free @ free.T + floor * be.eye(free.shape[0]))
         mixture = mixture._replace(centres=centres, covariances=covariances)
         precisions, logdets = be.kernels.invert_positive(loose)
         return cls(mixture, free, precisions, logdets, up)

@@ -4,14 +4,13 @@ This is the Procrustean normal distribution of Lee, Cho, Choi and Oh (2013).
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from nncd_kernels import Array
+from nncd_kernels import FREE_VARIANCE, Array
 
 from ..._backend import backend_of
 from ..state import Posterior, State
 from . import Annealing, Gaussian, Quadratic
-
-FREE = 1.0  # the whole shape's squared norm: as a variance it is as good as free, and invertible
 
 
 def axis_mean(covariance: Array) -> Array:
@@ -40,14 +39,20 @@ class ShapePrior:
 
     mean: Array  # (3, P)
     covariance: Array  # (3P, 3P)
-    precision: Array
-    logdet: Array  # of the covariance
     partners: Array | None = None  # (P,): each point's mirror image, if the subject is bilateral
 
-    @classmethod
-    def of(cls, mean: Array, covariance: Array, partners: Array = None) -> ShapePrior:
-        precisions, logdets = backend_of(mean).kernels.invert_positive(covariance[None, ...])
-        return cls(mean, covariance, precisions[0, ...], logdets[0], partners)
+    @cached_property
+    def _inverted(self) -> tuple[Array, Array]:
+        return backend_of(self.mean).kernels.invert_positive(self.covariance[None, ...])
+
+    @property
+    def precision(self) -> Array:
+        return self._inverted[0][0, ...]
+
+    @property
+    def logdet(self) -> Array:
+        """Of the covariance."""
+        return self._inverted[1][0]
 
     @classmethod
     def fit(
@@ -61,8 +66,8 @@ class ShapePrior:
             )
         floor = annealing.floor / count
         covariance = be.kernels.blend_axes(without(free, covariance), annealing.isotropy, floor)
-        covariance = be.kernels.project_out(free, covariance, FREE)
-        return cls.of(mean, covariance, partners)
+        covariance = be.kernels.project_out(free, covariance, FREE_VARIANCE)
+        return cls(mean, covariance, partners)
 
     def refit(self, state: State, posterior: Posterior, annealing: Annealing) -> ShapePrior:
         return self.fit(state, posterior, annealing, self.partners)
