@@ -51,7 +51,7 @@ def shaped(name: str, values: Any, shape: tuple[int | str, ...]) -> Array:
     array = as_array(name, values, ("bool", "integral", "real floating"))
     sizes = zip(shape, array.shape, strict=False)
     if array.ndim != len(shape) or any(a != b for a, b in sizes if not isinstance(a, str)):
-        wanted = ", ".join(map(str, shape))
+        wanted = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
         raise InputError(f"{name} must have shape ({wanted}), not {tuple(array.shape)}")
     return array
 

@@ -2,15 +2,9 @@
 
 from collections.abc import Sequence
 
-from ._result import Reconstruction
-
 DEFAULT_FPS = 30.0  # where a rate is needed and the input had none
 SHOWN_AS_HELD_BACK = 0.995  # any greater `depth_scale` would read as 100%
 
 
 def point_names(names: Sequence[str] | None, count: int) -> list[str]:
     return list(names or (f"p{index}" for index in range(count)))
-
-
-def has_perspective(result: Reconstruction) -> bool:
-    return result.intrinsics is not None or result.diagnostics.focal_length is not None

@@ -89,7 +89,8 @@ def spaced(count: int, wanted: int, like: Array) -> Array:
 
 def evenly(count: int, wanted: int) -> np.ndarray:
     """As `spaced`, but on the host, and from the first index to the last."""
-    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int)
+    wanted = min(count, wanted)
+    return np.rint(np.arange(wanted) * ((count - 1) / max(wanted - 1, 1))).astype(int)
 
 
 def scattered(count: int, wanted: int, like: Array) -> Array:

@@ -212,3 +212,11 @@ def test_a_mirror_is_refused_with_intrinsics_before_the_solve(run):
     options = "-o", "r.trc", "--mirror", "--intrinsics", "1000,1000,640,360"
     code, _, err = run("solve", "walk.npy", *options)
     assert (code, "--mirror cannot go with --intrinsics" in err) == (2, True)
+
+
+def test_a_height_in_centimetres_is_refused_before_the_solve(run):
+    figure = nncd.datasets.figure(20)
+    joints = [f"{side}{joint}" for side in "LR" for joint in ("Ankle", "Knee", "Hip", "Shoulder")]
+    nncd.io.save_tracks(nncd.io.Tracks(figure.tracks[:, :8], names=tuple(joints)), "person.npz")
+    code, _, err = run("solve", "person.npz", "-o", "r.npz", "-o", "r.trc", "--height", "175")
+    assert (code, "175 m tall" in err, Path("r.npz").exists()) == (2, True, False)

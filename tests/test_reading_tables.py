@@ -500,3 +500,13 @@ def test_logits_are_scores_and_saved_tracks_have_no_columns(tmp_path, rng):
     nncd.io.save_tracks(found, tmp_path / "b.npz")
     with pytest.raises(InputError, match="no columns to name"):
         read_tracks(tmp_path / "b.npz", columns="points=0")
+
+
+@pytest.mark.parametrize("frames", [30, 31])
+def test_true_points_without_titles_are_not_taken_for_another_layout(tmp_path, frames):
+    points = nncd.datasets.figure(frames).points[:, :15]
+    np.savetxt(tmp_path / "p.csv", points.mT.reshape(-1, 15), delimiter=",")
+    np.testing.assert_allclose(nncd.io.read_points(tmp_path / "p.csv"), points)
+    np.savetxt(tmp_path / "p.csv", points.reshape(frames, -1), delimiter=",")
+    with pytest.raises(nncd.InputError, match="whole frame"):
+        nncd.io.read_points(tmp_path / "p.csv")

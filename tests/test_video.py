@@ -1,5 +1,6 @@
 """From a video file to tracks, and on to a mesh."""
 
+import os
 import shutil
 import sys
 import tracemalloc
@@ -90,8 +91,39 @@ def test_a_mask_is_an_array_or_an_image(clip, tmp_path):
     first = found.tracks[0][np.isfinite(found.tracks[0, :, 0])].astype(int)
     assert len(first) > 50
     assert mask[first[:, 1], first[:, 0]].all()
-    again = track_video(clip, mask=tmp_path / "mask.png", points=100)
-    np.testing.assert_array_equal(again.tracks, found.tracks)
+    cv2.imwrite(str(tmp_path / "labels.png"), np.uint16(mask))
+    for other in (tmp_path / "mask.png", tmp_path / "labels.png", np.where(mask, 0.98, 0.01)):
+        again = track_video(clip, mask=other, points=100)
+        np.testing.assert_array_equal(again.tracks, found.tracks)
+
+
+def a_card_on_a_wall(path, frames, pan, rest):
+    """The camera pans, and after a rest the card swings. It gives the card's corner by frame."""
+    noise = cv2.GaussianBlur(np.random.default_rng(0).random((330, 700, 3)), (0, 0), 2)
+    texture, times = np.uint8(np.clip(1400 * noise - 572, 0, 255)), np.arange(frames)
+    lefts = np.rint(150 - pan * times + 25 * np.sin((times - rest).clip(0) / 6)).astype(int)
+    pictures = [texture[:240, pan * time :][:, :320].copy() for time in times]
+    for picture, left in zip(pictures, lefts, strict=True):
+        picture[70:160, left : left + 90] = texture[240:, :90]
+    sheet_cases.write_video(path, pictures, (320, 240))
+    return np.c_[lefts, 70 + 0 * lefts][:, None]
+
+
+@pytest.mark.parametrize(
+    ("pan", "rest", "box"), [(2, 42, None), (0, 0, (85, 5, 220, 220))], ids=["rests", "loose box"]
+)
+def test_a_small_subject_is_tracked_without_its_background(tmp_path, pan, rest, box):
+    corners = a_card_on_a_wall(tmp_path / "card.mp4", 60, pan, rest)
+    found = track_video(tmp_path / "card.mp4", box=box).tracks
+    on_card = np.nanstd(found - corners, axis=0).max(axis=1) < 1.5
+    assert on_card.sum() > 80
+    assert on_card.mean() > 0.9
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are always Unicode")
+def test_a_name_need_not_be_utf8(paper, clip, tracks, tmp_path):
+    path = shutil.copy(clip, tmp_path / os.fsdecode(b"caf\xe9.mp4"))
+    np.testing.assert_array_equal(track_video(path, box=paper.box()).tracks, tracks.tracks)
 
 
 def test_large_frames_give_tracks_in_their_own_pixels_and_are_not_held(paper, tmp_path):

@@ -40,10 +40,9 @@ def test_a_notebook_figure_offers_a_mirror_only_where_there_is_one(solved):
         return [button.label for menu in menus for button in menu.buttons]
 
     assert buttons(solved[1]) == ["Play", "Pause", "Mirror depth"]
-    assert buttons(diagnosed(solved[1], focal_length=900.0, principal_point=(0, 0))) == [
-        "Play",
-        "Pause",
-    ]
+    estimated = diagnosed(solved[1], focal_length=900.0, principal_point=(0, 0))
+    assert "Mirror depth" in buttons(estimated)
+    assert buttons(replace(solved[1], intrinsics=np.diag([900, 900, 1.0]))) == ["Play", "Pause"]
 
 
 def test_the_page_needs_no_plotly(solved, monkeypatch):

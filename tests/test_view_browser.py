@@ -323,14 +323,16 @@ def test_the_mirror_switch_shows_its_state_and_flips_the_depth(show, walk, solve
 
 
 @pytest.mark.parametrize("given", [True, False])
-def test_a_perspective_result_has_no_mirror_and_is_drawn_as_the_camera_saw_it(show, given):
+def test_a_perspective_result_is_drawn_as_seen_and_has_a_mirror_unless_its_lens_is_known(
+    show, given
+):
     values = nncd.datasets.figure(5).points
     if given:
         result = replace(exact(values + np.array([0, 0, 300])), intrinsics=np.diag([300, 300, 1.0]))
     else:
         result = diagnosed(exact(values), focal_length=300.0, principal_point=(0.0, 0.0))
     page = show(result)
-    expect(page.locator("#mirror-switch")).to_be_hidden()
+    expect(page.locator("#mirror-switch")).to_be_visible(visible=not given)
     image = values[0, :, :2] / (1 + values[0, :, 2:] / 300)
     assert np.corrcoef(spots(page, "tracks")[:, 0], image[:, 0])[0, 1] > 1 - 1e-9
 

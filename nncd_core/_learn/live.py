@@ -92,11 +92,7 @@ class Stream:
             )
         values = NUMPY.asarray(frames).reshape(-1, *shape[-2:])
         if confidence is not None:
-            confidence = checks.as_array(
-                "confidence", confidence, ("bool", "integral", "real floating")
-            )
-            if tuple(confidence.shape) != shape[:-1]:
-                raise InputError(f"confidence must have shape {shape[:-1]}, not {confidence.shape}")
+            confidence = checks.shaped("confidence", confidence, shape[:-1])
             confidence = NUMPY.asarray(confidence).reshape(*values.shape[:2], 1)
         reading = read(Block(values, None, confidence))
         weights = weights_of(reading)

@@ -46,8 +46,8 @@ def usual(values: np.ndarray, axis: int | None = None, share: float = 0.5) -> np
 
 def middles(paths: np.ndarray) -> np.ndarray:
     """(F, 1): each frame's median point."""
-    real = paths.real
-    return (usual(real, 1) + 1j * usual(paths.imag + 0 * real, 1))[:, None]
+    both = usual(as_rows(paths), 1)[:, None]
+    return both[: len(paths)] + 1j * both[len(paths) :]
 
 
 def shifted(values: np.ndarray, frames: int) -> np.ndarray:

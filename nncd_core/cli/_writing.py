@@ -67,7 +67,7 @@ def placing_options(arguments: Namespace, targets: list[Path]) -> dict[str, Any]
 
 
 def check_placing(tracks: Tracks, placing: dict[str, Any]) -> None:
-    """Refuse a misspelt point before the solve, and not after it."""
+    """Refuse a misspelt point, or a height in centimetres, before the solve, and not after it."""
     if placing:
         names = point_names(tracks.names, tracks.tracks.shape[1])
         checked(names, **{name: value for name, value in placing.items() if name != "mirror"})

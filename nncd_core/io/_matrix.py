@@ -17,6 +17,7 @@ from ._readers.variables import numeric, pick, variables
 
 MATRIX_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
 _POINTS = ("points", "truth", "s", "pgth")  # the usual names of their variable
+_NEARER = 0.9  # rows of different axes are no nearer than those of one; frames in order are
 
 
 def _table(path: Path, variable: str | None) -> Table | None:
@@ -58,6 +59,14 @@ def read_matrix(
         return _array(path, variable, ("matrix",), "the matrix")
 
 
+def _has_frames_as_rows(matrix: np.ndarray) -> bool:
+    """In (3F, P), a row is most like the one three further on. In (F, 3P), like the next."""
+    if len(matrix) <= 3 or matrix.shape[1] % 3:
+        return False
+    near, far = (np.nansum(np.abs(matrix[lag:] - matrix[:-lag])) for lag in (1, 3))
+    return bool(near < _NEARER * far)
+
+
 def read_points(path: PathLike, variable: str | None = None) -> np.ndarray:
     """(F, P, 3) points from a file that has them so, as (3F, P) or (3, P, F), or under titles."""
     path = Path(path)
@@ -65,6 +74,11 @@ def read_points(path: PathLike, variable: str | None = None) -> np.ndarray:
         if (table := _table(path, variable)) and has_header(table):
             return _titled_points(table)
         points = table.matrix() if table else _array(path, variable, _POINTS, "the 3D points")
+        if points.ndim == 2 and _has_frames_as_rows(points):
+            raise InputError(
+                "each row seems to be a whole frame, and nothing says which columns are x, y and "
+                "z; give them titles, such as nose_x, or save the points as (F, P, 3)"
+            )
         if points.ndim == 2 and len(points) % 3 == 0:
             return points.reshape(-1, 3, points.shape[1]).mT
         for layout in (points, points.mT, points.T) if points.ndim == 3 else ():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import host_array, shaped
-from .._labels import DEFAULT_FPS, has_perspective, point_names
+from .._labels import DEFAULT_FPS, point_names
 from .._result import Reconstruction
 from .._tracks import Tracks
 from ._surface import checked_colours, checked_triangles, thinned_triangles
@@ -61,8 +61,8 @@ class Scene:
 
     @property
     def has_mirror_image(self) -> bool:
-        """Only an orthographic camera sees both signs of the depth alike."""
-        return not has_perspective(self.result)
+        """Only a known lens rules it out: deformation can pass for perspective of either sign."""
+        return self.result.intrinsics is None
 
     def numbers(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.result.frames is None else np.asarray(self.result.frames)[rows]

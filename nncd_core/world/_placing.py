@@ -12,7 +12,7 @@ from .._labels import SHOWN_AS_HELD_BACK, point_names
 from .._linalg import with_third_row
 from .._result import Reconstruction, check_result
 from ._person import Person, unit
-from ._request import Point, Request, checked
+from ._request import Point, Request, check_stature, checked
 from ._vertical import vertical
 from ._zoom import zoom
 
@@ -22,7 +22,6 @@ _CLEAR_BEND = 0.03  # the mean sine of a knee's flexion that tells the mirror: t
 _CONTACT = 0.15  # the share of frames in which the lowest point may lie under the floor
 _EXTENDED = 0.9  # the quantile at which the subject stands tall, or a limb lies across the view
 _LEAST_APPROACH = 0.02  # a relative change of distance that is more than the zoom's own error
-_TALLEST = 3.0  # metres: a person above it was given in another unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +134,8 @@ def _scale(
     else:
         scale = request.height / float(np.quantile(np.ptp(heights, axis=1), _EXTENDED))
         how = f"scale from a height of {request.height:g} m between the lowest and highest points"
-    if person and (stature := scale * np.median(person.stature(points))) > _TALLEST:
-        raise InputError(f"that makes the person {stature:.0f} m tall; give the size in metres")
+    if person:
+        check_stature(scale * np.median(person.stature(points)))
     return scale, how
 
 

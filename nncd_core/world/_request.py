@@ -5,11 +5,15 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._checks import check_choice
 from .._errors import InputError
+from ._person import Person
 
 FRAMES = ("floor", "camera", "subject")
 _LISTED = 40  # names in a message: all of a body's, and not all of a face's
+_TALLEST = 3.0  # metres: a person above it was given in another unit
 
 type Point = str | int
 
@@ -54,6 +58,11 @@ def _metres(argument: str, value: Any) -> float:
     return float(value)
 
 
+def check_stature(metres: float) -> None:
+    if metres > _TALLEST:
+        raise InputError(f"that makes the person {metres:.0f} m tall; give the size in metres")
+
+
 def checked(
     names: list[str],
     height: Any = None,
@@ -70,6 +79,8 @@ def checked(
     if frame == "camera" and floor is not None:
         raise InputError("the camera's frame has no floor; leave that out, or use another frame")
     floor = [floor] if isinstance(floor, str) or not isinstance(floor, Iterable | None) else floor
+    if height is not None and Person.among(names, np.ones(len(names), bool)):
+        check_stature(_metres("height", height))
     return Request(
         None if height is None else _metres("height", height),
         None if length is None else _metres("length", length[2]),

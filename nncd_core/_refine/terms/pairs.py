@@ -121,4 +121,5 @@ def _bends(state: State, vectors: Array, depths: list[Array]) -> Array:
     be = backend_of(vectors)
     bends = be.kernels.path_bends(vectors, state.rotations, be.xp.stack(depths))
     usual = quantile(bends[:, 8, :], 0.5, axis=0) / 2 + 1e-14
-    return be.xp.log(bends[:, :8, :] + PAIR_FREEDOM * usual)
+    bends = bends[:, :8, :] + PAIR_FREEDOM * usual  # which lets the last row go
+    return be.xp.log(bends)

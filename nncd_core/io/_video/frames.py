@@ -1,5 +1,6 @@
 """A video file's frames, one at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -64,8 +65,9 @@ def opened(path: Path) -> Iterator[Video]:
     log = cv2.utils.logging  # for a damaged file, it would warn of a missing backend
     level = log.getLogLevel()
     log.setLogLevel(log.LOG_LEVEL_ERROR)
-    # An absolute path cannot be taken for a network address or a device.
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    # An absolute path cannot be taken for a network address or a device. As text, a name that
+    # is not UTF-8 would crash OpenCV.
+    capture = cv2.VideoCapture(os.fsencode(path.absolute()), cv2.CAP_FFMPEG)
     log.setLogLevel(level)
     try:
         yield Video(capture)

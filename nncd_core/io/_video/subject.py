@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _NEEDS_BOX = (
     "nothing was seen to move against the background; give a box round the subject in the first "
     "frame, with --box X,Y,W,H (box= in Python)"
 )
+_OUT_OF_SIGHT = "what moves is not in the first frame; cut the video to start where it is in view"
 
 
 def common_move(before: np.ndarray, after: np.ndarray, slip: float = _SCENERY_SLIP) -> np.ndarray:
@@ -55,34 +57,44 @@ def _largest_group(places: np.ndarray, link: float) -> np.ndarray:
     return places[groups == np.bincount(groups).argmax()]
 
 
-def _moving(first: np.ndarray, greys: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
-    """The first places of the points that leave the background; and the last picture."""
+class _Stretch(NamedTuple):
+    """What some frames show."""
+
+    moving: np.ndarray  # the first places of the points that leave the background
+    move: np.ndarray  # 3 x 3: the background's, from the first picture to the last
+    last: np.ndarray | None  # None if the video has ended
+
+
+def _scouted(first: np.ndarray, greys: Iterator[np.ndarray]) -> _Stretch:
     gap, before, after = gap_for(first.size, _SCOUTS), first, None
     patches = Patches.at_corners(first, np.full_like(first, 255), 2 * _SCOUTS, gap)
-    starts, expected, shifts = patches.places, patches.places, np.zeros(len(patches.places))
+    starts, move, shifts = patches.places, np.eye(3), np.zeros(len(patches.places))
     alive = np.arange(len(starts))
     for after in islice(greys, _SCOUTED_FRAMES):
         followed, good = patches.followed(before, after)
         old, patches, alive, before = patches.places[good], followed.only(good), alive[good], after
         still = np.linalg.norm(patches.places - old, axis=1) < _STILL
         scenery = still if still.sum() >= _STILL_SHARE * len(still) else slice(None)
-        expected = moved(expected, common_move(old[scenery], patches.places[scenery]))
-        away = np.linalg.norm(patches.places - expected[alive], axis=1)
+        move[:2] = common_move(old[scenery], patches.places[scenery]) @ move
+        away = np.linalg.norm(patches.places - moved(starts[alive], move[:2]), axis=1)
         shifts[alive] = np.maximum(shifts[alive], away)
     usual = np.quantile(shifts, _STILL_SHARE) if len(shifts) else 0
-    return starts[shifts > max(LEAST_SHIFT, 4 * usual)], after
+    return _Stretch(starts[shifts > max(LEAST_SHIFT, 4 * usual)], move, after)
 
 
 def find_subject(greys: Iterator[np.ndarray]) -> np.ndarray:
-    """A mask of bytes over the largest thing that moves, as it lies before it starts to."""
-    cv2, first = opencv(), next(greys, None)
+    """A mask of bytes over the largest thing that moves, where it lies in the first picture."""
+    cv2, first, back = opencv(), next(greys, None), np.eye(3)
     while first is not None:
-        places, last = _moving(first, greys)
+        places, move, last = _scouted(first, greys)
         gap = gap_for(first.size, _SCOUTS)
         if len(places) >= _LEAST_MOVING:
             places = _largest_group(places, _LINK * gap)
         if len(places) >= _LEAST_MOVING:
+            places = moved(places, back[:2])  # until now, it has kept with the background
+            if np.all((places >= 0) & (places < first.shape[::-1]), axis=1).sum() < _LEAST_MOVING:
+                raise InputError(_OUT_OF_SIGHT)
             hull = cv2.convexHull(places.round().astype(np.int32))
             return cv2.fillConvexPoly(discs(first.shape, places, gap), hull, 255)
-        first = last
+        first, back = last, back @ np.linalg.pinv(move)
     raise InputError(_NEEDS_BOX)

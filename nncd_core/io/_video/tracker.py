@@ -10,7 +10,9 @@ from .subject import LEAST_SHIFT, common_move, discs, gap_for, moved
 _SCENERY = 150  # points that are followed on the background
 _RESEEDING = 3  # frames between searches for new points
 _GROWTH = 2.0  # new points lie within so many gaps of one that is known to be on the subject
-_LEAST_MOVING_SHARE = 0.25  # if fewer of the points leave the background, motion tells nothing
+# Motion shows the subject if this share of the points leave the background; or, as in a loose box,
+# if so many leave it by so many times what it takes.
+_LEAST_MOVING_SHARE, _LEAST_FAR, _FAR = 0.25, 24, 3.0
 _SCENERY_ERRORS = 3.0  # a point on the subject leaves the background by this many times its error
 _MEMORY = 15  # frames for which the place of a lost point still counts as the subject's
 _LEAST_LIFE = 5  # frames
@@ -55,13 +57,24 @@ class Tracker:
         self._subject.add(Patches.at_corners(grey, region, points, self._gap))
         self._seed_scenery(region)
         self._given = self._subject.started if exact else 0
-        self._moving = np.zeros(self._subject.started, bool)
+        # How far each point has ever left the background. Above 1, it has moved.
+        self._departures = np.zeros(self._subject.started)
         self._lost: list[np.ndarray] = []  # where each of the last frames' lost points are now
         self.rows = [(self._subject.numbers, self._subject.patches.places)]
 
     @property
     def alive(self) -> int:
         return len(self._subject.numbers)
+
+    @property
+    def _moving(self) -> np.ndarray:
+        return self._departures > 1
+
+    def _show_the_subject(self, numbers: np.ndarray, weights: np.ndarray | None = None) -> bool:
+        """Whether enough of these points have moved."""
+        departures = self._departures[numbers]
+        share = np.average(departures > 1, weights=weights)
+        return bool(share >= _LEAST_MOVING_SHARE or np.sum(departures > _FAR) >= _LEAST_FAR)
 
     def _seed_scenery(self, subject: np.ndarray) -> None:
         grey, places = self._grey, self._scenery.patches.places
@@ -74,7 +87,7 @@ class Tracker:
         shape, gap, places = self._grey.shape, self._gap, self._subject.patches.places
         moving = self._moving[self._subject.numbers]
         # Until the subject shows itself by moving, its outline is held where it is.
-        known = moving.mean() >= _LEAST_MOVING_SHARE
+        known = self._show_the_subject(self._subject.numbers)
         remembered = discs(shape, np.concatenate(self._lost), gap)
         # A turning subject shows new surface about as fast as its points move.
         reach = _GROWTH * gap + _RESEEDING * speed if known else 1.5 * gap
@@ -86,7 +99,8 @@ class Tracker:
             )
         free = near & ~discs(shape, places, gap)
         self._subject.add(Patches.at_corners(self._grey, free, self._points - len(places), gap))
-        self._moving = np.pad(self._moving, (0, self._subject.started - len(self._moving)))
+        new = self._subject.started - len(self._departures)
+        self._departures = np.pad(self._departures, (0, new))
 
     def push(self, grey: np.ndarray) -> None:
         numbers, before = self.rows[-1]
@@ -99,7 +113,7 @@ class Tracker:
         move = common_move(scenery, self._scenery.patches.places)
         errors, self._grey = self._scenery.shifts(move), grey
         least = max(LEAST_SHIFT, _SCENERY_ERRORS * np.median(errors) if len(errors) else 0)
-        self._moving[self._subject.numbers] |= self._subject.shifts(move) > least
+        np.maximum.at(self._departures, self._subject.numbers, self._subject.shifts(move) / least)
         if self.alive and len(self.rows) % _RESEEDING == 0:
             steps = self._subject.patches.places - moved(before[good], move)
             self._seed(float(np.median(np.linalg.norm(steps, axis=1))))
@@ -114,6 +128,6 @@ class Tracker:
         failing = _FAILING * (stops < len(self.rows))
         kept = lives - failing >= min(_LEAST_LIFE, len(self.rows))
         on_subject = self._moving | (np.arange(len(lives)) < self._given)
-        if np.sum(lives * self._moving) >= _LEAST_MOVING_SHARE * lives.sum():
+        if kept.any() and self._show_the_subject(np.arange(len(lives)), lives):
             kept &= on_subject
         return np.flatnonzero(kept), (stops - failing)[kept]

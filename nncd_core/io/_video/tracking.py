@@ -45,14 +45,17 @@ def _masked(mask: Any, size: tuple[int, int]) -> np.ndarray:
     if isinstance(mask, str | Path):
         cv2, path = opencv(), Path(mask)
         with reading(path):
-            mask = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE)
+            mask = cv2.imdecode(
+                np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH
+            )
             if mask is None:
                 raise InputError("the mask cannot be decoded as an image")
         mask = mask > mask.max() / 2
     mask = to_host(checks.as_array("mask", mask, ("bool", "integral", "real floating")))
     if mask.shape != size[::-1]:
         raise InputError(f"the mask must have the frames' shape, {size[::-1]}, not {mask.shape}")
-    return mask > 0
+    is_soft = mask.dtype.kind == "f"  # a segmenter's probabilities
+    return mask > is_soft * np.nanmax(mask, initial=0) / 2
 
 
 def _region(path: Path, video: Video, box: Any, mask: Any) -> np.ndarray:
@@ -151,8 +154,9 @@ def track_video(
 
     Args:
         box: the subject's x, y, width and height in the first frame, in pixels from the top left.
-        mask: the subject in the first frame: a (height, width) array that is not zero on it, or an
-            image file that is bright there. Unlike a box's, its points are kept if they never move.
+        mask: the subject in the first frame: a (height, width) array that is positive on it, or
+            an image file that is bright there. Floats and images are cut at half their greatest.
+            Unlike a box's, its points are kept if they never move.
         points: the most that are followed at once.
         progress: True for a bar, or a function of the stage's name and its share done.
     """
