@@ -142,7 +142,7 @@ def test_real_units_from_solve_and_from_export(run):
 
 def test_a_placing_that_fails_keeps_the_result(run):
     np.savez("named.npz", tracks=WALK.tracks, names=WALK.names)
-    code, _, err = run("solve", "named.npz", "-o", "a.trc", "-o", "a.npz", "--height", "175")
+    code, _, err = run("solve", "named.npz", "-o", "a.trc", "-o", "a.npz", "--length", "0,1,45")
     assert (code, "in metres" in err, Path("a.trc").exists()) == (2, True, False)
     assert run("export", "a.npz", "-o", "a.trc", "--height", "175cm")[0] == 0
 

@@ -55,6 +55,7 @@ def _trades(offsets: np.ndarray) -> list[tuple[int, int, int]]:
     before, after, spans = offsets[last, columns], offsets[coming, columns], coming - last
     steps = np.where(spans <= _LONGEST_STEP, np.abs(after - before), np.nan)
     speeds = steps / spans
+    speeds[~np.any(steps > 0, axis=1)] = np.nan  # a repeated frame says nothing of the pace
     if usual(speeds, share=0.75) > _UNORDERED:
         return []
     pace = np.fmax(usual(speeds, 0), _frame_paces(before, after, spans, speeds)[:, None])

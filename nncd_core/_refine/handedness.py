@@ -16,7 +16,7 @@ from .._backend import NUMPY
 from .._linalg import evenly, unit_frames
 from .procrustes import nearest_rotations
 from .state import State
-from .terms.time import LEAST_FRAMES, is_ordered
+from .terms.time import LEAST_FRAMES, is_ordered, typical_square
 
 JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second differences
 # A frame's likeness to the mean shape counts so much against mirroring it. Then a run with one
@@ -45,7 +45,7 @@ def _is_steady(images: np.ndarray) -> bool:
     """Whether the view, and not only the shape, changes little from frame to frame."""
     if len(images) < LEAST_FRAMES:
         return False
-    change = np.median(_squares(np.diff(images, axis=0)))
+    change = typical_square(np.diff(images, axis=0).reshape(len(images) - 1, -1))
     return bool(change < _STEADY * _squares(images - images.mean(axis=0)).mean())
 
 

@@ -16,17 +16,16 @@ from nncd_kernels import Array
 from nncd_kernels.definitions import distances
 
 from ..._backend import backend_of
-from ..._linalg import quantile, spaced
 from .bundle import Bundle
 from .chain import chained
 from .evidence import examine
 from .fitting import fitted
+from .order import NO_OVERLAP, SOME_OVERLAP, arranged
 from .sightings import Sightings
 
-# Below the first overlap, nothing else ties the frames. Up to the second, as when a turning subject
-# hides its far side, an anchor halves the error if its misfit is below the third.
-_NO_OVERLAP, _SOME_OVERLAP, _NEARLY_RIGID = 0.12, 0.4, 0.06
-_LEAST_NEAR = 0.35  # the share of a frame's points that the next must show, for windows to form
+_NEARLY_RIGID = (
+    0.06  # the misfit below which an anchor halves the error of tracks with some overlap
+)
 
 
 class Anchor(NamedTuple):
@@ -48,24 +47,10 @@ class Anchor(NamedTuple):
         return placed[:, :2, :] / distances(placed[:, 2:, :], self.inverse_focal)
 
 
-def _overlap(weights: Array) -> float:
-    """How many points distant frames share, over how many neighbouring frames do.
-
-    It is 1 if even those share few.
-    """
-    xp, frames = backend_of(weights).xp, weights.shape[0]
-    chosen, seen = spaced(frames - 1, 64, weights), xp.sign(weights)
-    some, following = xp.take(seen, chosen, axis=0), xp.take(seen, chosen + 1, axis=0)
-    counts = xp.sum(some, axis=1)
-    near = float(quantile(xp.vecdot(some, following) / counts, 0.5))
-    return float(quantile(some @ some.T / counts, 0.2)) / near if near > _LEAST_NEAR else 1.0
-
-
 def _found(
     values: Array, weights: Array, rng: np.random.Generator
 ) -> tuple[Anchor, dict[str, float]] | None:
     """With its evidence. None if no few frames in a row share enough points."""
-    values, weights = backend_of(values).fetch((values, weights))
     if (chain := chained(values, weights, rng)) is None:
         return None
     if (bundle := fitted(chain.rotations, Sightings.of(values, weights))) is None:
@@ -78,10 +63,13 @@ def find_anchor(
     values: Array, weights: Array, rng: np.random.Generator
 ) -> tuple[Anchor | None, dict[str, float]]:
     """The rigid model of (F, 2, n) values, if they gain from one; and evidence for the verdict."""
-    if (overlap := _overlap(weights)) >= _SOME_OVERLAP:
+    order, overlap = arranged(weights)
+    if overlap >= SOME_OVERLAP:
         return None, {}
-    is_needed = overlap < _NO_OVERLAP
-    if (found := _found(values, weights, rng)) is None:
+    is_needed, (values, weights) = overlap < NO_OVERLAP, backend_of(values).fetch((values, weights))
+    if order is None or (found := _found(values[order], weights[order], rng)) is None:
         return None, {"ties": 0.0} if is_needed else {}
-    misfit = found[1]["anchor_misfit"]
-    return found if is_needed or misfit < _NEARLY_RIGID else (None, {"anchor_misfit": misfit})
+    anchor, evidence = found
+    if is_needed or evidence["anchor_misfit"] < _NEARLY_RIGID:
+        return anchor._replace(poses=anchor.poses[np.argsort(order)]), evidence
+    return None, {"anchor_misfit": evidence["anchor_misfit"]}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ... import cameras
 from ..._linalg import centred, left_singular
@@ -11,6 +12,7 @@ from ..input import MIN_FRAMES, MIN_POINTS
 _LEAST_OVERLAP = 2  # frames; one leaves the mirror open
 _LEAST_KEPT, _TRIMS = 8, 3  # tracks of a window; and how often others are dropped
 _LASTING = 0.25  # the share of its first frame's points that a window keeps to its end
+_AROUND = 2  # frames on either side, beside which a frame may show too few points
 _JUMPY = 10.0  # times the median energy outside the two leading modes
 
 
@@ -66,8 +68,7 @@ def _window(
     return Chain(cameras.project(blocks, tracks), spectrum[2] / spectrum[0])
 
 
-def chained(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Chain | None:
-    """From (F, 2, n) values. None if no window has enough points and any depth."""
+def _joined(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Chain | None:
     frames, ahead = len(values), _runs_ahead(weights > 0)
     rotations, done, start = np.tile(np.eye(2, 3), (frames, 1, 1)), 0, 0
     depths = []
@@ -89,3 +90,17 @@ def chained(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -
             depths.append(window.depth)
             done, start = stop, max(start + 1, stop - max(_LEAST_OVERLAP, 2 * len(own) // 3))
     return Chain(rotations, float(np.median(depths))) if depths else None
+
+
+def chained(values: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Chain | None:
+    """From (F, 2, n) values. None if no window has enough points and any depth.
+
+    A frame that shows few of its neighbours' points would break the chain, so it is stepped over.
+    """
+    counts = np.count_nonzero(weights, axis=1)
+    around = sliding_window_view(np.pad(counts, _AROUND, "edge"), 2 * _AROUND + 1).max(axis=1)
+    full = np.flatnonzero(counts >= np.maximum(_LASTING * around, MIN_POINTS))
+    if len(full) < MIN_FRAMES or (chain := _joined(values[full], weights[full], rng)) is None:
+        return None
+    nearest = np.searchsorted(full, np.arange(len(values))).clip(max=len(full) - 1)
+    return chain._replace(rotations=chain.rotations[nearest])

@@ -18,6 +18,7 @@ FLOOR = 1e-2  # the least variance of a change, as a share of the mean one
 LEAST_FRAMES = 8
 _ORDERED = 0.5  # in order, a typical squared change is below this share of the shapes' variance
 _JUMPY = 0.01  # a squared second difference of the viewing direction: 6 degrees
+_REPEATED = 1e-4  # of the mean squared change: after less, a frame is the last one again
 _CUT = 25.0  # a squared change of more than this many mean ones is a cut, and counts for less
 _TINY = 1e-9  # a variance that keeps a rigid subject's precision finite
 _STENCILS = {1: (1.0, -1.0), 2: (1.0, -2.0, 1.0)}
@@ -30,8 +31,11 @@ def _difference(rows: Array, order: int) -> Array:
     return rows
 
 
-def _typical_square(rows: Array) -> float:
-    return float(quantile(backend_of(rows).xp.vecdot(rows, rows), 0.5))
+def typical_square(changes: Array) -> float:
+    """The median squared norm of (n, m) changes, leaving out those between repeated frames."""
+    xp = backend_of(changes).xp
+    squares = xp.vecdot(changes, changes)
+    return float(quantile(squares[squares >= _REPEATED * xp.mean(squares)], 0.5))
 
 
 def _rows(state: State) -> Array:
@@ -40,7 +44,7 @@ def _rows(state: State) -> Array:
 
 def typical_change(state: State) -> float:
     """The median squared distance between neighbouring frames' shapes."""
-    return _typical_square(_difference(_rows(state), 1))
+    return typical_square(_difference(_rows(state), 1))
 
 
 def is_ordered(state: State) -> bool:
@@ -64,7 +68,7 @@ def order_for(state: State) -> int:
     if not is_ordered(state):
         return 0
     # A view that jumps about sees each motion from all sides, and can bear a sharper prior.
-    return 2 if _typical_square(_difference(state.rotations[:, 2, :], 2)) > _JUMPY else 1
+    return 2 if typical_square(_difference(state.rotations[:, 2, :], 2)) > _JUMPY else 1
 
 
 @dataclass(frozen=True)
