@@ -37,6 +37,16 @@ def page(rng):
     return footage.Case("page", path, truth.tracks, truth.points)
 
 
+def brisk(data, rng):
+    """A person's recorded motion at a half to a sixth of its frame rate."""
+    world = np.load(rng.choice(sorted(data.glob("motion/*.npz"))))["points"].astype(float)
+    world = world[rng.integers(len(world) // 3) :: rng.integers(2, 7)][:150]
+    path = rng.choice(["orbit", "orbit", "handheld", "random"])
+    truth = datasets.film(world, path, rng.integers(2**31))
+    truth = truth.with_noise(rng.choice([0, 0.002, 0.01]), rng.integers(2**31))
+    return footage.Case("brisk", path, truth.tracks, truth.points)
+
+
 def correlations(points, truth):
     """(F,): of each frame's depths with the true ones."""
     depths, true = (a[..., 2] - np.nanmean(a[..., 2], 1, keepdims=True) for a in (points, truth))
@@ -45,7 +55,10 @@ def correlations(points, truth):
 
 
 def of_clip(data, rng, index):
-    case = page(rng) if index % 3 == 0 else footage.film(data, rng, PATHS, lens=0.3)
+    if index % 4 < 2:
+        case = brisk(data, rng) if index % 4 else page(rng)
+    else:
+        case = footage.film(data, rng, PATHS, lens=0.3)
     result = nncd.solve(case.tracks, refine=nncd.RefineOptions(isometry=False), **case.options)
     own = correlations(result.points, case.truth)
     return [(case.data_set, result.reliable, np.abs(own).mean() - abs(own.mean()) > SPLIT)]
@@ -65,7 +78,7 @@ def of_herd(data, rng, index):
 def outcomes(solve, data, seed, index, trial):
     with fit_constants.trying(*trial) if trial else nullcontext():
         found = solve(data, np.random.default_rng((seed, index)), index)
-    return [(name if name in ("page", "flier") else "others", *rest) for name, *rest in found]
+    return [(name if name in ("page", "flier", "brisk") else "others", *rest) for name, *rest in found]
 
 
 def rows(arguments):
@@ -82,7 +95,7 @@ def rows(arguments):
 if __name__ == "__main__":
     own = parser(__doc__, data=True, backend=False)
     own.add_argument("trials", nargs="*", metavar="MODULE.NAME=VALUES")
-    own.add_argument("--cases", type=int, default=600)
+    own.add_argument("--cases", type=int, default=800)
     own.add_argument("--herds", type=int, default=0)
     own.add_argument("--seed", type=int, default=5)
     header = ["trial", "subject", "split among reliable", "among the rest"]

@@ -23,7 +23,9 @@ JUMP, BOUNCE = 0.4, 0.5  # the least gain of a cut, in first and in second diffe
 # sharp end stops where it fades, and does not take the rest of the sequence with it.
 LOYALTY = 0.03
 UNSTEADY_LOYALTY = 0.01  # without the depths' say, a cut costs less, and so must this
-FLAT_POSE = 0.14  # the thickness up to which its two mirror images can pass for each other
+# The thickness up to which a pose can pass for its mirror image. A person is hardly ever so thin,
+# and brisk limbs make kinks of their own.
+FLAT_POSE = 0.08
 THIN, THINNER = 0.06, 0.55  # no body is so thin; a page's thinnest pose over its usual one
 SURE_LOSS = 1.4  # a cut that loses this much is surely wrong
 _SURVEYED = 256  # frames, among which the thinnest pose is sought
