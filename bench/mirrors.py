@@ -78,7 +78,9 @@ def of_herd(data, rng, index):
 def outcomes(solve, data, seed, index, trial):
     with fit_constants.trying(*trial) if trial else nullcontext():
         found = solve(data, np.random.default_rng((seed, index)), index)
-    return [(name if name in ("page", "flier", "brisk") else "others", *rest) for name, *rest in found]
+    return [
+        (name if name in ("page", "flier", "brisk") else "others", *rest) for name, *rest in found
+    ]
 
 
 def rows(arguments):

@@ -133,6 +133,7 @@ def solve(
     edges = arguments.skeleton(file.edges if edges is None else edges, source.shape[1])
     dtype = checks.float_type(be, tracks, dtype)
 
+    kept = edges if (refine or RefineOptions()).rigid_pairs else ()
     held = len(model.mean_shape if model else {end for edge in edges for end in edge})
     spare = reduction.check_memory(source, method, dtype, held)
 
@@ -144,7 +145,7 @@ def solve(
             frames, sample, columns = be.fetch(
                 learned.prepare(model, source, file, intrinsics)
                 if model
-                else reduction.for_auto(source, intrinsics, file.image_size, edges, seed)
+                else reduction.for_auto(source, intrinsics, file.image_size, kept, seed)
                 if method == "auto"
                 else reduction.for_published(source, file.image_size, seed)
             )

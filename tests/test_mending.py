@@ -246,6 +246,29 @@ def test_a_rigid_subject_is_no_background_to_its_drifting_tracks(seed):
     assert set(strays) <= set(range(30))
 
 
+@pytest.mark.parametrize("travel", [0, 1000])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_second_dense_subject_is_left_out(seed, travel):
+    other = nncd.datasets.sheet(len(SHEET.tracks), 400, seed=seed + 1).tracks[::-1]
+    width = np.ptp(SHEET.tracks[..., 0])
+    other = other + np.linspace(1.5 * width, 1.5 * width + travel, len(other))[:, None, None]
+    strays = mended(np.concatenate([SHEET.tracks, other], axis=1))[2].strays
+    assert min(strays) >= SHEET.tracks.shape[1]
+    assert len(strays) > 390
+
+
+@pytest.mark.parametrize("count", [68, 468])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_body_keeps_its_joints_beside_a_dense_face(seed, count):
+    rng, body = np.random.default_rng(seed), nncd.datasets.figure(60, "orbit", seed)
+    face = rng.uniform(-7, 7, (count, 3)) @ body.rotations.mT
+    tracks = np.concatenate(
+        [body.tracks, body.tracks[:, [body.names.index("head")]] + face], axis=1
+    )
+    report = mended(tracks + rng.normal(500, 0.1, tracks.shape))[2]
+    assert (report.strays, report.counts.get("drifted")) == ((), None)
+
+
 def test_dense_tracks_that_drift_are_cut():
     tracks = SHEET.tracks.copy()
     tracks[20:, 5::100, 0] += 4.0 * np.arange(1, 11)[:, None]

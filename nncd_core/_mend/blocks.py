@@ -27,6 +27,13 @@ def _faults(rules: dict[str, Rule], paths: np.ndarray, spans: np.ndarray) -> Fau
     return faults | {"drifted": beyond & np.isfinite(rest)}
 
 
+def _to_judge(rules: dict[str, Rule], paths: np.ndarray) -> np.ndarray:
+    """The paths without their faults. One that is mostly wild may be a stray, and stays."""
+    rest, faults = apply_rules(rules, paths)
+    wild = faults.get("wild", np.zeros(paths.shape, bool))
+    return np.where(wild & (wild.sum(axis=0) > np.isfinite(rest).sum(axis=0)), paths, rest)
+
+
 @dataclass(frozen=True)
 class _Cuts:
     """Mends dense tracks anew at each visit, so that nothing of their size is kept."""
@@ -84,7 +91,7 @@ class _Inspector:
         if not len(points := np.flatnonzero(suspects)):
             return [Counter(), []]
         paths = paths_of(columns_of(block, points))[0]
-        spans = self._spans(steady(apply_rules(self.rules, paths)[0], self.frames), count)
+        spans = self._spans(steady(_to_judge(self.rules, paths), self.frames), count)
         spans[np.isin(start + points, self.joined)] = 0, count
         faults = _faults(self.rules, paths, spans)
         faulty = ~spans.any(axis=1) | np.any([*faults.values()], axis=(0, 1))

@@ -29,7 +29,7 @@ from .paths import (
 )
 
 _RIDGE = 0.02  # radii: the error allowed to each point of a mixture, which keeps mixtures short
-_PREDICTORS = 64  # points that a mixture may use
+_PREDICTORS = 64  # of dense tracks, that a mixture may use. Of keypoints, it may use all.
 _FOLLOWING = 16  # with fewer, a subject's mixtures may well miss its own limbs
 _CANDIDATES = 3  # groups tried of each sort, in a round
 _ROUNDS = 12  # each leaves out one group
@@ -223,12 +223,12 @@ class _Points(NamedTuple):
             )
         return few
 
-    def split(self, group: np.ndarray) -> Split:
+    def split(self, group: np.ndarray, keypoints: bool, kind: str | None = None) -> Split:
         rest = np.flatnonzero(~group)
         links = _between(self.slip, group, ~group)
         nearest = np.argsort(links.min(axis=0))[: _PREDICTORS // 4]
-        chosen = rest[np.union1d(nearest, evenly(len(rest), _PREDICTORS))]
-        body, kind = self.complete[:, chosen], self.kind(group)
+        chosen = rest if keypoints else rest[np.union1d(nearest, evenly(len(rest), _PREDICTORS))]
+        body, kind = self.complete[:, chosen], kind or self.kind(group)
         if kind != "part":  # it must not have a say in the subject's gaps
             body = filled(self.paths[:, chosen])
         middle = body.mean(axis=1, keepdims=True)
@@ -282,7 +282,7 @@ class _Points(NamedTuple):
         rest = split.group & ~limbs
         if not limbs.any() or not rest.any():
             return rest
-        return rest & (self.only(~limbs).split(rest[~limbs]).strength > 1)
+        return rest & (self.only(~limbs).split(rest[~limbs], True).strength > 1)
 
     def has_gap(self, group: np.ndarray) -> bool:
         """Whether several points stand off from the rest by more than one side's points do."""
@@ -295,13 +295,31 @@ class _Points(NamedTuple):
         # The sides of a turning subject are seldom seen together, and that is no gap.
         return bool(usual(_between(self.slip, group, ~group)) < _UNKNOWN)
 
+    def detached(self) -> np.ndarray | None:
+        """Many dense tracks that lie further from the rest than either part's radius.
+
+        Two subjects that stay in place slip on each other no more than each does on itself.
+        """
+        order, parents = spanning_tree(self.distances)
+        # Prim's tree takes all of its first part before it crosses the longest edge.
+        lengths = self.distances[order, parents[order]]
+        cut, group = int(lengths.argmax()), np.zeros(len(order), bool)
+        group[order[:cut] if 2 * cut < len(order) else order[cut:]] = True
+        if group.sum() < _MANY or lengths[cut] < max(self.radius(group), self.radius(~group)):
+            return None
+        return group
+
     def splits(self, skeletons: np.ndarray, keypoints: bool) -> list[Split]:
         """Of the likely groups, less the points that share a skeleton's label with the rest."""
         sides = {(g ^ g[0]).tobytes(): g for g in _groups(self.slip, self.movements)}
         likely = [group for group in sides.values() if 0 < group.sum() < len(group)]
         groups = map(self.lesser, likely if keypoints else filter(self.has_gap, likely))
         free = (group & ~np.isin(skeletons, skeletons[~group]) for group in groups)
-        return [self.split(group) for group in free if group.any() and np.sum(~group) >= MIN_POINTS]
+        tried = (group for group in free if group.any() and np.sum(~group) >= MIN_POINTS)
+        splits = [self.split(group, keypoints) for group in tried]
+        if not keypoints and (group := self.detached()) is not None:
+            splits.append(self.split(group, keypoints, "surface"))
+        return splits
 
 
 def other_objects(paths: np.ndarray, keypoints: bool, edges: Edges = ()) -> np.ndarray:

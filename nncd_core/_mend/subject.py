@@ -20,6 +20,8 @@ from .paths import (
     as_block,
     as_rows,
     filled,
+    keep_together,
+    middles,
     paths_of,
     radius_of,
     slips,
@@ -37,6 +39,7 @@ _NEAREST = 9  # tracks that count as beside it; one may be itself
 _DOUBTED = 0.8  # of its limit: a track with a greater miss is judged again without its spikes
 _BETTER = 0.8  # of its miss: a path that fits the subject about as well does no harm there
 _KEPT_SHARES = (0.8, 0.7, 0.6, 0.5)  # of a drifting track's life; with less, it is left out
+_LEAST_JOINTS, _ALOOF = 10, 2.0  # so many paths stay so many radii from a dense part, on a body
 _CROWD, _TOGETHER = 0.08, 0.3  # so many strays that slip so little on each other are no strays
 
 
@@ -91,9 +94,20 @@ class Subject:
         least = max(_LEAST_MISS * radius, _CONTRAST * float(usual(misses)))
         subject = cls(motion, others, complete, misses, least)
         sparse = len(own) < _LEAST_DENSE or np.isfinite(paths).mean() < _LEAST_SEEN
-        if sparse or subject._has_crowd(paths):
+        if sparse or subject._has_limbs(radius) or subject._has_crowd(paths):
             return cls(Motion.of(complete), others, complete, misses, np.inf)
         return subject
+
+    def _has_limbs(self, radius: float) -> bool:
+        """Whether the paths that fit worst are a body's joints, beside a dense face or hand.
+
+        Tracks that drift were on the dense part at some time, and each goes its own way.
+        """
+        if np.count_nonzero(loose := self.misses > self.least) < _LEAST_JOINTS:
+            return False
+        joints, dense = self.paths[:, loose], self.paths[:, ~loose]
+        nearest = np.abs(joints - middles(dense)).min(axis=0)
+        return bool(usual(nearest) > _ALOOF * radius) and keep_together(joints, dense)
 
     def _has_crowd(self, paths: np.ndarray) -> bool:
         """Whether many paths are astray together, so that they may be the subject themselves."""

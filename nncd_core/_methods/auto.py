@@ -7,6 +7,7 @@ from nncd_kernels import Array
 
 from .._backend import backend_of
 from .._progress import Stages
+from .._refine.focal import keeping_its_hand
 from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
@@ -112,10 +113,12 @@ def fit_of(
 def _started(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     """The race is run even for the caller's start, since the verdict needs other opinions."""
     run, outcome = race(scene, settings)
-    if settings.start is None:
-        return run, outcome
-    state = aligned_afresh(run.state.with_depths(settings.start[:, None, :]).points, scene.camera)
-    return Refinement.start(scene, state, Posterior.certain(state), run.annealing), outcome
+    if settings.start is not None:
+        points = run.state.with_depths(settings.start[:, None, :]).points
+        state = aligned_afresh(points, scene.camera)
+        run = Refinement.start(scene, state, Posterior.certain(state), run.annealing)
+    is_handed = settings.start is not None or settings.rotations is not None
+    return keeping_its_hand(run) if is_handed else run, outcome
 
 
 def auto(scene: Scene, settings: Settings, stages: Stages) -> Fit:

@@ -32,6 +32,7 @@ WIDEST, _MOST_FRAMES = 1.2, 0.9  # so many frames lie within this tangent, 50 de
 # how much; before there is one, this gain is safe, as any below 2 is.
 FIRST_GAIN, MOST_GAIN = 1.5, 4.0
 CLEAR = 0.15  # an estimate of this share of the caller's k leaves no doubt about its sign
+_TELLING = 2 * LEAST_STRENGTH  # a weaker lens may be found with either sign
 _LONGEST_STEP = 0.06  # in strength
 _SHRINKING = 1.5  # an image's size grows with this power of the obliquity
 # The prior of a nearly rigid subject learns the distortion, and then hardly objects to it. So a
@@ -184,5 +185,15 @@ def settle_focus(run: Refinement) -> Refinement:
         final = 0.0
     else:
         return run
-    run = with_inverse_focal(run, final)
+    return _settled_at(run, final)
+
+
+def _settled_at(run: Refinement, inverse_focal: float) -> Refinement:
+    run = with_inverse_focal(run, inverse_focal)
     return replace(run, state=replace(run.state, camera=replace(run.state.camera, settled=True)))
+
+
+def keeping_its_hand(run: Refinement) -> Refinement:
+    """For a start whose mirror the caller chose. A known lens too weak to object is taken as is."""
+    known = run.state.camera.calibration
+    return _settled_at(run, known) if known and known < _TELLING * _unit(run) else run

@@ -76,9 +76,8 @@ def race(scene: Scene, settings: Settings) -> tuple[Refinement, Outcome]:
     """Refine each start a little, and give the likeliest over the whole scene."""
     be, length, camera = backend_of(scene.tracks), scene.tracks.shape[0], scene.camera
     xp, images = be.xp, camera.face(scene.tracks)
-    chosen = np.random.default_rng(settings.seed).permutation(
-        length
-    )  # a stride could match an orbit
+    # They are drawn at random, as a stride could match an orbit.
+    chosen = np.random.default_rng(settings.seed).permutation(length)
     frames = be.asarray(np.sort(chosen[: FRAMES if length >= 2 * FRAMES else length]))
     if settings.rotations is not None:
         turned = (camera.facing @ with_third_row(settings.rotations))[:, :2, :]
