@@ -37,6 +37,34 @@ def test_bones_are_found_and_are_real():
     assert np.all(lengths.std(axis=0) < 1e-6 * lengths.mean(axis=0))
 
 
+@pytest.mark.parametrize("step", [1.0, 1 / 3])
+def test_whole_pixels_make_no_false_bones(step):
+    sequence = datasets.figure(300)
+    result = nncd.solve(np.round(sequence.tracks / 2 + 500) * step)
+    assert not result.diagnostics.bones
+    assert e3d(result.points, sequence.points) < 0.04
+
+
+@pytest.mark.parametrize("times", [2, 3])
+def test_repeated_frames_do_not_pass_for_smooth_motion(times):
+    sequence = datasets.figure(80, "random").with_noise(0.002)
+    result = nncd.solve(sequence.tracks.repeat(times, axis=0))
+    assert not result.diagnostics.mended
+    assert camera_error(result.points, sequence.points.repeat(times, axis=0)) < 0.06
+
+
+def test_an_edge_may_join_a_track_to_its_copy():
+    sequence, points = datasets.figure(100), [*range(19), 0]
+    result = nncd.solve(sequence.tracks[:, points], edges=[(0, 19)])
+    assert e3d(result.points, sequence.points[:, points]) < 0.04
+
+
+def test_edges_that_are_not_held_are_not_counted():
+    sequence, loose = datasets.figure(30), nncd.RefineOptions(rigid_pairs=False)
+    result = nncd.solve(sequence.tracks, edges=sequence.edges, refine=loose)
+    assert (result.diagnostics.edges_used, result.edges) == (0, sequence.edges)
+
+
 def test_shuffling_a_slow_sequence_makes_no_false_bones(rng):
     sheet = datasets.sheet(40, 20, "orbit")
     slow = np.repeat(sheet.tracks, 8, axis=0) + rng.normal(0, 1e-4, (320, 20, 2))

@@ -113,3 +113,12 @@ def test_a_known_lens_settles_the_mirror_in_any_number_of_rounds(figure, rounds,
     options = {"intrinsics": sequence.intrinsics, "refine": nncd.RefineOptions(rounds=rounds)}
     result = nncd.solve(sequence.tracks, start=figure.points * [1, 1, hand], **options)
     assert camera_error(result.points, sequence.points, perspective=True) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lens_too_weak_to_show_leaves_the_callers_mirror_alone(seed):
+    truth = datasets.figure(60, "handheld", seed).in_perspective(80, 8000).with_noise(0.01, seed)
+    result = nncd.solve(truth.tracks, intrinsics=truth.intrinsics, rotations=truth.rotations)
+    depths, true = (own.points[..., 2] - own.points[..., 2].mean() for own in (result, truth))
+    assert np.corrcoef(depths.ravel(), true.ravel())[0, 1] > 0
+    assert not result.diagnostics.evidence["against_lens"]

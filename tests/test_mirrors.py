@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 import nncd_core as nncd
 from nncd_core import datasets
 from nncd_core._learn import aligning
+from nncd_core._linalg import with_third_row
 from nncd_core._refine.coarse import orthographic
 from nncd_core._refine.handedness import may_be_split, same_handed
 from nncd_core._refine.procrustes import aligned_afresh
@@ -120,3 +121,10 @@ def test_clips_from_above_and_from_below_keep_the_hand_of_their_shape(seed, pitc
     world = rng.normal(size=(14, 3)) + 0.1 * rng.normal(size=(12, 5, 14, 3))
     world -= world.mean(axis=2, keepdims=True)
     assert_one_hand(*as_clips(world, [pitch, -pitch], rng), rng)
+
+
+@given(seeds, st.integers(2, 6))
+def test_a_brisk_body_has_no_bounces(seed, stride):
+    figure = datasets.figure(60 * stride, "orbit", seed)
+    world = (figure.points @ with_third_row(figure.rotations))[::stride] * [1, 1, 0.6]
+    assert same_handed(state_of(datasets.film(world, "orbit", seed).points)) is None

@@ -15,6 +15,7 @@ from nncd_core import datasets
 from nncd_core._linalg import with_third_row
 from nncd_core._prepare.anchor import reversals
 from nncd_core._prepare.anchor.bundle import Bundle, Free, _moved, poses_of
+from nncd_core._prepare.anchor.chain import chained
 from nncd_core._prepare.anchor.sightings import Sightings
 from nncd_core.metrics import e3d, flat_error
 
@@ -201,3 +202,21 @@ def test_a_straight_rod_is_not_reliable(life, rng):
     result = nncd.solve(sheet_cases.short_lived(tracks, life, rng))
     assert not result.reliable
     assert "one line" in result.diagnostics.reason
+
+
+@pytest.mark.parametrize("life", [12, 25])
+@pytest.mark.parametrize("seed", range(2))
+def test_frames_in_no_order_are_tied_by_the_points_that_they_share(seed, life):
+    rng = np.random.default_rng(seed)
+    truth, order = cloud(rng).with_noise(0.002), rng.permutation(60)
+    result = nncd.solve(sheet_cases.short_lived(truth.tracks, life, rng)[order], refine=PLAIN)
+    assert e3d(result.points, truth.points[order]) < 0.03
+
+
+@pytest.mark.parametrize("shown", [3, 4, 8])
+def test_a_nearly_empty_frame_does_not_break_the_chain(shown, rng):
+    tracks = sheet_cases.short_lived((truth := cloud(rng).with_noise(0.002)).tracks, 12, rng)
+    tracks[30, np.flatnonzero(np.isfinite(tracks[30, :, 0]))[shown:]] = np.nan
+    chain = chained(np.nan_to_num(tracks).mT, np.isfinite(tracks[..., 0]) * 1.0, rng)
+    found, true = (np.delete(own.rotations, 30, 0).reshape(-1, 3) for own in (chain, truth))
+    assert np.abs(found @ np.linalg.lstsq(found, true)[0] - true).max() < 0.1

@@ -13,7 +13,7 @@ from .._linalg import evenly
 from .motion import Motion
 from .paths import as_rows, keep_together, radius_of, slips, usual
 
-_MODES = 5  # three for a rigid scene, and two for its perspective
+RIGID_MODES = 5  # three for a rigid scene, and two for its perspective
 _TRIALS, _TRIED = 128, 160  # rigid bodies through four paths each, and the paths they are tried on
 _LEAST = 8  # paths of a background; fewer are found one by one
 _MEMBER = 2.0  # times the background's usual miss
@@ -47,7 +47,7 @@ def _seeds(paths: np.ndarray) -> Iterator[np.ndarray]:
 
 def _grown(paths: np.ndarray, complete: np.ndarray, seed: np.ndarray) -> np.ndarray | None:
     """(n,) booleans: the background that holds these paths, if it is one."""
-    for most in (3, 3, _MODES):
+    for most in (3, 3, RIGID_MODES):
         misses = Motion.of(complete[:, seed], most).misses(paths)
         level = usual(misses[seed]) * len(seed) / (len(seed) - most)
         members = misses <= _MEMBER * level
@@ -61,7 +61,7 @@ def _grown(paths: np.ndarray, complete: np.ndarray, seed: np.ndarray) -> np.ndar
     if not keep_together(few, some):
         return None
     own, rest = (radius_of(complete[:, which]) for which in (members, ~members))
-    bends = usual(Motion.of(complete[:, ~members], _MODES).misses(paths[:, ~members]))
+    bends = usual(Motion.of(complete[:, ~members], RIGID_MODES).misses(paths[:, ~members]))
     is_rigid = len(Motion.of(complete[:, members]).modes.T) < 3 or _MEMBER * level < bends
     return members if own > (_LEAST_WIDTH if is_rigid else _WIDER) * rest else None
 

@@ -20,7 +20,6 @@ from .paths import (
     as_block,
     as_rows,
     filled,
-    keep_together,
     middles,
     paths_of,
     radius_of,
@@ -28,7 +27,7 @@ from .paths import (
     usual,
 )
 from .rules import columns_of
-from .scenery import scenery
+from .scenery import RIGID_MODES, scenery
 
 _GROUPED = 160  # paths among which other objects are sought
 _LEAST_SEEN = 0.5  # of the sample; with less, its modes are too rough to condemn a track
@@ -39,7 +38,8 @@ _NEAREST = 9  # tracks that count as beside it; one may be itself
 _DOUBTED = 0.8  # of its limit: a track with a greater miss is judged again without its spikes
 _BETTER = 0.8  # of its miss: a path that fits the subject about as well does no harm there
 _KEPT_SHARES = (0.8, 0.7, 0.6, 0.5)  # of a drifting track's life; with less, it is left out
-_LEAST_JOINTS, _ALOOF = 10, 2.0  # so many paths stay so many radii from a dense part, on a body
+_LEAST_JOINTS, _ALOOF = 10, 3.0  # so many paths stay so many radii from a dense part, on a body
+_BENT = 1.5  # times the usual miss: a rigid scene misses by less
 _CROWD, _TOGETHER = 0.08, 0.3  # so many strays that slip so little on each other are no strays
 
 
@@ -101,13 +101,17 @@ class Subject:
     def _has_limbs(self, radius: float) -> bool:
         """Whether the paths that fit worst are a body's joints, beside a dense face or hand.
 
-        Tracks that drift were on the dense part at some time, and each goes its own way.
+        Tracks that drift were on the dense part at some time, and a background is rigid.
         """
         if np.count_nonzero(loose := self.misses > self.least) < _LEAST_JOINTS:
             return False
         joints, dense = self.paths[:, loose], self.paths[:, ~loose]
         nearest = np.abs(joints - middles(dense)).min(axis=0)
-        return bool(usual(nearest) > _ALOOF * radius) and keep_together(joints, dense)
+        if not usual(nearest) > _ALOOF * radius:
+            return False
+        return bool(
+            usual(Motion.of(joints, RIGID_MODES).misses(joints)) > _BENT * usual(self.misses)
+        )
 
     def _has_crowd(self, paths: np.ndarray) -> bool:
         """Whether many paths are astray together, so that they may be the subject themselves."""
