@@ -1,4 +1,4 @@
-"""Fit the verdicts that rest on a model or a hint, and report each with every species left out.
+"""Fit the verdicts that rest on a model, and report each with every species left out.
 
     python bench/fit_model_verdict.py DATA [--herds N] [--reuse] [--write]
 
@@ -38,9 +38,8 @@ MEASUREMENTS = {
     "poses": "held_out recordings",
     "model_clip": f"{SHARED} rarity strain outliers deformation from_mean spin",
     "model_live": f"{SHARED} posterior from_search shortfall",
-    "hint": "steadying from_hint turn width points deformation",
 }
-LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.082, "model_live": 0.08, "hint": 0.09}
+LIMITS = {"clips": 0.1, "poses": 0.11, "model_clip": 0.082, "model_live": 0.08}
 KINDS = [*herds.RECORDED, "people", *herds.GENERATED]
 AS_FOUND = nncd.RefineOptions(hold_back=False)
 
@@ -133,22 +132,6 @@ def try_model(model, own, new, recorded, rng):
     return rows | {"models": [(kind, row)], "invented": lacking}
 
 
-def hinted(case, rng):
-    """With a hint that is good, poor, of the wrong scale for some points, or no hint at all."""
-    depths = case.truth[..., 2] - case.truth[..., 2].mean(axis=1, keepdims=True)
-    level, (frames, count) = np.exp(rng.uniform(np.log(0.05), np.log(2))), depths.shape
-    errors = footage.detected(rng.normal(size=(frames, count, 2)), 30, 0.95, rng)[..., 0]
-    errors = errors / errors.std() + rng.random() * rng.normal(size=count)
-    return depths * np.exp(level / 3 * rng.normal(size=count)) + level * depths.std() * errors
-
-
-def try_hint(case, hint, recorded):
-    result = nncd.solve(case.tracks, depth_hint=hint, **case.options)
-    evidence, error = result.diagnostics.evidence, case.error(result.points)
-    row = Row(case.data_set, recorded, evidence, error, case.error())
-    return {"hint": [row] * ("steadying" in evidence)}
-
-
 def try_filmed_herd(data, seed):
     rng = np.random.default_rng(seed)
     species, wanted = KINDS[seed[1] % len(KINDS)], int(rng.choice([2, 4, 8, 12, 20, 30, 40]))
@@ -186,21 +169,12 @@ def trials(data, count, seed):
         cut = len(cases) - max(1, len(cases) // 3)
         for own, new in ((cases[:cut], cases[cut:]), (cases[-cut:], cases[:-cut])):
             yield from ((try_real_herd, own, new, from_poses, seed) for from_poses in (False, True))
-    rng = np.random.default_rng(seed)
-    for _ in range(count // 2):
-        case = footage.film(data, rng, ("fixed", "fixed", "slow"))
-        if case.tracks.shape[1] < 50:
-            yield try_hint, case, hinted(case, rng), False
-    for case in footage.recorded(data):
-        if case.data_set == "mediapipe":
-            peer = np.load(data / f"footage/mediapipe/{case.name}.npz")["peer_mediapipe"]
-            yield try_hint, case, peer[..., 2], True
 
 
 def gather(data, count, seed):
-    rows = {"models": [], "model_clip": [], "model_live": [], "hint": [], "invented": []}
+    rows = {"models": [], "model_clip": [], "model_live": [], "invented": []}
     for found in in_parallel(operator.call, trials(data, count, seed)):
-        for name in ("model_clip", "model_live", "hint"):
+        for name in ("model_clip", "model_live"):
             rows[name] += [row._replace(model=len(rows["models"])) for row in found.get(name, ())]
         rows["invented"] += [
             (name, row._replace(model=len(rows["models"])))
@@ -242,13 +216,12 @@ def calibrate(gathered, left_out=None):
             r._replace(evidence=r.evidence | {"model_error": errors[r.model]})
             for r in gathered[name]
         ]
-    rows["hint"] = gathered["hint"]
     return {name: fitted(name) for name in rows}, rows
 
 
 def report(gathered):
     judged = {name: [] for name in MEASUREMENTS}
-    for species in {row.species for row in gathered["model_clip"] + gathered["hint"]}:
+    for species in {row.species for row in gathered["model_clip"]}:
         found, rows = calibrate(gathered, species)
         for name, own in rows.items():
             for row in (row for row in own if row.species == species):
@@ -284,6 +257,7 @@ def compare_invented(gathered, found):
         seen = [
             found[name].expected_error(r.evidence | {"model_error": errors[r.model]}) for r in rows
         ]
+        seen = np.hypot(seen, [row.evidence["guessed"] for row in rows])
         shares, actual, flat = np.transpose(
             [(r.evidence["invented"], r.error, r.flat) for r in rows]
         )

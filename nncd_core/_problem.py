@@ -43,6 +43,8 @@ class Problem:
             evidence |= examine(points, cameras, again, settings.seed)
             is_handed = fit.posed or settings.rotations is not None or isinstance(columns, Sheet)
             evidence["either_hand"] = float(not is_handed and may_be_split(points))
+            if not isinstance(columns, Sheet) and "ties" not in evidence:  # those have their own
+                evidence |= audit.rarely_seen(self.sample, evidence["deformation"])
         evidence |= fit.evidence
         verdict = judge(evidence, fit.calibration)
         verdict = verdict if fit.hold_back else verdict._replace(depth_scale=1.0)

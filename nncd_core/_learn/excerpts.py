@@ -52,8 +52,10 @@ class Excerpt(NamedTuple):
     is_handed: bool = True  # whether 3D poses are known not to be the mirror image
 
     def before(self, priority: float) -> Excerpt:
-        kept = self.priorities <= priority
-        return self._replace(**{name: getattr(self, name)[kept] for name in _BY_FRAME})
+        return self.only(self.priorities <= priority)
+
+    def only(self, frames: np.ndarray) -> Excerpt:
+        return self._replace(**{name: getattr(self, name)[frames] for name in _BY_FRAME})
 
 
 def priorities(frames: int, index: int, seed: int) -> np.ndarray:

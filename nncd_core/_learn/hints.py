@@ -6,7 +6,6 @@ under which distances between points are steadiest, and the refinement starts fr
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,7 @@ from nncd_kernels import Array
 from .. import _checks as checks
 from .._backend import backend_of, to_host
 from .._errors import InputError
-from .._graphs import spanning_forest
-from .._linalg import centred, spaced, with_third_row
+from .._linalg import with_third_row
 from .._methods.auto import fit_of
 from .._prepare.compressed import Compressed
 from .._prepare.frames import Frames
@@ -33,23 +31,17 @@ from .._scene import Fit, Scene, Settings
 from .._verdict.judge import calibration, invented_share
 from ..options import RefineOptions
 from .reasons import by_hint, despite_hint
+from .steadying import steadiest_scale
 
-RELIEFS = np.geomspace(0.05, 1.6, 31)  # that are tried, as shares of the image's norm
-USUAL_RELIEF = 1.0  # times the width of the image: a body is about as deep as it is wide
-RELIEF_PRICE = 0.15  # in the log of the pairs' unsteadiness, for a relief that is e times off
 START_ERROR = 0.5  # of a hint that nothing can measure, as a share of its relief
 # A hint errs alike in many frames, and a prior that is learned from them would take that up. So
 # without a model, its error counts as this many times larger.
 LASTING = 3.0
 _LEAST_ERROR = 0.02  # as a share of the relief
 _LEAST_AGREEMENT = 0.2  # a hint that correlates less with depths that are known is none
-_LEAST_STEADYING = 0.03  # in the log of the pairs' unsteadiness, against no depth
-_CHANCE = 0.08  # the same, by which one jumble of depths can beat another
 _WILD = 8.0  # typical deviations from its frame's median, beyond which a value is left out
 _ROUNDS = 20  # set rounds skip the rehearsal for a lens, in which the prior would learn the hint
-_LEAST_TOGETHER = 8  # frames that hint at both ends of a pair; with fewer, bridged depths count too
 _LEVELLINGS = 4  # sweeps, in which the offsets of frames with gaps settle
-_FRAMES, _POINTS = 128, 40  # on which the scale is sought
 
 
 class Hint(NamedTuple):
@@ -66,6 +58,13 @@ def checked_hint(depth_hint: Any, shape: tuple[int, int]) -> Array | None:
     return values
 
 
+def _are_blank(depths: np.ndarray) -> np.ndarray:
+    """(F, P) booleans: frames of one value, and points that are always 0. One such is a root."""
+    frames = np.fmin.reduce(depths, axis=1) == np.fmax.reduce(depths, axis=1)
+    points = np.fmax.reduce(np.abs(depths), axis=0) == 0
+    return frames[:, None] | (points & (points.sum() > 1))
+
+
 def read_hint(values: Array | None, frames: Frames, columns: Landmarks | Compressed) -> Hint | None:
     """At a scene's frames and the caller's points in it. None if it says nothing there."""
     if values is None or not isinstance(columns, Landmarks):
@@ -74,7 +73,7 @@ def read_hint(values: Array | None, frames: Frames, columns: Landmarks | Compres
     own = np.asarray(values[:, be.host(columns.indices)], float)[be.host(frames.kept)]
     if np.isinf(own).any():
         raise InputError("depth_hint holds infinite values; mark unknown depths with NaN")
-    own = np.ma.masked_invalid(own)
+    own = np.ma.masked_where(_are_blank(own), np.ma.masked_invalid(own))
     own = own - np.ma.median(own, axis=1)[:, None]
     if not np.any(own.filled(0)):
         return None
@@ -101,18 +100,6 @@ def measured(hint: Hint, state: State, lasting: float = LASTING) -> tuple[DepthH
     return term, agreement
 
 
-def _unsteadiness(points: np.ndarray, known: np.ndarray) -> float:
-    """The mean log of how much the pairs along the steadiest tree change their lengths."""
-    first, second = np.triu_indices(points.shape[2], 1)
-    lengths = np.linalg.norm(points[..., first] - points[..., second], axis=1) + 1e-12
-    lengths /= lengths.mean(axis=1, keepdims=True)
-    counted = known[:, first] & known[:, second]
-    counted |= counted.sum(axis=0) < _LEAST_TOGETHER
-    strays = lengths.std(axis=0, where=counted)
-    tree = spanning_forest(np.c_[first, second], strays)
-    return float(np.log(strays[tree] / lengths.mean(axis=0)[tree] + 1e-3).mean())
-
-
 def _bridged(hint: Hint) -> Array:
     """Its values, with each point's gaps interpolated in time. Zeros would pass for a flat pose."""
     values, known = np.array(to_host(hint.values)), to_host(hint.known)
@@ -126,26 +113,6 @@ def _bridged(hint: Hint) -> Array:
     return backend_of(hint.values).asarray(values)
 
 
-def _steadiest_scale(images: Array, depths: Array, known: np.ndarray) -> tuple[float, float]:
-    """The scale of a hint's (F, 1, P) depths, and how much steadier pairs are with it than flat."""
-    be, count = backend_of(images), images.shape[2]
-    frames, hinted = np.flatnonzero(known.any(axis=1)), np.flatnonzero(known.any(axis=0))
-    frames = frames[spaced(len(frames), _FRAMES, frames)]
-    hinted = hinted[spaced(len(hinted), _POINTS, hinted)]
-    some = be.take(be.xp.concat([images, depths], axis=1), frames, 0)
-    points = centred(be.host(some)[..., hinted])
-    unsteadiness = partial(_unsteadiness, known=known[np.ix_(frames, hinted)])
-    width = float(np.linalg.svdvals(points[:, :2])[:, 1].mean()) / math.sqrt(points.shape[2])
-    scales = RELIEFS / math.sqrt(count)
-    flat, *costs = (unsteadiness(points * [[1], [1], [scale]]) for scale in (0, *scales))
-    prices = RELIEF_PRICE * np.log(scales / (USUAL_RELIEF * width + 1e-12)) ** 2
-    best = int(np.argmin(costs + prices))
-    # Any depths steady the pairs that are short in the image, so the hint must beat its own jumble.
-    points[:, 2] = scales[best] * np.random.default_rng(0).permuted(points[:, 2], axis=1)
-    beats_chance = unsteadiness(points) - costs[best] > _CHANCE
-    return float(scales[best]), flat - costs[best] if beats_chance else 0.0
-
-
 def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, report: Report) -> Fit:
     """The fit with the hint as a term, given the one without it."""
     options, camera = settings.refine or RefineOptions(), scene.camera
@@ -155,7 +122,7 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
     lens = replace(camera, inverse_focal=plain.inverse_focal, settled=True)
     state = State(points, with_third_row(rotations), camera.zoom, lens).aligned()
     term, agreement = measured(hint, state)
-    evidence = {"agreement": abs(agreement), "plain_error": verdict.expected_error}
+    evidence = {"agreement": abs(agreement)}
     posed = settings.rotations is not None or settings.start is not None
     if verdict.reliable or posed:
         if term is None:
@@ -168,13 +135,13 @@ def with_hint(scene: Scene, settings: Settings, hint: Hint, judged: Judged, repo
         lens = replace(lens, inverse_focal=camera.calibration or 0.0)
         images, depths = lens.face(scene.tracks), _bridged(hint)[:, None, :]
         known = to_host(hint.known)
-        scale, gain = _steadiest_scale(images, depths, known)
-        if gain < _LEAST_STEADYING:  # the hint explains nothing of how lengths change in the image
+        if (found := steadiest_scale(images, depths, known)) is None:
             return plain._replace(calibration=plain.calibration._replace(explain=despite_hint))
+        scale, judged_by = found.scale, calibration("hint", by_hint)
         state = aligned_afresh(lens.lift(images, scale * depths), lens)
         term = DepthHint.of(scale * hint.values, hint.known, (START_ERROR * scale) ** 2)
-        evidence["steadying"], judged_by = gain, calibration("hint", by_hint)
-        evidence["invented"] = invented_share(known)
+        evidence |= found.evidence | {"invented": invented_share(known)}
+        evidence["guessed"] = math.sqrt(evidence["invented"]) * verdict.expected_error
     run = Refinement.start(scene, state, Posterior.certain(state), FIRST).with_term(term)
     run, objective = refine(run, replace(options, rounds=options.rounds or _ROUNDS), report)
     evidence["from_hint"] = math.sqrt(max(1 - measured(hint, run.state)[1] ** 2, 0))

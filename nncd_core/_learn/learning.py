@@ -28,6 +28,7 @@ from .model import Model
 from .names import Names, listed
 from .pooling import Examples, Learned, Teacher, held_out_poses, pool, pose_noise
 from .poses import completed, pose_excerpt
+from .repeats import without_repeats
 
 LEAST_FRAMES = 12  # in all: each third is checked against the rest
 _LEAST_SIGHTINGS = 3  # of each point
@@ -169,6 +170,7 @@ def learn(
             job = partial(excerpt, intrinsics, seed)
             filmed = sample(_excerpts(clips, job, executor, workers, notes, report))
             known = sample(map(partial(pose_excerpt, seed), enumerate(poses)))
+            filmed, known = (without_repeats(own, notes) for own in (filmed, known))
         if not filmed and not known:
             raise InputError(
                 f"there is nothing to learn from: {notes[0] if notes else 'give clips or poses'}"
@@ -215,5 +217,5 @@ def learn(
         verdict.reason,
         verdict.expected_error,
         evidence,
-        tuple(notes),
+        tuple(notes[:_MOST_NOTES]),
     )

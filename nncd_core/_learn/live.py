@@ -15,7 +15,7 @@ from .._errors import InputError
 from .._linalg import centred
 from .._prepare.frames import Lens, Reading, centres, read
 from .._prepare.source import Block
-from .._verdict.judge import RMS_OVER_TYPICAL, judge
+from .._verdict.judge import RMS_OVER_TYPICAL, guessed_error, judge
 from .clips import radius_of, shows_subject, weights_of
 from .following import LEAST_SEEN, Memory, find_views
 from .lifting import first_state, surprises
@@ -182,6 +182,8 @@ class Stream:
             "ambiguity": found.ambiguity,
             "missing": 1 - seen.mean(axis=1),
             "invented": 1 - given[:, self._columns].mean(axis=1),
+            "guessed": guessed_error(variances[:, self._columns], given[:, self._columns] > 0)
+            / norms,
         }
         evidence = [
             dict(zip(columns, row, strict=True)) | self._model.own_evidence

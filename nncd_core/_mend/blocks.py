@@ -68,7 +68,8 @@ class _Inspector:
     def _suspects(self, block: Block, start: int) -> np.ndarray:
         be, flagged = backend_of(block.tracks), self.flagged - start
         sentinels, others = be.host(be.kernels.signs_of_loss(double(block.tracks), *self.bounds))
-        suspects = sentinels | (others & ("frozen" in self.rules)) | ("absent" in self.rules)
+        suspects = sentinels | (others & ("frozen" in self.rules))
+        suspects |= "absent" in self.rules or bool(self.rules.get("clamped"))
         suspects[flagged[(flagged >= 0) & (flagged < len(suspects))]] = True
         return suspects
 

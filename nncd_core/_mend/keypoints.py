@@ -8,9 +8,11 @@ from .._backend import backend_of, to_host
 from .._linalg import evenly
 from .._prepare.source import Block, Mender
 from .._scene import Edges
+from .lost import faint
+from .made_up import interpolated
 from .objects import other_objects
 from .paths import hidden, paths_of, steady
-from .rules import Mending, columns_of, counted, learn_rules, without
+from .rules import Faults, Mending, columns_of, counted, learn_rules, without
 from .swaps import true_names
 
 _FRAMES = 96  # enough to tell how a point moves
@@ -20,12 +22,26 @@ def _looked_up(table: Block, block: Block, points: np.ndarray) -> Block:
     return columns_of(table, points).each(backend_of(block.tracks).asarray)
 
 
+def _without_lost(
+    given: np.ndarray, weights: np.ndarray | None, fully: bool
+) -> tuple[np.ndarray, Faults]:
+    """After the rules that dense tracks have too, those for a detector's keypoints."""
+    _, paths, faults = learn_rules(given, weights, fully)
+    if fully:
+        faults["interpolated"] = interpolated(paths)
+        paths = hidden(paths, faults["interpolated"])
+    if fully and weights is not None:
+        faults["faint"] = faint(weights) & np.isfinite(paths)
+        paths = hidden(paths, faults["faint"])
+    return paths, faults
+
+
 def mend_keypoints(
     block: Block, fully: bool, edges: Edges, one_object: bool
 ) -> tuple[Mender | None, Mending]:
     """From the block of all points."""
     given, weights = paths_of(block)
-    _, paths, faults = learn_rules(given, weights, fully)
+    paths, faults = _without_lost(given, weights, fully)
     names = own = np.broadcast_to(np.arange(given.shape[1]), given.shape)
     apart, frames = np.zeros(given.shape[1], bool), np.arange(len(given))[:, None]
     if fully:
@@ -36,7 +52,7 @@ def mend_keypoints(
         apart = other_objects(some, True, edges)
     strays = np.isfinite(given) & apart[np.argsort(names)]  # under the names that they were given
     if apart.any():  # they have had a say in the rules
-        _, paths, faults = learn_rules(hidden(given, strays), weights, fully)
+        paths, faults = _without_lost(hidden(given, strays), weights, fully)
     swapped = (names != own) & np.isfinite(paths[frames, names])
     counts = dict(counted(faults | {"swapped": swapped}))
     mending = Mending(counts, tuple(np.flatnonzero(apart).tolist()))

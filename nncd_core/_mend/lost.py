@@ -11,6 +11,7 @@ from .._linalg import evenly
 from .paths import Runs, middles, shifted, usual
 
 _ABSENT_SCORE = 0.1  # of the scores in the frames that show the subject best
+_FAINT = 0.02  # of the upper quartile of the scores; a point with less would float free
 _SENTINELS = (0.0, -1.0)  # other values, such as -999, have to recur
 _RECURRENCES = 3
 _NEAR = 0.1  # radii: no point that is this far from a sentinel's place has just walked there
@@ -44,6 +45,11 @@ def absent_frames(weights: np.ndarray | None) -> np.ndarray:
     best = usual(scores, 1, 0.9)  # one lucky guess does not make the subject present
     low = best < _ABSENT_SCORE * usual(best, share=0.9)
     return (low & (best < usual(scores[~low])))[:, None]  # a few huge scores make none low
+
+
+def faint(weights: np.ndarray) -> np.ndarray:
+    """(F, n) booleans: scores so low that the detector has only guessed."""
+    return weights < _FAINT * usual(np.where(weights > 0, weights, np.nan), share=0.75)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from .._linalg import double
 from .._prepare.source import Block
 from .._result import Diagnostics
 from .lost import Frozen, Sentinels, Wild, absent_frames
+from .made_up import Clamped
 from .paths import hidden
 
 type Rule = Callable[[np.ndarray], np.ndarray]  # from paths to their (F, n) faults
@@ -62,7 +63,7 @@ def learn_rules(
     if (absent := absent_frames(weights)).any():
         learners = {"absent": lambda _: partial(_in_frames, absent)} | learners
     if fully:
-        learners |= {"frozen": Frozen.learn, "wild": Wild.learn}
+        learners |= {"clamped": Clamped.learn, "frozen": Frozen.learn, "wild": Wild.learn}
     rules, faults = {}, {}
     for kind, learn in learners.items():
         rules[kind] = learn(paths)

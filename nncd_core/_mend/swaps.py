@@ -19,6 +19,7 @@ _CHANCE = 0.15  # the gain that wrong trades reach where the other points predic
 _TWO_JUMPS = 0.35  # frames' worth of gain; outliers make them too, so a long stretch needs more
 _NO_RETURN = 2.0  # frames' worth of gain: what it takes to assume a way back that does not show
 _BURST = 2.0  # times the speed in the frames around
+_CUT = 3.0  # likewise: points that land so far from all the last frame's have not traded places
 _FOLLOWING = 0.7  # as `_LANDING`, where another pair of the same limb trades
 _TOGETHER = 0.6  # the gain a frame that it is worth if several pairs jump at both ends of a stretch
 _RIDGE = 0.05  # radii: the error allowed to each point that helps to predict the pair
@@ -27,12 +28,16 @@ _RIDGE = 0.05  # radii: the error allowed to each point that helps to predict th
 def _frame_paces(
     before: np.ndarray, after: np.ndarray, spans: np.ndarray, speeds: np.ndarray
 ) -> np.ndarray:
-    """(F,): the usual speed. Where most points jump, it is that to the nearest of any name."""
+    """(F,): the usual speed. Where most points jump, it is that to the nearest of any name.
+
+    At a cut, even that is far, and the pace is infinite.
+    """
     paces = usual(speeds, 1)
     around = usual(np.stack([shifted(paces, lag) for lag in (-2, -1, 1, 2)]), 0)
     for frame in np.flatnonzero(paces > _BURST * around):
         nearest = np.fmin.reduce(np.abs(after[frame, :, None] - before[frame]), axis=1)
-        paces[frame] = max(usual(nearest / spans[frame]), around[frame])
+        pace = max(usual(nearest / spans[frame]), around[frame])
+        paces[frame] = np.inf if pace > _CUT * around[frame] else pace
     return paces
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .reasons import LEAST_CHANGE, Evidence, by_invention, by_lives, flaw
+from .reasons import LEAST_CHANGE, Evidence, by_invention, by_lives, by_misfit, flaw
 
 OFFSET = 0.01  # the fit is of log(error + OFFSET), so that it spends little on tiny errors
 _LEAST_SHARE = 0.05  # of error + OFFSET that is the error; it keeps that positive
@@ -89,11 +89,19 @@ class Verdict(NamedTuple):
     depth_scale: float  # by how much to hold the depths back
 
 
-def invented_share(known: np.ndarray) -> float:
-    """From (F, P) booleans: the mean square of the share of its frames in which a point is lost."""
+def lost_shares(known: np.ndarray) -> np.ndarray:
+    """(P,) from (F, P) booleans: the share of the frames in which each point is lost."""
     padded = np.pad(known, [(_BRIDGED, _BRIDGED), (0, 0)])
-    is_near = sliding_window_view(padded, 2 * _BRIDGED + 1, axis=0).any(axis=2)
-    return float(np.mean((1 - is_near.mean(axis=0)) ** 2))
+    return 1 - sliding_window_view(padded, 2 * _BRIDGED + 1, axis=0).any(axis=2).mean(axis=0)
+
+
+def invented_share(known: np.ndarray) -> float:
+    return float(np.mean(lost_shares(known) ** 2))
+
+
+def guessed_error(variances: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(F,) from a model's (F, P) depth variances: an unseen point's x and y are as doubtful."""
+    return np.sqrt(3 * np.sum(variances, axis=1, where=~known))
 
 
 def with_invented(expected_error: float, share: float, weight: float = INVENTED) -> float:
@@ -107,17 +115,20 @@ def judge(
     """Short-lived tracks get a second opinion, by a calibration of their `drift`.
 
     They are filled in along a rigid shape, so they agree with any result and with any other start.
-    Holding back does not lessen that error, nor that of `invented` points.
+    Holding back does not lessen that error, nor that of `invented` points, which are `guessed` to
+    within some error. Frames that do not fit have an error of about 1.
     """
     expected, explain = calibration.expected_error(evidence), calibration.explain
     reliable, drift = expected <= calibration.limit, drift or _of_drift()
     relief, turn = evidence["relief"], evidence.get("turn", math.inf)
     scale = 1.0 if reliable else calibration.holding.scale(expected, relief, turn)
-    share = evidence.get("invented", 0.0)
-    unhinted = math.sqrt(share) * evidence.get("plain_error", 0.0)  # they err as if with no hint
-    expected = min(math.hypot(with_invented(expected, share), unhinted), 1.0)
+    expected = with_invented(expected, evidence.get("invented", 0.0))
+    expected = math.hypot(expected, evidence.get("guessed", 0.0))
     if reliable and expected > calibration.limit:
         reliable, explain = False, by_invention
+    expected = min(expected + evidence.get("misfit_frames", 0.0), 1.0)
+    if reliable and expected > calibration.limit:
+        reliable, explain = False, by_misfit
     if drift.factors.keys() <= evidence.keys():
         expected = max(expected, drifted := drift.expected_error(evidence))
         if reliable and drifted > drift.limit:

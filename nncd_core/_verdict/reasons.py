@@ -119,11 +119,18 @@ def by_lives(evidence: Evidence, reliable: bool) -> str:
 
 
 def by_invention(evidence: Evidence, reliable: bool) -> str:
-    """The reason for doubting points of which a model's clip, or a hint, says nothing."""
+    """The reason for doubting points of which the tracks, or a hint, say next to nothing."""
     lacking = "have no depth hint" if "from_hint" in evidence else "are unseen for long"
     return (
-        f"about {evidence['invented']:.0%} of the points {lacking}, so they are only guessed; "
-        "the others are likely right, and can be solved without them"
+        f"some points {lacking}, so they are only guessed; the others are likely right, and can be "
+        "solved without them"
+    )
+
+
+def by_misfit(evidence: Evidence, reliable: bool) -> str:
+    return (
+        f"in {evidence['misfit_frames']:.0%} of the frames many points do not fit the rest, as "
+        "when a tracker numbers them anew after a cut; solve each part on its own"
     )
 
 
