@@ -18,7 +18,7 @@ from fit_verdict import is_wrong
 
 def a_limb(tracks, rng):
     """A twentieth to a third of the points, which lie together."""
-    usual, count = np.nanmedian(tracks[: len(tracks) // 4], axis=0), tracks.shape[1]
+    usual, count = np.nanmedian(tracks, axis=0), tracks.shape[1]
     nearest = np.argsort(np.linalg.norm(usual - usual[rng.integers(count)], axis=1))
     return nearest[: max(1, int(count * rng.uniform(0.05, 0.33)))]
 

@@ -112,3 +112,21 @@ def test_points_that_have_no_hint_are_doubted():
 def test_the_reason_says_when_a_hint_is_ignored(rng):
     result = nncd.solve(STILL.tracks, depth_hint=rng.normal(size=(80, 19)))
     assert result.diagnostics.reason.startswith("the depth hint was ignored")
+
+
+@pytest.mark.parametrize("fault", ["held", "constant", "biased", "zeros"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_hint_that_a_fixed_camera_cannot_check_is_not_reliable(seed, fault):
+    clip, rng = (
+        nncd.datasets.figure(60, "fixed", seed).with_noise(0.01),
+        np.random.default_rng(seed),
+    )
+    depths = clip.points[..., 2]
+    hint = {
+        "held": depths[:1] + 0 * depths,
+        "constant": rng.normal(size=19) + 0 * depths,
+        "biased": depths + depths.std() * rng.normal(size=19),
+        "zeros": depths * (np.arange(19) % 3 > 0),
+    }[fault]
+    result = nncd.solve(clip.tracks, depth_hint=hint)
+    assert not result.reliable or nncd.metrics.e3d(result.points, clip.points) < 0.12

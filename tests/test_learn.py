@@ -224,7 +224,8 @@ def test_the_sample_is_bounded_even_and_free_of_order(lengths, random):
         ({"clips": 3}, InputError, "must be a list"),
         ({"clips": [FEW[0], FEW[1][:, :12]]}, InputError, "clip 1: there are 12 points"),
         ({"clips": [FEW[0][:5]]}, DegenerateInputError, "at least 12"),
-        ({"clips": [FEW[0][[0] * 20]]}, DegenerateInputError, "no depth"),
+        ({"clips": [FEW[0][[0] * 20]]}, DegenerateInputError, "1 different frames"),
+        ({"clips": [FEW[0][:1] * np.linspace(1, [1, 2], 20)[:, None]]}, InputError, "no depth"),
         ({"clips": [np.ones((20, 200, 2))]}, InputError, "at most 160"),
         ({"clips": [FEW[0] * np.r_[np.nan, [1] * 18][:, None]]}, InputError, "hardly ever"),
         ({"clips": [Tracks(FEW[0], names=("a",) * 19)]}, InputError, "several are named 'a'"),
@@ -293,8 +294,8 @@ def test_other_files_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("frames", [np.arange(30), np.zeros(30, int)])
-def test_one_recording_of_poses_is_not_enough(frames):
-    poor = nncd.learn(poses=CLIPS[0].points[frames])
+def test_one_recording_of_poses_is_not_enough(frames, rng):
+    poor = nncd.learn(poses=CLIPS[0].points[frames] + rng.normal(0, 0.1, (30, 19, 3)))
     assert not poor.enough
     assert "one recording" in poor.reason
 
@@ -325,3 +326,13 @@ def test_a_lone_frame_needs_no_axis_of_frames():
     mask, tracks = np.arange(19)[None] > 0, NEW[0].tracks
     lone, batch = (nncd.solve(tracks[own], mask[own], model=model()) for own in (0, [0]))
     np.testing.assert_array_equal(lone.points, batch.points)
+
+
+def test_copies_and_pauses_add_nothing_to_a_model():
+    clips = [clip.tracks for clip in nncd.datasets.herd(4, 12)]
+    copies = [clips[0], 3 * clips[1] * [-1, 1] + 640, clips[2][2:]]
+    once, again = nncd.learn(clips), nncd.learn([*clips, *copies])
+    assert again.expected_error == once.expected_error
+    assert again.notes == tuple(f"clip {4 + i} was left out: it repeats clip {i}" for i in range(3))
+    rest = clips[0][:1] + np.random.default_rng(0).normal(0, 0.3, (400, 19, 2))
+    assert nncd.learn([*clips, rest]).evidence["frames"] < 60

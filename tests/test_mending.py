@@ -342,3 +342,49 @@ def test_a_hint_follows_its_points_back():
     expected = FIGURE.points[..., 2].copy()
     expected[50:60, 3] = np.nan
     np.testing.assert_array_equal(mended(wrong[..., :2])[2].of_hint(wrong[..., 2]), expected)
+
+
+@pytest.mark.parametrize("sequence", [FIGURE, SHEET], ids=["keypoints", "dense"])
+@given(seeds, st.integers(0, 1), st.sampled_from([1, -1]))
+@settings(max_examples=5)
+def test_points_on_the_images_edge_are_unseen(sequence, seed, axis, side):
+    tracks = side * in_pixels(sequence, seed)
+    beyond = tracks[..., axis] > (edge := np.quantile(tracks[..., axis], 0.9))
+    tracks[beyond, axis] = edge
+    _, marked, report = mended(side * tracks)
+    np.testing.assert_array_equal(marked, beyond)
+    assert report.counts == {"clamped": beyond.sum()}
+
+
+def test_a_level_edge_of_the_subject_is_no_edge_of_the_image():
+    u, v = np.mgrid[:6, :6].reshape(2, -1)
+    plate = np.tile(np.c_[u, v, (u - 3) ** 2 / 9], (40, 1, 1)) * 20.0
+    assert not mended(nncd.datasets.film(plate, "orbit").tracks + 500)[2].counts
+
+
+@given(seeds, st.sampled_from([3, 12]))
+def test_a_bridged_gap_is_unseen(seed, decimals):
+    tracks, first = in_pixels(FIGURE.with_noise(0.01, seed), seed), 5 + seed % 60
+    tracks[first : first + 9, 7] = np.linspace(tracks[first, 7], tracks[first + 8, 7], 9)
+    frames, points = np.nonzero(mended(tracks.round(decimals))[1])
+    assert ({*points}, frames.min(), frames.max()) == ({7}, first + 1, first + 7)
+
+
+def test_frames_that_are_all_interpolated_are_kept():
+    keys = in_pixels(FIGURE)[::4]
+    tracks = np.linspace(keys[:-1], keys[1:], 4, endpoint=False, axis=1).reshape(-1, 19, 2)
+    assert not mended(tracks)[2].counts
+
+
+def test_a_faint_limb_does_not_spoil_the_rest():
+    scores = np.ones((80, 19))
+    scores[:, 8:12] = 1e-4
+    result = nncd.solve(FIGURE.with_noise(0.005).tracks, confidence=scores)
+    assert result.diagnostics.unsolved_points == (8, 9, 10, 11)
+    assert nncd.metrics.e3d(result.points, FIGURE.points) < 0.06
+
+
+@given(seeds)
+def test_a_cut_trades_no_names(seed):
+    parts = (nncd.datasets.figure(30, "handheld", seed + i).with_noise(0.01) for i in (0, 1))
+    assert "swapped" not in mended(np.concatenate([own.tracks + 500 for own in parts]))[2].counts

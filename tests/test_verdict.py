@@ -246,3 +246,22 @@ def test_groups_that_are_never_seen_together_are_not_reliable(method, period):
     )
     assert not result.reliable
     assert "never seen in the same frame" in result.diagnostics.reason
+
+
+def test_limbs_that_are_seldom_seen_are_doubted():
+    tracks = datasets.figure(150).with_noise(0.005).tracks
+    assert nncd.solve(tracks).reliable
+    tracks[3:, [6, 7, 9, 10, 11, 16, 17, 18]] = np.nan
+    result = nncd.solve(tracks)
+    assert not result.reliable
+    assert "only guessed" in result.diagnostics.reason
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_frames_whose_points_are_numbered_anew_count_as_wrong(seed):
+    tracks = datasets.figure(150, seed=seed).with_noise(0.005).tracks
+    assert nncd.solve(tracks).diagnostics.evidence["misfit_frames"] == 0
+    tracks[-20:] = tracks[-20:, np.random.default_rng(seed).permutation(19)]
+    result = nncd.solve(tracks)
+    assert result.diagnostics.evidence["misfit_frames"] > 0.05
+    assert not result.reliable

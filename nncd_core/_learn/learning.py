@@ -75,8 +75,8 @@ def _excerpts(
 def _check_enough_data(name: str, pooled: Pooled, names: Names, every_point: bool) -> None:
     if len(pooled.clips) < LEAST_FRAMES:
         raise DegenerateInputError(
-            f"the {name} hold {len(pooled.clips)} frames with data, and a model needs at least "
-            f"{LEAST_FRAMES}"
+            f"the {name} hold {len(pooled.clips)} different frames with data, and a model needs "
+            f"at least {LEAST_FRAMES}"
         )
     rare = np.flatnonzero(np.count_nonzero(pooled.weights, axis=0) < _LEAST_SIGHTINGS).tolist()
     if rare and every_point:
@@ -170,12 +170,12 @@ def learn(
             job = partial(excerpt, intrinsics, seed)
             filmed = sample(_excerpts(clips, job, executor, workers, notes, report))
             known = sample(map(partial(pose_excerpt, seed), enumerate(poses)))
-            filmed, known = (without_repeats(own, notes) for own in (filmed, known))
         if not filmed and not known:
             raise InputError(
                 f"there is nothing to learn from: {notes[0] if notes else 'give clips or poses'}"
             )
         names, count = all_names(filmed + known)
+        filmed, known = (without_repeats(own, notes) for own in (filmed, known))
         examples, verdicts = None, []
         edges: Edges = ()
         is_handed = all(own.is_handed for own in known) if known else intrinsics is not None

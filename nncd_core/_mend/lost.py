@@ -11,7 +11,8 @@ from .._linalg import evenly
 from .paths import Runs, middles, shifted, usual
 
 _ABSENT_SCORE = 0.1  # of the scores in the frames that show the subject best
-_FAINT = 0.02  # of the upper quartile of the scores; a point with less would float free
+# A point would float free with this share of the scores' upper quartile, for so many frames.
+_FAINT, _FAINT_FRAMES = 0.02, 8
 _SENTINELS = (0.0, -1.0)  # other values, such as -999, have to recur
 _RECURRENCES = 3
 _NEAR = 0.1  # radii: no point that is this far from a sentinel's place has just walked there
@@ -31,7 +32,7 @@ def _some(paths: np.ndarray) -> np.ndarray:
     return some if np.isfinite(some).sum(axis=1).min() >= _SUMMARISED // 4 else paths
 
 
-def _grid(paths: np.ndarray) -> float:
+def grid_of(paths: np.ndarray) -> float:
     """The least move along x: one pixel, if the tracker rounds to them."""
     moves = np.abs(np.diff(paths.real, axis=0))
     return float(np.nan_to_num(np.min(moves, where=moves > 0, initial=np.inf), posinf=0))
@@ -48,8 +49,9 @@ def absent_frames(weights: np.ndarray | None) -> np.ndarray:
 
 
 def faint(weights: np.ndarray) -> np.ndarray:
-    """(F, n) booleans: scores so low that the detector has only guessed."""
-    return weights < _FAINT * usual(np.where(weights > 0, weights, np.nan), share=0.75)
+    """(F, n) booleans: stretches of scores so low that the detector has only guessed."""
+    runs = Runs.of(weights < _FAINT * usual(np.where(weights > 0, weights, np.nan), share=0.75))
+    return runs.cover(runs.stops - runs.starts >= min(_FAINT_FRAMES, len(weights)), weights.shape)
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Sentinels:
         signed = np.mean((others.real < 0) | (others.imag < 0)) > 0.05 * np.isfinite(others).mean()
         rooted = bool(signed and usual(np.abs(middle)) < 2 * reach)
         return cls(
-            (*_SENTINELS, *recurring), rooted, _NEAR * float(usual(distances)), _grid(others)
+            (*_SENTINELS, *recurring), rooted, _NEAR * float(usual(distances)), grid_of(others)
         )
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
@@ -106,7 +108,7 @@ class Frozen:
     @classmethod
     def learn(cls, paths: np.ndarray) -> Frozen:
         some = _some(paths)
-        steps, grid = np.abs(some - shifted(some, 1)), _grid(some)
+        steps, grid = np.abs(some - shifted(some, 1)), grid_of(some)
         paces = np.nan_to_num(usual(np.where(steps > 0, steps, np.nan), 1))
         paces[~(usual(steps, 1, 0.8) > 0)] = 0  # a repeated frame, but for a few points
         radius = usual(np.abs(some - middles(some)))

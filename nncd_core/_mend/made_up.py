@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .lost import grid_of
 from .paths import Runs, shifted, usual
 
 _LEAST_CLAMPED = 5  # places along an edge
 _PILING, _INNER = 4, 8  # an edge has so many times the places of any of so many values inside it
-_STRAIGHT = 0.02  # of a frame's usual bend; a file's rounding leaves less
-_LEAST_BEND = 20  # times the least move: on a coarser grid, steps repeat by chance
-_KINK = 10  # times the bend of a line: that at which it meets the true path
+_STEPS, _SINGLE = 3, 1e-6  # rounding bends a line by so many steps of a grid, or this share of it
+_CLEAR = 10  # times that: a real bend, or a real move
 
 
 def _edge(along: np.ndarray, across: np.ndarray) -> float:
@@ -47,13 +47,15 @@ class Clamped:
 
 
 def interpolated(paths: np.ndarray) -> np.ndarray:
-    """(F, n) booleans: keypoints that glide along a line between two kinks, while others do not."""
+    """(F, n) booleans: keypoints that glide along a line between two kinks, while others do not.
+
+    The line must be as exact as the coordinates are, since a heat map's cells lie on lines too.
+    """
     steps = paths - shifted(paths, 1)
     bends = np.abs(shifted(steps, -1) - steps)
-    common, moves = usual(bends, 1, 0.75)[:, None], np.abs(steps)
-    straight = (bends < _STRAIGHT * common) & (moves > 0)
-    straight &= common > _LEAST_BEND * np.min(moves, where=moves > 0, initial=np.inf)
-    runs = Runs.of(straight)
-    inner = np.fmax(runs.at(bends, runs.starts), runs.at(bends, runs.stops - 1))
-    kinks = np.fmin(runs.at(bends, runs.starts - 1), runs.at(bends, runs.stops))
-    return runs.cover((runs.stops - runs.starts > 1) & (kinks > _KINK * inner), paths.shape)
+    rounding = _STEPS * grid_of(paths) + _SINGLE * np.fmax.reduce(np.abs(paths), None, initial=0)
+    runs = Runs.of((bends < rounding) & (usual(bends, 1, 0.75)[:, None] > _CLEAR * rounding))
+    kinks = np.fmax(runs.at(bends, runs.starts - 1), runs.at(bends, runs.stops))
+    travel = np.abs(runs.at(paths, runs.stops) - runs.at(paths, runs.starts - 1))
+    is_clear = np.minimum(kinks, travel) > _CLEAR * rounding
+    return runs.cover(is_clear & (runs.stops - runs.starts > 1), paths.shape)

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from nncd_kernels import Array
 
 from .._backend import backend_of
+from .._linalg import evenly, unit_frames
 from .._progress import Stages
 from .._refine.focal import keeping_its_hand
 from .._refine.procrustes import aligned_afresh
 from .._refine.race import Outcome, race
 from .._refine.refinement import Refinement
 from .._refine.schedule import refine
-from .._refine.state import Posterior
+from .._refine.state import Posterior, State
 from .._refine.terms.observations import Observations
 from .._refine.terms.pairs import Pairs
 from .._refine.terms.shape import without
@@ -24,6 +27,9 @@ from ..options import RefineOptions
 
 _POSTERIOR_SHARE = 0.8  # of a depth's doubt; the rest goes with how far its point has moved
 _MOSTLY_LENT = 0.05  # the `own_share` of some 200 points, from which noise hardly counts
+_COMPARED = 96  # frames, with the usual shape
+# No pose lies so far from that, or so many times as far as most do. Points in another order do.
+_UNLIKE, _UNUSUAL = 0.65, 2.5
 _TINY = 1e-16
 
 
@@ -58,6 +64,14 @@ def _distance(depths: Array, other: Array) -> float:
     return float(xp.mean(xp.sqrt(xp.abs(squares))))
 
 
+def _misfit_share(state: State) -> float:
+    """That of the frames whose shape is nothing like the usual one."""
+    shapes = unit_frames(state.shapes[evenly(len(state.sizes), _COMPARED)])
+    usual = unit_frames(np.median(shapes, axis=0, keepdims=True))
+    distances = np.linalg.matrix_norm(shapes - usual)
+    return float(np.mean(distances > max(_UNLIKE, _UNUSUAL * np.median(distances))))
+
+
 def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
     raced = run.be.xp.take(run.state.depths, outcome.frames, axis=0)
     pairs, (outset, halfway) = run.term(Pairs), run.waypoints
@@ -69,6 +83,7 @@ def _evidence(run: Refinement, outcome: Outcome) -> dict[str, float]:
         "perspective": abs(run.state.camera.inverse_focal) / math.sqrt(raced.shape[1]),
         "bones": (pairs.bones if pairs else 0) / raced.shape[1],
         "from_rival": _distance(raced, outcome.rival),
+        "misfit_frames": _misfit_share(run.state),
         "from_start": _distance(raced, outcome.winner),
     }
 

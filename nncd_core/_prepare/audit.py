@@ -24,10 +24,8 @@ _FIRST = 64  # frames that are searched for a transposition
 _BRISK = math.radians(30)  # a subject does not turn further than this from frame to frame
 _STILL = math.radians(1)  # turns below this are estimation error
 _STEADIER = 0.01  # in the norm of the mean rotation; less is no reason to choose a hand
-_STRETCH, _MISFIT, _UNUSUAL = 3, 0.15, 4.0  # frames; a share of their points; times the usual one
 _RARITY = 4  # a point that is lost for half the frames hardly counts, as the other half tells much
 GUESSING = 1.5  # such a point's error, over the subject's deformation; see bench/quirks.py
-_TINY = 1e-9
 _ROUGHER = 1.4  # wrong rotations leave the subject turning about twice as fast as the view
 
 
@@ -48,15 +46,7 @@ def fit_of_tracks(
         "noise": math.sqrt(noise) / radius,
         "missing": 1 - seen / math.prod(misses.shape),
         "outliers": 1 - accepted / seen,
-        "misfit_frames": _misfit_share(given, kept) if accepted < seen else 0.0,
     }, radius
-
-
-def _misfit_share(given: np.ndarray, kept: np.ndarray) -> float:
-    """Of the frames, those in a stretch where far more observations are rejected than usual."""
-    counts = (np.convolve(own.sum(axis=1), np.ones(_STRETCH), "same") for own in (kept, given))
-    rejected = 1 - np.divide(*(own + _TINY for own in counts))
-    return float(np.mean(rejected > max(_MISFIT, _UNUSUAL * np.median(rejected))))
 
 
 def rarely_seen(sample: Sample, deformation: float) -> dict[str, float]:

@@ -129,8 +129,8 @@ def by_invention(evidence: Evidence, reliable: bool) -> str:
 
 def by_misfit(evidence: Evidence, reliable: bool) -> str:
     return (
-        f"in {evidence['misfit_frames']:.0%} of the frames many points do not fit the rest, as "
-        "when a tracker numbers them anew after a cut; solve each part on its own"
+        f"in {evidence['misfit_frames']:.0%} of the frames the shape is nothing like the rest, as "
+        "when the points are numbered anew after a cut; solve each part on its own"
     )
 
 
