@@ -2,7 +2,8 @@
 
     python bench/quirks.py DATA [audit.GUESSING=0,1 ...]
 
-Each quirk is applied to the same filmed clips. Trials are as in fit_constants.py.
+Each quirk is applied to the filmed clips that are reliable without one.
+Trials are as in fit_constants.py.
 """
 
 from contextlib import nullcontext
@@ -73,19 +74,19 @@ def outcome(data, seed, index, quirk, trial):
 
 
 def rows(given):
+    calls = ((given.data, given.seed, index, none, ()) for index in range(given.cases))
+    chosen = [index for index, found in enumerate(in_parallel(outcome, calls)) if found[2]]
     for trial in [(), *fit_constants.parsed(given.trials)]:
         for quirk in QUIRKS:
-            calls = ((given.data, given.seed, index, quirk, trial) for index in range(given.cases))
+            calls = ((given.data, given.seed, index, quirk, trial) for index in chosen)
             errors, flat, reliable = np.transpose(in_parallel(outcome, calls))
             wrong = f"{np.sum(is_wrong(errors, flat) & (reliable > 0))} of {reliable.sum():.0f}"
-            yield "=".join(trial), quirk.__name__.replace("_", " "), np.median(errors), wrong
+            yield "=".join(trial), quirk.__name__.replace("_", " "), errors.mean(), wrong
 
 
 if __name__ == "__main__":
     own = parser(__doc__, data=True, backend=False)
     own.add_argument("trials", nargs="*", metavar="MODULE.NAME=VALUES")
-    own.add_argument("--cases", type=int, default=120)
+    own.add_argument("--cases", type=int, default=300)
     own.add_argument("--seed", type=int, default=21)
-    table(
-        "quirks", ["trial", "quirk", "median e3d", "wrong among reliable"], rows(own.parse_args())
-    )
+    table("quirks", ["trial", "quirk", "mean e3d", "wrong among reliable"], rows(own.parse_args()))
