@@ -257,6 +257,14 @@ def test_a_second_dense_subject_is_left_out(seed, travel):
     assert len(strays) > 390
 
 
+@given(seeds)
+@settings(max_examples=10)
+def test_two_patches_of_one_subject_are_one_object(seed):
+    sheet = nncd.datasets.sheet(30, 1500, seed=seed).with_noise(0.002)
+    across = np.argsort(sheet.points[0, :, seed % 2])
+    assert not mended(sheet.tracks[:, np.r_[across[:400], across[-250:]]])[2].strays
+
+
 @pytest.mark.parametrize("count", [68, 468])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_body_keeps_its_joints_beside_a_dense_face(seed, count):

@@ -173,6 +173,7 @@ class Stream:
         variances, shapes = np.abs(variances) + 1e-16, centred(points)
         norms, total = np.sqrt(np.vecdot(shapes, shapes).sum(axis=1)), variances.sum(axis=1)
         moves = shapes[:, 2] - centred(be.host(found.guess.points[:, 2, :]))
+        known = given[:, self._columns] > 0
         columns = against_skeleton(lifter.anatomy.skeleton, points) | {
             "relief": np.sqrt(np.vecdot(shapes[:, 2], shapes[:, 2])) / norms,
             "posterior": np.sqrt(total) / norms,
@@ -181,9 +182,8 @@ class Stream:
             "side_views": lifter.anatomy.side_views(rotations),
             "ambiguity": found.ambiguity,
             "missing": 1 - seen.mean(axis=1),
-            "invented": 1 - given[:, self._columns].mean(axis=1),
-            "guessed": guessed_error(variances[:, self._columns], given[:, self._columns] > 0)
-            / norms,
+            "invented": 1 - known.mean(axis=1),
+            "guessed": guessed_error(variances[:, self._columns], known) / norms,
         }
         evidence = [
             dict(zip(columns, row, strict=True)) | self._model.own_evidence

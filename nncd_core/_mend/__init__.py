@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._prepare.source import SAMPLE, SMALL_SAMPLE, Source, drawn
+from .._prepare.source import MOST_KEYPOINTS, SAMPLE, SMALL_SAMPLE, Source, drawn
 from .._scene import Edges
 from .blocks import mend_dense
 from .keypoints import mend_keypoints
 from .rules import Mending
-
-_MOST_KEYPOINTS = 160  # more points are dense tracks, which have no names to trade
 
 
 def mend(
@@ -26,7 +24,7 @@ def mend(
     sample = drawn(points, SAMPLE, joined) if fully else drawn(points, SMALL_SAMPLE)
     block = source.for_sample(len(sample)).take(sample)
     with np.errstate(all="ignore"):
-        if points <= _MOST_KEYPOINTS:
+        if points <= MOST_KEYPOINTS:
             mender, mending = mend_keypoints(block, fully, edges, one_object)
         else:
             mender, mending = mend_dense(source, block, sample, fully, joined)

@@ -54,6 +54,7 @@ _LIMITS = {
     "scenery": ((0.03, 10.0), (0.06, 5.0), (0.2, 3.0)),
     "still part": ((0.12, 12.0), (0.4, 4.0)),
     "surface": ((0.05, 10.0), (0.2, 5.0), (0.6, 3.0)),
+    "detached": ((0.3, 45.0),),  # two patches of one subject are detached too
     "body": ((0.3, 20.0), (0.6, 4.0)),
     "part": ((1.0, 15.0), (1.5, 4.0)),
 }
@@ -318,7 +319,7 @@ class _Points(NamedTuple):
         tried = (group for group in free if group.any() and np.sum(~group) >= MIN_POINTS)
         splits = [self.split(group, keypoints) for group in tried]
         if not keypoints and (group := self.detached()) is not None:
-            splits.append(self.split(group, keypoints, "surface"))
+            splits.append(self.split(group, keypoints, "detached"))
         return splits
 
 

@@ -109,9 +109,8 @@ class Subject:
         nearest = np.abs(joints - middles(dense)).min(axis=0)
         if not usual(nearest) > _ALOOF * radius:
             return False
-        return bool(
-            usual(Motion.of(joints, RIGID_MODES).misses(joints)) > _BENT * usual(self.misses)
-        )
+        bends = Motion.of(joints, RIGID_MODES).misses(joints)
+        return bool(usual(bends) > _BENT * usual(self.misses))
 
     def _has_crowd(self, paths: np.ndarray) -> bool:
         """Whether many paths are astray together, so that they may be the subject themselves."""

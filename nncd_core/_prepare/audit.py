@@ -12,6 +12,7 @@ from .._linalg import quantile, spaced, with_third_row
 from .._verdict.judge import lost_shares
 from .expansion import Expansion
 from .frames import Frames, Sample
+from .source import MOST_KEYPOINTS
 
 _INSIDE = 0.9  # of the coordinates; a detector puts a few beyond the image's edge
 _LARGEST_FRACTION = 2.0  # a subject that leaves the image is still followed for a while
@@ -51,7 +52,7 @@ def fit_of_tracks(
 
 def rarely_seen(sample: Sample, deformation: float) -> dict[str, float]:
     """Keypoints that are seldom seen are held nearly rigid, whatever they do."""
-    if sample.reading.weights is None or not sample.whole:
+    if sample.reading.weights is None or len(sample.indices) > MOST_KEYPOINTS:
         return {}
     share = float(np.mean(lost_shares(sample.reading.weights > 0) ** _RARITY))
     return {"invented": share, "guessed": GUESSING * deformation * math.sqrt(share)}

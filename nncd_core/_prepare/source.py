@@ -11,6 +11,7 @@ from nncd_kernels import Array
 
 from .._backend import NUMPY, Backend, backend_of
 
+MOST_KEYPOINTS = 160  # more points are dense tracks, which have no names
 SAMPLE = 1024  # points that stand for dense tracks
 SMALL_SAMPLE = SAMPLE // 4  # where nothing is to be learned from them
 _MOST_ON_HOST = 2**20  # observations; a device would spend longer on launches and waits

@@ -50,9 +50,8 @@ def run_from(tracks: Array, start: Start, rounds: int) -> Runner:
     state = State(points, start.rotations, scene.camera.zoom, scene.camera)
     first, *rest = between(FIRST, LAST, rounds)
     plan = [Round(first, _FIRST_ALIGNMENTS), *map(Round, rest)]
-    run, surprises, logdet = after(
-        plan, Refinement(scene, state, Posterior.certain(state), FIRST, {})
-    )
+    outset = Refinement(scene, state, Posterior.certain(state), FIRST, {})
+    run, surprises, logdet = after(plan, outset)
     cost = surprises[-1] + logdet / 2 + 2 * tracks.shape[2] * np.log(run.state.sizes).mean()
     return Runner(run, float(cost))
 

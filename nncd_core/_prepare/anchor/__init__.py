@@ -23,9 +23,7 @@ from .fitting import fitted
 from .order import NO_OVERLAP, SOME_OVERLAP, arranged
 from .sightings import Sightings
 
-_NEARLY_RIGID = (
-    0.06  # the misfit below which an anchor halves the error of tracks with some overlap
-)
+_NEARLY_RIGID = 0.06  # below this misfit, an anchor halves the error of tracks with some overlap
 
 
 class Anchor(NamedTuple):

@@ -56,4 +56,6 @@ def arranged(weights: Array) -> Arrangement:
     if float(quantile(shared, 0.5)) < _LEAST_SHARED:
         return given
     order = _by_shared_points(seen := be.host(seen))
-    return Arrangement(order if _near(seen[order]) >= _IN_ORDER * best else None, far / best)
+    if _near(seen[order]) >= _IN_ORDER * best:
+        return Arrangement(order, far / best)
+    return given if near > _LEAST_NEAR else Arrangement(None, far / best)
