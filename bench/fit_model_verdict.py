@@ -257,7 +257,7 @@ def compare_invented(gathered, found):
         seen = [
             found[name].expected_error(r.evidence | {"model_error": errors[r.model]}) for r in rows
         ]
-        seen = np.hypot(seen, [row.evidence["guessed"] for row in rows])
+        seen = np.hypot(seen, [row.evidence.get("guessed", 0) for row in rows])
         shares, actual, flat = np.transpose(
             [(r.evidence["invented"], r.error, r.flat) for r in rows]
         )

@@ -20,7 +20,7 @@ from .._progress import Stages
 from .._refine.terms.pairs import Pairs
 from .._scene import Edges, Fit, Scene, Settings
 from .._tracks import Tracks
-from .._verdict.judge import guessed_error, invented_share
+from .._verdict.judge import invented_share
 from ..cameras import view_spread
 from ..options import RefineOptions
 from .clips import MOST_NOISE, Clip, radius_of, weights_of
@@ -158,10 +158,7 @@ def fit_clip(
         lifted = lift(scene, lifter, np.zeros(frames, int), options, hint, report)
     rank, objective = len(model.anatomy.mixture.weights), xp.stack(lifted.objective)
     evidence, judged_by = _evidence(lifted, lifter, model), model_calibration("clip")
-    known = be.host(scene.confidence)[:, columns] > 0
-    variances = lifted.run.posterior.depth_variances / lifted.run.state.sizes[:, None] ** 2
-    evidence["invented"] = invented_share(known)
-    evidence["guessed"] = float(guessed_error(np.abs(be.host(variances))[:, columns], known).mean())
+    evidence["invented"] = invented_share(be.host(scene.confidence)[:, columns] > 0)
     fit = fit_of(lifted.run, rank, objective, judged_by, evidence, options.hold_back)
     arrays = {
         name: xp.take(getattr(fit, name), be.asarray(columns), axis=-1)
